@@ -1,0 +1,21 @@
+"""The errors that a user can cause. Each message names the cause and, where there is one, the next step."""
+
+
+class TogiError(Exception):
+    """The base of every error that a user can cause."""
+
+
+class ModelError(TogiError):
+    """The model or `.togi` file is missing, damaged or inconsistent."""
+
+
+class UnsupportedError(TogiError):
+    """The model is valid, but uses something that togi cannot compile."""
+
+
+class InputError(TogiError):
+    """An input or an option has the wrong name, shape, type or value."""
+
+
+class TargetError(TogiError):
+    """The target is unknown, or this CPU cannot run code built for it."""

@@ -1,0 +1,1 @@
+"""Runs compiled artifacts. It needs NumPy alone: neither llvmlite nor onnx."""
