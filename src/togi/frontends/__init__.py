@@ -1,0 +1,33 @@
+"""Turns a model file of any supported format into one graph of ONNX operators."""
+
+import os
+
+import onnx_ir as ir
+from onnx import ModelProto
+
+from togi.frontends.onnx.reader import external_files, read_onnx, read_onnx_proto
+from togi.frontends.signature import input_specs, output_specs
+from togi.frontends.source import Format, Source
+
+__all__ = ["external_files", "input_specs", "output_specs", "read_model"]
+
+
+def read_model(source: str | os.PathLike[str] | bytes | ModelProto) -> ir.Model:
+    """Reads an ONNX or TFLite model, whose format is recognised by content.
+
+    In the result, nodes are in topological order and have unique names, every value has a definition,
+    no function is left to call, and no initializer is also an input. Weights may be read-only.
+
+    Raises:
+        ModelError: The source is missing, damaged or not a model.
+        UnsupportedError: The model is valid, but uses something that cannot be imported.
+    """
+    if isinstance(source, ModelProto):
+        return read_onnx_proto(source)
+    opened = Source.open(source)
+    if opened.recognise() is Format.TFLITE:
+        # Imported here so that reading ONNX does not pay for the schema's two hundred modules.
+        from togi.frontends.tflite.reader import read_tflite
+
+        return read_tflite(opened)
+    return read_onnx(opened)

@@ -1,0 +1,1 @@
+"""Reads ONNX files, and settles the variations that the format allows."""

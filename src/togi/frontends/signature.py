@@ -1,0 +1,38 @@
+"""What an imported model declares about its inputs and outputs."""
+
+import onnx_ir as ir
+from onnx_ir.passes.common import ShapeInferencePass
+
+from togi.errors import ModelError, UnsupportedError
+from togi.specs import TensorSpec
+
+# The key in `ir.Value.meta` under which a frontend leaves a `Quantization`.
+QUANTIZATION = "togi.quantization"
+
+
+def input_specs(model: ir.Model) -> tuple[TensorSpec, ...]:
+    """The inputs, in the file's order. One that declares no shape at all has the shape `()`."""
+    return tuple(_spec(value, "Input") for value in model.graph.inputs)
+
+
+def output_specs(model: ir.Model) -> tuple[TensorSpec, ...]:
+    """The outputs, in the file's order. One that declares no shape at all has the shape `()`."""
+    if any(value.type is None for value in model.graph.outputs):
+        # Graphs cut by hand often name their outputs and no more. Only they pay for inference.
+        model = ShapeInferencePass(strict_mode=False)(model.clone()).model
+    return tuple(_spec(value, "Output") for value in model.graph.outputs)
+
+
+def _spec(value: ir.Value, role: str) -> TensorSpec:
+    if value.type is None or value.type.dtype == ir.DataType.UNDEFINED:
+        raise ModelError(f"{role} '{value.name}' has no element type. Export the model again with one.")
+    if not isinstance(value.type, ir.TensorType):
+        raise UnsupportedError(f"{role} '{value.name}' is a {value.type}; only tensors are supported.")
+    shape = tuple(_dimension(dimension) for dimension in value.shape or ())
+    return TensorSpec(value.name or "", shape, value.type.dtype.numpy(), value.meta.get(QUANTIZATION))
+
+
+def _dimension(dimension: int | ir.SymbolicDim) -> int | str | None:
+    if isinstance(dimension, int):
+        return dimension if dimension >= 0 else None  # Some exporters write -1 for a free dimension.
+    return dimension.value or None
