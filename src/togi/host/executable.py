@@ -1,0 +1,67 @@
+"""Memory that holds machine code. It is never writable and executable at once."""
+
+import ctypes
+import mmap
+import os
+import sys
+import weakref
+
+from togi.errors import TargetError
+from togi.host.pages import map_private
+
+
+class ExecutableMemory:
+    """A read-only, executable copy of `code` at the page-aligned `address`, for as long as this lives."""
+
+    def __init__(self, code: bytes) -> None:
+        size = max(len(code), 1)
+        self._pages = _Pages(size)
+        self.address = self._pages.address
+        ctypes.memmove(self.address, code, len(code))
+        try:
+            self._pages.make_executable()
+        except OSError as error:
+            raise TargetError(
+                f"this system does not let the process run generated code ({error.strerror}). "
+                "Allow it in the security policy: SELinux's execmem, systemd's MemoryDenyWriteExecute, "
+                "or the sandbox's equivalent."
+            ) from error
+
+
+if sys.platform == "win32":
+    _MEM_COMMIT_AND_RESERVE, _MEM_RELEASE = 0x3000, 0x8000
+    _PAGE_READWRITE, _PAGE_EXECUTE_READ = 0x04, 0x20
+
+    _kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
+    _kernel32.VirtualAlloc.restype = ctypes.c_void_p
+    _kernel32.VirtualAlloc.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_uint32, ctypes.c_uint32
+    _kernel32.VirtualProtect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_uint32, ctypes.c_void_p
+    _kernel32.VirtualFree.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_uint32
+
+    class _Pages:
+        def __init__(self, size: int) -> None:
+            self._size = size
+            self.address: int = _kernel32.VirtualAlloc(None, size, _MEM_COMMIT_AND_RESERVE, _PAGE_READWRITE)
+            if not self.address:
+                raise MemoryError(f"cannot allocate {size:,} bytes")
+            # Not at exit: a worker thread may still be inside the code.
+            weakref.finalize(self, _kernel32.VirtualFree, self.address, 0, _MEM_RELEASE).atexit = False
+
+        def make_executable(self) -> None:
+            previous = ctypes.byref(ctypes.c_uint32())
+            if not _kernel32.VirtualProtect(self.address, self._size, _PAGE_EXECUTE_READ, previous):
+                raise ctypes.WinError(ctypes.get_last_error())
+
+else:
+    _mprotect = ctypes.CDLL(None, use_errno=True).mprotect
+    _mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+    class _Pages:
+        def __init__(self, size: int) -> None:
+            self._mapping = map_private(size)
+            self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
+
+        def make_executable(self) -> None:
+            if _mprotect(self.address, len(self._mapping), mmap.PROT_READ | mmap.PROT_EXEC):
+                code = ctypes.get_errno()
+                raise OSError(code, os.strerror(code))
