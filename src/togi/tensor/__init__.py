@@ -1,0 +1,82 @@
+"""The declaration language, in which an operator states its maths and nothing else.
+
+product = compute((rows, columns), lambda i, j: sum_over([depth], lambda k: a[i, k] * b[k, j]))
+"""
+
+from togi.tensor.evaluator import evaluate, evaluate_over
+from togi.tensor.expression import (
+    Apply,
+    Computed,
+    Concatenation,
+    Constant,
+    Expr,
+    ExprLike,
+    Guarded,
+    Literal,
+    Load,
+    Placeholder,
+    Reduce,
+    Tensor,
+    Within,
+    apply,
+    literal,
+)
+from togi.tensor.index import Axis, Index, lookup, ravel, unravel
+from togi.tensor.language import (
+    cast,
+    clamp,
+    compute,
+    concatenate,
+    constant,
+    guarded,
+    maximum,
+    minimum,
+    padded,
+    placeholder,
+    reduce,
+    reinterpret,
+    select,
+    sum_over,
+)
+from togi.tensor.program import Origin, Program
+
+__all__ = [
+    "Apply",
+    "Axis",
+    "Computed",
+    "Concatenation",
+    "Constant",
+    "Expr",
+    "ExprLike",
+    "Guarded",
+    "Index",
+    "Literal",
+    "Load",
+    "Origin",
+    "Placeholder",
+    "Program",
+    "Reduce",
+    "Tensor",
+    "Within",
+    "apply",
+    "cast",
+    "clamp",
+    "compute",
+    "concatenate",
+    "constant",
+    "evaluate",
+    "evaluate_over",
+    "guarded",
+    "literal",
+    "lookup",
+    "maximum",
+    "minimum",
+    "padded",
+    "placeholder",
+    "ravel",
+    "reduce",
+    "reinterpret",
+    "select",
+    "sum_over",
+    "unravel",
+]

@@ -1,0 +1,145 @@
+"""Evaluates declarations with NumPy. It folds constants, and is the oracle for generated code.
+
+A value is an array with one dimension for each axis in scope, of length 1 where it does not depend on it.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from togi.specs import Array
+from togi.tensor.expression import (
+    Apply,
+    Computed,
+    Concatenation,
+    Constant,
+    Expr,
+    Guarded,
+    Literal,
+    Load,
+    Reduce,
+    Tensor,
+)
+from togi.tensor.index import Atom, Axis, Index, Lookup, Quotient, ravel
+from togi.tensor.primitives import REDUCERS, perform
+from togi.tensor.traversal import topological_order
+
+
+def evaluate(outputs: Sequence[Tensor], inputs: Mapping[Tensor, Array] | None = None) -> list[Array]:
+    """The values of `outputs`. They may be read-only views of the inputs or of constants."""
+    values = dict(inputs or {})
+    for tensor in topological_order(outputs):
+        if tensor.size == 0:
+            values[tensor] = np.empty(tensor.shape, tensor.dtype)
+        elif isinstance(tensor, Constant):
+            values[tensor] = tensor.values
+        elif isinstance(tensor, Concatenation):
+            values[tensor] = np.concatenate([values[part] for part in tensor.parts], tensor.dimension)
+        elif isinstance(tensor, Computed):
+            values[tensor] = evaluate_over(tensor.axes, tensor.body, values)
+    return [values[tensor] for tensor in outputs]
+
+
+def evaluate_over(axes: Sequence[Axis], expr: Expr, values: Mapping[Tensor, Array] | None = None) -> Array:
+    """`expr` at every point of `axes`. `values` holds the tensors that it loads, constants aside."""
+    return np.broadcast_to(_Scope(tuple(axes), values or {}).value(expr), [axis.extent for axis in axes])
+
+
+class _Scope:
+    def __init__(self, axes: tuple[Axis, ...], tensors: Mapping[Tensor, Array]) -> None:
+        self._axes = axes
+        self._tensors = tensors
+        self._known: dict[Expr, Array] = {}
+
+    def value(self, expr: Expr) -> Array:
+        if expr not in self._known:
+            self._known[expr] = self._compute(expr)
+        return self._known[expr]
+
+    def _compute(self, expr: Expr) -> Array:
+        match expr:
+            case Literal():
+                return np.full((1,) * len(self._axes), expr.value, expr.dtype)
+            case Apply():
+                return perform(expr.op, expr.dtype, *map(self.value, expr.operands))
+            case Load():
+                return self._load(expr)
+            case Guarded():
+                inside = np.array(True)
+                for condition in expr.conditions:
+                    position = self._index(condition.index)
+                    inside = inside & (position >= 0) & (position < condition.extent)
+                return np.where(inside, self.value(expr.value), self.value(expr.fill))
+        assert isinstance(expr, Reduce)
+        with np.errstate(all="ignore"):
+            return _Scope(self._axes + expr.axes, self._tensors)._reduce(expr)
+
+    def _reduce(self, expr: Reduce) -> Array:
+        kept = len(self._axes) - len(expr.axes)
+        term = expr.term
+        if (
+            expr.op == "add"
+            and isinstance(term, Apply)
+            and term.op == "mul"
+            and term.free_axes >= {*expr.axes}
+        ):
+            return _contract([self.value(factor) for factor in term.operands], kept)
+        terms = self.value(term)
+        terms = np.broadcast_to(terms, (*terms.shape[:kept], *(axis.extent for axis in expr.axes)))
+        return np.asarray(REDUCERS[expr.op].reduce(terms, tuple(range(kept, terms.ndim)), expr.dtype))
+
+    def _load(self, load: Load) -> Array:
+        tensor = load.tensor
+        array = tensor.values if isinstance(tensor, Constant) else self._tensors[tensor]
+        indices = load.indices
+        if not all(index.is_affine for index in indices) and (flat := ravel(indices, array.shape)).is_affine:
+            array, indices = array.reshape(-1), (flat,)
+        limits = [index.bounds() for index in indices]
+        inside = all(low >= 0 and high < n for (low, high), n in zip(limits, array.shape, strict=True))
+        if inside and all(index.is_affine for index in indices):
+            return self._strided_view(array, indices)
+        # Whatever lies outside the tensor is under a guard that discards it.
+        return array[tuple(self._index(i).clip(0, n - 1) for i, n in zip(indices, array.shape, strict=True))]
+
+    def _strided_view(self, array: Array, indices: Sequence[Index]) -> Array:
+        strides = [
+            sum((index.stride(axis) or 0) * step for index, step in zip(indices, array.strides, strict=True))
+            for axis in self._axes
+        ]
+        shape = [axis.extent if any(axis in index.axes for index in indices) else 1 for axis in self._axes]
+        corner = array[(*(slice(index.offset, None) for index in indices), ...)]
+        return np.lib.stride_tricks.as_strided(corner, shape, strides, writeable=False)
+
+    def _index(self, index: Index) -> Array:
+        total = np.full((1,) * len(self._axes), index.offset, np.int64)
+        for atom, weight in index.terms:
+            total = total + self._atom(atom) * weight
+        return total
+
+    def _atom(self, atom: Atom) -> Array:
+        if isinstance(atom, Axis):
+            return np.arange(atom.extent).reshape([-1 if axis is atom else 1 for axis in self._axes])
+        if isinstance(atom, Lookup):
+            return atom.table.values.take(self._index(atom.position), mode="clip").astype(np.int64)
+        dividend = self._index(atom.dividend)
+        return dividend // atom.divisor if isinstance(atom, Quotient) else dividend % atom.divisor
+
+
+def _contract(factors: list[Array], kept: int) -> Array:
+    """The sum of a product over all but the first `kept` dimensions, without forming the product."""
+    shape = np.broadcast_shapes(*(factor.shape for factor in factors))[:kept]
+    dtype = factors[0].dtype
+    # BLAS has no integer kernels, but float64 is exact for sums of products that fit in 32 bits.
+    through_float = dtype == np.int32
+    arguments: list[Array | list[int]] = []
+    for factor in factors:
+        dimensions = [number for number, length in enumerate(factor.shape) if length > 1]
+        arguments += [factor.squeeze().astype(np.float64 if through_float else dtype, copy=False), dimensions]
+    total = np.einsum(
+        *arguments, [number for number, length in enumerate(shape) if length > 1], optimize=True
+    )
+    return (
+        np.asarray(total.astype(np.int64) if through_float else total)
+        .astype(dtype, copy=False)
+        .reshape(shape)
+    )

@@ -1,0 +1,111 @@
+"""The words in which operators are declared."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from togi.tensor.expression import (
+    Computed,
+    Concatenation,
+    Constant,
+    Expr,
+    ExprLike,
+    Guarded,
+    Placeholder,
+    Reduce,
+    Tensor,
+    Within,
+    apply,
+    literal,
+)
+from togi.tensor.index import Axis, Index, IndexLike
+from togi.tensor.primitives import identity
+
+
+def placeholder(name: str, shape: Sequence[int], dtype: DTypeLike = np.float32) -> Placeholder:
+    return Placeholder(name, tuple(map(int, shape)), np.dtype(dtype))
+
+
+def constant(values: ArrayLike, name: str = "constant") -> Constant:
+    array = np.asarray(values)
+    return Constant(name, array.shape, array.dtype, array)
+
+
+def compute(shape: Sequence[int], element: Callable[..., Expr], name: str = "compute") -> Computed:
+    """The tensor whose element at `(i, j, ...)` is `element(i, j, ...)`."""
+    axes = tuple(Axis(int(extent), f"i{number}") for number, extent in enumerate(shape))
+    body = element(*(axis.index for axis in axes))
+    return Computed(name, tuple(axis.extent for axis in axes), body.dtype, axes, body)
+
+
+def concatenate(parts: Sequence[Tensor], dimension: int, name: str = "concatenate") -> Tensor:
+    shapes = {(part.dtype, part.shape[:dimension], part.shape[dimension + 1 :]) for part in parts}
+    if len(shapes) != 1 or any(part.rank <= dimension for part in parts):
+        raise ValueError(f"cannot join {list(parts)} along dimension {dimension}")
+    dtype, before, after = shapes.pop()
+    filled = tuple(part for part in parts if part.size)
+    if len(filled) == 1:
+        return filled[0]
+    shape = (*before, sum(part.shape[dimension] for part in parts), *after)
+    return Concatenation(name, shape, dtype, filled, dimension)
+
+
+def reduce(op: str, extents: Sequence[int], term: Callable[..., Expr]) -> Expr:
+    """`term(k, l, ...)` combined over all `k < extents[0]`, `l < extents[1]`, ... by add, mul, max or min.
+
+    A tensor's element holds one reduction at most; declare a tensor for each of several.
+    """
+    axes = tuple(Axis(int(extent), f"k{number}") for number, extent in enumerate(extents))
+    body = term(*(axis.index for axis in axes))
+    if 0 in extents:
+        return literal(identity(op, body.dtype), body.dtype)
+    axes = tuple(axis for axis in axes if axis.extent > 1)
+    return Reduce(op, body, axes, body.dtype) if axes else body
+
+
+def sum_over(extents: Sequence[int], term: Callable[..., Expr]) -> Expr:
+    return reduce("add", extents, term)
+
+
+def guarded(conditions: Iterable[Within], value: Expr, fill: float) -> Expr:
+    """`value` where every condition holds, else `fill`."""
+    verdicts = {condition: condition.holds() for condition in conditions}
+    otherwise = literal(fill, value.dtype)
+    if False in verdicts.values():
+        return otherwise
+    undecided = tuple(condition for condition, verdict in verdicts.items() if verdict is None)
+    return Guarded(undecided, value, otherwise, value.dtype) if undecided else value
+
+
+def padded(tensor: Tensor, indices: Sequence[IndexLike], fill: float) -> Expr:
+    """An element of `tensor`, or `fill` where `indices` lie outside it."""
+    conditions = (Within(Index.of(i), extent) for i, extent in zip(indices, tensor.shape, strict=True))
+    return guarded(conditions, tensor[tuple(indices)], fill)
+
+
+def cast(value: Expr, dtype: DTypeLike) -> Expr:
+    """Converts as C does: floats round toward zero and integers wrap."""
+    return value if value.dtype == dtype else apply("cast", value, dtype=np.dtype(dtype))
+
+
+def reinterpret(value: Expr, dtype: DTypeLike) -> Expr:
+    return apply("reinterpret", value, dtype=np.dtype(dtype))
+
+
+def select(condition: Expr, if_true: ExprLike, if_false: ExprLike) -> Expr:
+    return apply("select", condition, if_true, if_false)
+
+
+def maximum(value: Expr, other: ExprLike) -> Expr:
+    """NaN where `value` is NaN; a NaN in `other` is ignored."""
+    return apply("max", value, other)
+
+
+def minimum(value: Expr, other: ExprLike) -> Expr:
+    """NaN where `value` is NaN; a NaN in `other` is ignored."""
+    return apply("min", value, other)
+
+
+def clamp(value: Expr, low: ExprLike, high: ExprLike) -> Expr:
+    return minimum(maximum(value, low), high)

@@ -1,0 +1,63 @@
+"""The scalar operations of the language, each with its meaning in NumPy."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from togi.specs import Array, DType
+
+
+def _divide(a: Array, b: Array) -> Array:
+    """Integers round toward zero, and give zero where the divisor is zero."""
+    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+
+
+MEANINGS: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": _divide,
+    # A NaN on the left survives and one on the right does not: that is one instruction on x86.
+    "max": lambda a, b: np.where(b > a, b, a),
+    "min": lambda a, b: np.where(b < a, b, a),
+    "neg": np.negative,
+    "abs": np.abs,
+    "sqrt": np.sqrt,
+    "exp": np.exp,
+    "log": np.log,
+    "tanh": np.tanh,
+    "round": np.rint,
+    "less": np.less,
+    "less_equal": np.less_equal,
+    "equal": np.equal,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "shift_left": np.left_shift,
+    "shift_right": np.right_shift,
+    "select": np.where,
+}
+COMPARISONS = frozenset({"less", "less_equal", "equal"})
+CONVERSIONS = frozenset({"cast", "reinterpret"})
+
+REDUCERS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.fmax, "min": np.fmin}
+
+
+def perform(op: str, dtype: DType, *operands: Array) -> Array:
+    with np.errstate(all="ignore"):
+        if op == "reinterpret":
+            return np.array(operands[0]).view(dtype)
+        result = operands[0] if op == "cast" else MEANINGS[op](*operands)
+        return np.asarray(result).astype(dtype, copy=False)
+
+
+def identity(op: str, dtype: DType) -> float:
+    """The value of a reduction over nothing."""
+    if op in ("add", "mul"):
+        return int(op == "mul")
+    if dtype.kind == "f":
+        return -np.inf if op == "max" else np.inf
+    if dtype.kind == "b":
+        return op == "min"
+    return int(np.iinfo(dtype).min if op == "max" else np.iinfo(dtype).max)

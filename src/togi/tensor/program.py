@@ -1,0 +1,21 @@
+"""A whole model as declarations."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from togi.tensor.expression import Placeholder, Tensor
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The node of the source model for which a tensor was declared."""
+
+    name: str
+    operator: str
+
+
+@dataclass(frozen=True)
+class Program:
+    inputs: tuple[Placeholder, ...]
+    outputs: tuple[Tensor, ...]
+    origins: Mapping[Tensor, Origin] = field(default_factory=dict)
