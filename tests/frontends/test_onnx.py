@@ -5,9 +5,9 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-
 from support.files import shared_file
 from support.peers import run_onnxruntime
+
 from togi.errors import ModelError, UnsupportedError
 from togi.frontends import external_files, input_specs, output_specs, read_model
 from togi.specs import TensorSpec

@@ -27,11 +27,11 @@ def with_dense_tensors(model: onnx.ModelProto, weights: WeightLoader) -> onnx.Mo
 
 def _expand(sparse: onnx.SparseTensorProto, weights: WeightLoader) -> onnx.TensorProto:
     name, shape = sparse.values.name, tuple(sparse.dims)
-    values = weights.load(ir.from_proto(sparse.values)).numpy()
+    values = weights.load(ir.serde.deserialize_tensor(sparse.values)).numpy()
     dense = np.zeros(shape, values.dtype)
     if values.size:
         # The indices are either positions in the flattened tensor or rows of coordinates.
-        indices = weights.load(ir.from_proto(sparse.indices)).numpy()
+        indices = weights.load(ir.serde.deserialize_tensor(sparse.indices)).numpy()
         bounds = dense.size if indices.ndim == 1 else shape
         if len(indices) != values.size or np.any(indices < 0) or np.any(indices >= bounds):
             raise DamageError(f"the indices of sparse tensor '{name}' do not fit its values and shape")

@@ -31,7 +31,7 @@ class WeightLoader:
         for value in graph.initializers.values():
             assert value.const_value is not None
             tensor = value.const_value = self.load(value.const_value)
-            value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(tensor.shape)
+            value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(tensor.shape.numpy())
         for node in graph:
             for name, attribute in list(node.attributes.items()):
                 if attribute.type == ir.AttributeType.TENSOR:

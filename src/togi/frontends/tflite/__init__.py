@@ -1,0 +1,1 @@
+"""Reads TFLite files: the flatbuffer becomes plain records, and those become ONNX operators."""

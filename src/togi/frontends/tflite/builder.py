@@ -1,0 +1,140 @@
+"""Collects the ONNX nodes that the converters emit, and tracks what each TFLite tensor has become."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from togi.errors import UnsupportedError
+from togi.frontends.names import UniqueNames
+from togi.frontends.signature import QUANTIZATION
+from togi.frontends.source import DamageError
+from togi.frontends.tflite.records import Operator, Subgraph, Tensor
+from togi.specs import Array, Quantization
+
+OPSET = 19
+
+Operand = Tensor | ir.Value | Array | None
+Attribute = int | float | str | Sequence[int]
+
+# A converter returns its outputs as values that it emitted, or as arrays where it folded a constant.
+# It raises UnsupportedError with words that can follow the operator's kind, such as "with shuffled weights".
+Result = ir.Value | Array
+Converter = Callable[["Builder", Operator], Result | Sequence[Result]]
+
+
+def int64s(integers: Sequence[int] | Array) -> Array:
+    """Shapes, axes and indices, which are int32 in TFLite, as ONNX wants them."""
+    return np.asarray(integers, np.int64)
+
+
+class Builder:
+    def __init__(self, subgraph: Subgraph) -> None:
+        self._subgraph = subgraph
+        self._graph = ir.Graph([], [], nodes=[], opset_imports={"": OPSET}, name=subgraph.name)
+        self._value_names = UniqueNames(tensor.name for tensor in subgraph.tensors)
+        self._node_names = UniqueNames()
+        self._name_prefix = ""
+        self._values: dict[Tensor, ir.Value] = {}
+        self._folded: dict[Tensor, Array] = {}
+        for tensor in subgraph.inputs:
+            self._define(tensor, _declared(ir.Value(), tensor))
+            self._graph.inputs.append(self._values[tensor])
+
+    def convert(self, operator: Operator, converter: Converter) -> None:
+        self._name_prefix = operator.name
+        returned = converter(self, operator)
+        results = [returned] if isinstance(returned, ir.Value | np.ndarray) else returned
+        if len(results) != len(operator.outputs):
+            raise DamageError(f"it has {len(operator.outputs)} outputs instead of {len(results)}")
+        for tensor, result in zip(operator.outputs, results, strict=True):
+            self._define(tensor, result)
+
+    def skip(self, operator: Operator) -> None:
+        """Stands in for the outputs of an unsupported operator, so that later ones can still be tried."""
+        for tensor in operator.outputs:
+            self._values[tensor] = ir.Value(name=tensor.name)
+
+    def finish(self) -> ir.Graph:
+        for tensor in self._subgraph.outputs:
+            value = self._value(tensor)
+            if value.is_graph_output():  # Listed twice, and results are told apart by name.
+                self._name_prefix = tensor.name
+                value = self.emit("Identity", value)
+            self._graph.outputs.append(_declared(value, tensor))
+        return self._graph
+
+    def emit(self, op_type: str, *operands: Operand, **attributes: Attribute) -> ir.Value:
+        return self.emit_many(op_type, 1, *operands, **attributes)[0]
+
+    def emit_many(
+        self, op_type: str, output_count: int, *operands: Operand, **attributes: Attribute
+    ) -> Sequence[ir.Value]:
+        name = self._node_names.claim(f"{self._name_prefix}/{op_type}")
+        inputs = [self._input(operand, f"{name}/input_{i}") for i, operand in enumerate(operands)]
+        while inputs and inputs[-1] is None:
+            inputs.pop()
+        outputs = [ir.Value(name=self._value_names.claim(name)) for _ in range(output_count)]
+        self._graph.append(ir.node(op_type, inputs, attributes, outputs=outputs, name=name))
+        return outputs
+
+    def is_constant(self, tensor: Tensor) -> bool:
+        return tensor.data is not None or tensor in self._folded
+
+    def constant(self, tensor: Tensor) -> Array:
+        """The numbers that a constant stands for: quantised weights come back as float32."""
+        if tensor in self._folded:
+            return self._folded[tensor]
+        if tensor.data is None:
+            raise UnsupportedError("with parameters that are computed at run time")
+        return tensor.quantization.dequantize(tensor.data) if tensor.quantization else tensor.data
+
+    def transposed(self, tensor: Tensor, permutation: Sequence[int]) -> ir.Value | Array:
+        """Weights are laid out anew here; anything else gets a Transpose node."""
+        if self.is_constant(tensor):
+            return np.ascontiguousarray(self.constant(tensor).transpose(permutation))
+        return self.emit("Transpose", tensor, perm=permutation)
+
+    def indices(self, tensor: Tensor) -> ir.Value | Array:
+        """An integer tensor as int64, whether it is constant or not."""
+        if self.is_constant(tensor):
+            return int64s(self.constant(tensor))
+        return self.emit("Cast", tensor, to=ir.DataType.INT64)
+
+    def _define(self, tensor: Tensor, result: Result) -> None:
+        if tensor in self._values or tensor in self._folded:
+            raise DamageError(f"tensor '{tensor.name}' is written twice")
+        if isinstance(result, ir.Value):
+            result.name = tensor.name
+            self._values[tensor] = result
+        else:
+            self._folded[tensor] = result
+
+    def _input(self, operand: Operand, name_if_new: str) -> ir.Value | None:
+        if isinstance(operand, Tensor):
+            return self._value(operand)
+        if isinstance(operand, np.ndarray):
+            return self._initializer(self._value_names.claim(name_if_new), operand)
+        return operand
+
+    def _value(self, tensor: Tensor) -> ir.Value:
+        if tensor not in self._values:
+            if not self.is_constant(tensor):
+                raise DamageError(f"tensor '{tensor.name}' is read before anything writes it")
+            self._values[tensor] = self._initializer(tensor.name, self.constant(tensor))
+        return self._values[tensor]
+
+    def _initializer(self, name: str, array: Array) -> ir.Value:
+        value = ir.val(name, const_value=ir.Tensor(array, name=name))
+        value.dtype, value.shape = ir.DataType.from_numpy(array.dtype), ir.Shape(array.shape)
+        self._graph.register_initializer(value)
+        return value
+
+
+def _declared(value: ir.Value, tensor: Tensor) -> ir.Value:
+    """Gives an input or output of the graph the type, shape and quantisation that the file declares."""
+    value.dtype = tensor.dtype
+    value.shape = None if tensor.shape is None else ir.Shape(tensor.shape)
+    if (quantization := tensor.quantization) and quantization.axis is None:
+        value.meta[QUANTIZATION] = Quantization(quantization.scale.item(), quantization.zero_point.item())
+    return value

@@ -1,0 +1,35 @@
+"""Matrix products."""
+
+import onnx_ir as ir
+import tflite
+
+from togi.errors import UnsupportedError
+from togi.frontends.tflite.builder import Builder, Converter, Operand, int64s
+from togi.frontends.tflite.operators.activation import fused_activation
+from togi.frontends.tflite.records import Operator, Tensor
+
+
+def fully_connected(builder: Builder, operator: Operator) -> ir.Value:
+    options = operator.options(tflite.FullyConnectedOptions)
+    if options.WeightsFormat() != tflite.FullyConnectedOptionsWeightsFormat.DEFAULT:
+        raise UnsupportedError("with shuffled weights")
+    data, weights, bias = operator.input(0), operator.input(1), operator.optional_input(2)
+    if options.KeepNumDims() and data.rank != 2:
+        result = builder.emit("MatMul", data, builder.transposed(weights, (1, 0)))
+        if bias is not None:
+            result = builder.emit("Add", result, bias)
+    else:
+        result = builder.emit("Gemm", _as_rows(builder, data, weights.extent(1)), weights, bias, transB=1)
+    return fused_activation(builder, operator, options, result)
+
+
+def _as_rows(builder: Builder, data: Tensor, depth: int | None) -> Operand:
+    """TFLite cuts an input of any shape into rows as long as those of the weights."""
+    if depth is None:
+        raise UnsupportedError("with weights of unknown shape")
+    if data.rank == 2 and data.extent(1) == depth:
+        return data
+    return builder.emit("Reshape", data, int64s([-1, depth]))
+
+
+CONVERTERS: dict[str, Converter] = {"FULLY_CONNECTED": fully_connected}

@@ -1,0 +1,93 @@
+"""A TFLite graph as plain records, for the converters to read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from togi.frontends.source import DamageError
+from togi.specs import Array
+
+# A flatbuffer table with no fields, and where in it the table starts. It reads as the schema's defaults.
+_EMPTY_TABLE = (b"\x04\x00\x04\x00\x04\x00\x00\x00", 4)
+
+
+@dataclass(frozen=True, eq=False)
+class AffineQuantization:
+    """`scale * (q - zero_point)`, with one pair for each index of `axis`, or one in all if that is None."""
+
+    scale: Array
+    zero_point: Array
+    axis: int | None
+
+    def dequantize(self, stored: Array) -> Array:
+        shape = [-1 if axis == self.axis else 1 for axis in range(stored.ndim)]
+        centred = stored.astype(np.int64) - self.zero_point.reshape(shape)
+        return np.asarray(centred.astype(np.float32) * self.scale.reshape(shape))
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    name: str  # Unique in its graph, which the file does not promise.
+    dtype: ir.DataType
+    shape: tuple[int | None, ...] | None  # None where the file does not record even the rank.
+    data: Array | None  # As stored, so still quantised.
+    quantization: AffineQuantization | None
+    unsupported_kind: str | None  # Such as "sparse": why no operator on this tensor can be imported.
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
+    def extent(self, axis: int) -> int | None:
+        """None where the dimension is free or not recorded."""
+        return None if self.shape is None else self.shape[axis]
+
+
+@dataclass(frozen=True)
+class Operator:
+    kind: str  # The builtin's name in the schema, or "CUSTOM name".
+    operands: tuple[Tensor | None, ...]  # None marks an optional input that is left out.
+    outputs: tuple[Tensor, ...]
+    options_type: str
+    options_table: tuple[bytes, int] | None
+
+    @property
+    def name(self) -> str:
+        """TFLite operators have no names, so each goes by that of its first output.
+
+        The TensorFlow converter joins the names of all that it fused with semicolons. The first will do.
+        """
+        return self.outputs[0].name.partition(";")[0] if self.outputs else self.kind
+
+    @property
+    def inputs(self) -> tuple[Tensor, ...]:
+        """The inputs that are present."""
+        return tuple(tensor for tensor in self.operands if tensor is not None)
+
+    def input(self, position: int) -> Tensor:
+        tensor = self.optional_input(position)
+        if tensor is None:
+            raise DamageError(f"it lacks input {position}")
+        return tensor
+
+    def optional_input(self, position: int) -> Tensor | None:
+        return self.operands[position] if position < len(self.operands) else None
+
+    def options(self, schema_class: Callable[[], Any]) -> Any:
+        """The options as an instance of `schema_class`, with default values if the file has none."""
+        options = schema_class()
+        table = self.options_table if self.options_type == type(options).__name__ else None
+        options.Init(*(table or _EMPTY_TABLE))
+        return options
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    name: str
+    tensors: tuple[Tensor, ...]
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    operators: tuple[Operator, ...]  # In the order of execution.
