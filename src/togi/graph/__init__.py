@@ -1,0 +1,8 @@
+"""Turns a graph of ONNX operators into declarations, splitting off its constant part on the way."""
+
+from togi.graph.declaration import declare_model
+from togi.graph.evaluation import evaluate_model
+from togi.graph.printer import format_graph
+from togi.graph.support import check_supported
+
+__all__ = ["check_supported", "declare_model", "evaluate_model", "format_graph"]

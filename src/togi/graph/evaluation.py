@@ -1,0 +1,29 @@
+"""Runs a model in NumPy. It is slow, and it is the oracle for generated code."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import onnx_ir as ir
+
+from togi.errors import InputError
+from togi.graph.declaration import declare_model
+from togi.specs import Array
+from togi.tensor import Tensor, evaluate
+
+
+def evaluate_model(model: ir.Model, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """The outputs by name, as arrays of their own."""
+    names = [value.name or "" for value in model.graph.inputs]
+    if set(inputs) != set(names):
+        raise InputError(f"The model's inputs are {names}, not {list(inputs)}.")
+    arrays = {name: np.asarray(array) for name, array in inputs.items()}
+    program = declare_model(model, {name: array.shape for name, array in arrays.items()})
+    feeds: dict[Tensor, Array] = {tensor: arrays[tensor.name] for tensor in program.inputs}
+    for tensor, array in feeds.items():
+        if array.dtype != tensor.dtype:
+            raise InputError(f"Input '{tensor.name}' must be {tensor.dtype}, not {array.dtype}.")
+    results = evaluate(program.outputs, feeds)
+    return {
+        value.name or "": np.array(result, order="C")
+        for value, result in zip(model.graph.outputs, results, strict=True)
+    }

@@ -1,0 +1,54 @@
+"""Reads the graph's inputs, weights and attributes into the terms that operators use."""
+
+import onnx_ir as ir
+
+from togi.errors import InputError, ModelError, UnsupportedError
+from togi.ops import Attribute
+from togi.specs import Array
+from togi.tensor import Placeholder, placeholder
+
+_NOT_REAL_NUMBERS = frozenset({ir.DataType.STRING, ir.DataType.COMPLEX64, ir.DataType.COMPLEX128})
+
+
+def placeholder_for(value: ir.Value, shape: tuple[int, ...] | None) -> Placeholder:
+    """Without a `shape`, the input must declare a fixed one."""
+    if value.type is None or value.type.dtype == ir.DataType.UNDEFINED:
+        raise ModelError(f"Input '{value.name}' has no element type. Export the model again with one.")
+    if not isinstance(value.type, ir.TensorType) or value.type.dtype in _NOT_REAL_NUMBERS:
+        raise UnsupportedError(
+            f"Input '{value.name}' is a {value.type}; only tensors of numbers are supported."
+        )
+    if shape is None:
+        if value.shape is None or not all(map(is_fixed, value.shape)):
+            raise InputError(f"Input '{value.name}' has free dimensions. Fix them with `shapes`.")
+        shape = value.shape.numpy()
+    return placeholder(value.name or "", shape, value.type.dtype.numpy())
+
+
+def is_fixed(dimension: int | ir.SymbolicDim) -> bool:
+    return isinstance(dimension, int) and dimension >= 0  # Some exporters write -1 for a free dimension.
+
+
+def array_of(tensor: ir.TensorProtocol) -> Array:
+    if tensor.dtype in _NOT_REAL_NUMBERS:
+        raise UnsupportedError(f"tensors of type {tensor.dtype.name.lower()} are not supported")
+    return tensor.numpy()
+
+
+def attribute_value(attribute: ir.Attr) -> Attribute:
+    match attribute.type:
+        case ir.AttributeType.INT:
+            return int(attribute.value)
+        case ir.AttributeType.FLOAT:
+            return float(attribute.value)
+        case ir.AttributeType.STRING:
+            return str(attribute.value)
+        case ir.AttributeType.INTS:
+            return tuple(map(int, attribute.value))
+        case ir.AttributeType.FLOATS:
+            return tuple(map(float, attribute.value))
+        case ir.AttributeType.TENSOR:
+            return array_of(attribute.value)
+    raise UnsupportedError(
+        f"attribute '{attribute.name}' holds {attribute.type.name.lower()}, which is not supported"
+    )

@@ -1,0 +1,109 @@
+"""Element-wise arithmetic."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from togi.errors import UnsupportedError
+from togi.ops import functions
+from togi.ops.functions import equal, is_integer, is_nan, negation
+from togi.ops.node import Node
+from togi.ops.patterns import elementwise
+from togi.ops.registry import operator
+from togi.ops.shapes import broadcast_shape
+from togi.tensor import Constant, Expr, Literal, Tensor, apply, cast, constant, select
+
+_FORMULAS: dict[str, Callable[..., Expr]] = {
+    "Abs": functions.absolute,
+    "Add": lambda a, b: a + b,
+    "Ceil": functions.ceil,
+    "Exp": functions.exp,
+    "Floor": functions.floor,
+    "Log": functions.log,
+    "Mul": lambda a, b: a * b,
+    "Neg": lambda x: -x,
+    "Reciprocal": lambda x: 1 / x,
+    "Round": functions.nearest,
+    "Sign": lambda x: select(x > 0, 1, x if x.dtype.kind == "u" else select(x < 0, -1, x)),
+    "Sqrt": functions.sqrt,
+    "Sub": lambda a, b: a - b,
+    "Sum": lambda *terms: reduce(Expr.__add__, terms),
+    "Mean": lambda *terms: reduce(Expr.__add__, terms) * (1 / len(terms)),
+}
+
+
+@operator(*_FORMULAS)
+def formula(node: Node) -> Tensor:
+    return elementwise(_FORMULAS[node.operator], *node.all_inputs())
+
+
+@operator("Div")
+def div(node: Node) -> Tensor:
+    def divide(a: Expr, b: Expr) -> Expr:
+        # Only an exact reciprocal will do: a Floor or a Cast may follow, and 41 * (1 / 41) is less than 1.
+        if isinstance(b, Literal) and b.dtype == np.float32:
+            mantissa, exponent = math.frexp(b.value)
+            if abs(mantissa) == 0.5 and abs(exponent) < -np.finfo(np.float32).minexp:
+                return a * (1 / b.value)
+        return a / b
+
+    return elementwise(divide, node.input(0), node.input(1))
+
+
+@operator("Max", "Min")
+def extreme(node: Node) -> Tensor:
+    def pick(a: Expr, b: Expr) -> Expr:
+        if isinstance(a, Literal):
+            a, b = b, a
+        picked = apply(node.operator.lower(), a, b)
+        # The primitive passes on a NaN from its left alone.
+        may_be_nan = math.isnan(b.value) if isinstance(b, Literal) else not is_integer(b.dtype)
+        return select(is_nan(b), b, picked) if may_be_nan else picked
+
+    return elementwise(lambda *values: reduce(pick, values), *node.all_inputs())
+
+
+@operator("Mod")
+def mod(node: Node) -> Tensor:
+    truncates = node.flag("fmod")
+    if not is_integer(node.input(0).dtype):
+        return _folded(np.fmod if truncates else np.mod, node, "the remainder of floats")
+
+    def remainder(a: Expr, b: Expr) -> Expr:
+        rest = a - a / b * b
+        if truncates or a.dtype.kind == "u":
+            return rest
+        return select(negation(equal(rest, 0)) & ((rest ^ b) < 0), rest + b, rest)
+
+    return elementwise(remainder, node.input(0), node.input(1))
+
+
+@operator("Pow")
+def pow_(node: Node) -> Tensor:
+    base, exponent = node.input(0), node.input(1)
+    if not isinstance(base, Constant) or not isinstance(exponent, Constant):
+        if not is_integer(base.dtype):
+            exponent = elementwise(lambda y: cast(y, base.dtype), exponent) if exponent.size > 1 else exponent
+            return elementwise(lambda x, y: functions.power(x, cast(y, x.dtype)), base, exponent)
+        if isinstance(exponent, Constant) and exponent.size == 1:
+            value = exponent.values.item()
+            if value >= 0 and value % 1 == 0:
+                return elementwise(lambda x, _: functions.whole_power(x, int(value)), base, exponent)
+    exact = is_integer(base.dtype) and is_integer(exponent.dtype) and _is_natural(exponent)
+    return _folded(np.power if exact else np.float_power, node, "this power of an integer")
+
+
+def _is_natural(tensor: Tensor) -> bool:
+    return isinstance(tensor, Constant) and bool((tensor.values >= 0).all())
+
+
+def _folded(function: np.ufunc, node: Node, description: str) -> Tensor:
+    """For what the primitives cannot say exactly, but the constant part of a graph still needs."""
+    a, b = node.input(0), node.input(1)
+    broadcast_shape(a.shape, b.shape)
+    if not isinstance(a, Constant) or not isinstance(b, Constant):
+        raise UnsupportedError(f"{description} needs constant inputs")
+    with np.errstate(all="ignore"):
+        return constant(function(a.values, b.values).astype(a.dtype))

@@ -1,0 +1,109 @@
+"""Convolutions, in any number of dimensions."""
+
+from collections.abc import Sequence
+
+from togi.ops.node import Node, require
+from togi.ops.registry import operator
+from togi.ops.window import Window, sliding_windows, transposed_windows
+from togi.tensor import Expr, Index, Tensor, Within, compute, guarded, padded, sum_over
+
+
+@operator("Conv")
+def conv(node: Node) -> Tensor:
+    x, weights, groups = _operands(node)
+    outputs, channels_per_group, *kernel = weights.shape
+    require(x.shape[1] == channels_per_group * groups, _mismatch(x, weights, groups))
+    bias = _bias(node, outputs)
+    windows = sliding_windows(node, x.shape[2:], kernel)
+
+    def element(image: Index, output: Index, *stops: Index) -> Expr:
+        first_channel = output // (outputs // groups) * channels_per_group
+
+        def product(*along: Index) -> Expr:
+            *taps, channel = along
+            source = (image, first_channel + channel, *map(Window.position, windows, stops, taps))
+            return padded(x, source, 0) * weights[(output, channel, *taps)]
+
+        total = sum_over([*kernel, channels_per_group], product)
+        return total if bias is None else total + bias[output]
+
+    return compute((x.shape[0], outputs, *(window.count for window in windows)), element)
+
+
+@operator("ConvTranspose")
+def conv_transpose(node: Node) -> Tensor:
+    """One plain convolution for each phase of the stride, interleaved.
+
+    Along a dimension, the output at `cell * stride + phase` receives the input at `cell - tap` through the
+    weight at `tap * stride + phase`. So the indices stay affine, and no inserted zero is multiplied.
+    """
+    x, weights, groups = _operands(node)
+    channels, outputs_per_group, *kernel = weights.shape
+    require(x.shape[1] == channels, _mismatch(x, weights, groups))
+    outputs, channels_per_group, rank = outputs_per_group * groups, channels // groups, len(kernel)
+    bias = _bias(node, outputs)
+    windows = transposed_windows(node, x.shape[2:], kernel)
+    filters = _filters_by_phase(weights, windows, groups)
+
+    def element(image: Index, output: Index, *at: Index) -> Expr:
+        cells, phases = at[:rank], at[rank:]
+        first_channel = output // outputs_per_group * channels_per_group
+
+        def product(*along: Index) -> Expr:
+            *taps, channel = along
+            stops = [c + w.pad_before // w.stride - t for c, w, t in zip(cells, windows, taps, strict=True)]
+            value = padded(x, (image, first_channel + channel, *stops), 0)
+            return value * filters[(output, channel, *taps, *phases)]
+
+        total = sum_over([*filters.shape[2:-rank], channels_per_group], product)
+        return total if bias is None else total + bias[output]
+
+    strides = [window.stride for window in windows]
+    cell_counts = [-(-(w.pad_before % w.stride + w.extent) // w.stride) for w in windows]
+    by_phase = compute((x.shape[0], outputs, *cell_counts, *strides), element)
+
+    def interleaved(image: Index, output: Index, *at: Index) -> Expr:
+        shifted = [index + w.pad_before % w.stride for index, w in zip(at, windows, strict=True)]
+        cells, phases = map(Index.__floordiv__, shifted, strides), map(Index.__mod__, shifted, strides)
+        return by_phase[(image, output, *cells, *phases)]
+
+    return compute((x.shape[0], outputs, *(window.extent for window in windows)), interleaved)
+
+
+def _filters_by_phase(weights: Tensor, windows: Sequence[Window], groups: int) -> Tensor:
+    """The weights as [output, channel of its group, *taps, *phases], with zero where a phase has no tap."""
+    channels_per_group, outputs_per_group, rank = weights.shape[0] // groups, weights.shape[1], len(windows)
+
+    def element(output: Index, channel: Index, *at: Index) -> Expr:
+        conditions, source = [], []
+        for window, tap, phase in zip(windows, at[:rank], at[rank:], strict=True):
+            offset = tap * window.stride + phase
+            source.append(offset // window.dilation)
+            conditions += [Within(offset % window.dilation, 1), Within(source[-1], window.size)]
+        first_channel = output // outputs_per_group * channels_per_group
+        return guarded(conditions, weights[(first_channel + channel, output % outputs_per_group, *source)], 0)
+
+    taps = [(window.size - 1) * window.dilation // window.stride + 1 for window in windows]
+    strides = [window.stride for window in windows]
+    return compute((outputs_per_group * groups, channels_per_group, *taps, *strides), element)
+
+
+def _operands(node: Node) -> tuple[Tensor, Tensor, int]:
+    x, weights, groups = node.input(0), node.input(1), node.integer("group", 1)
+    fits = x.rank == weights.rank >= 3 and weights.size > 0 and groups > 0 and weights.shape[0] % groups == 0
+    require(fits, _mismatch(x, weights, groups))
+    kernel = weights.shape[2:]
+    require(
+        node.integers("kernel_shape", kernel) == kernel, f"kernel_shape is not the weights' {list(kernel)}"
+    )
+    return x, weights, groups
+
+
+def _bias(node: Node, outputs: int) -> Tensor | None:
+    if (bias := node.optional(2)) is not None:
+        require(bias.shape == (outputs,), f"a bias of {list(bias.shape)} does not suit {outputs} channels")
+    return bias
+
+
+def _mismatch(x: Tensor, weights: Tensor, groups: int) -> str:
+    return f"weights of {list(weights.shape)} with group={groups} do not suit an input of {list(x.shape)}"

@@ -1,0 +1,128 @@
+"""Scalar functions, written in the primitives so that every target has them."""
+
+import math
+from collections.abc import Sequence
+
+from togi.errors import UnsupportedError
+from togi.specs import DType
+from togi.tensor import Expr, ExprLike, Literal, apply, cast, literal, maximum, select
+
+# Each squaring doubles the relative error, so beyond this exp and log are as accurate.
+_LARGEST_MULTIPLIED_EXPONENT = 64
+
+# Abramowitz and Stegun, formula 7.1.26, whose absolute error is under 1.5e-7.
+_ERFC_STRETCH = 0.3275911
+_ERFC_COEFFICIENTS = (0.0, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)
+_ERF_SERIES = tuple(2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(6))
+
+
+def is_integer(dtype: DType) -> bool:
+    return dtype.kind in "iu"
+
+
+def real(x: Expr) -> Expr:
+    """`x`, for a formula that ONNX allows on integers without saying how it rounds."""
+    if is_integer(x.dtype):
+        raise UnsupportedError(f"it is supported for floats, not {x.dtype}")
+    return x
+
+
+def absolute(x: Expr) -> Expr:
+    return x if x.dtype.kind == "u" else apply("abs", x)
+
+
+def sqrt(x: Expr) -> Expr:
+    return apply("sqrt", x)
+
+
+def exp(x: Expr) -> Expr:
+    return apply("exp", x)
+
+
+def log(x: Expr) -> Expr:
+    return apply("log", x)
+
+
+def tanh(x: Expr) -> Expr:
+    return apply("tanh", x)
+
+
+def nearest(x: Expr) -> Expr:
+    """Ties go to the even neighbour."""
+    return apply("round", x)
+
+
+def equal(x: Expr, y: ExprLike) -> Expr:
+    return apply("equal", x, y)
+
+
+def negation(condition: Expr) -> Expr:
+    return condition ^ True
+
+
+def is_nan(x: Expr) -> Expr:
+    return negation(equal(x, x))
+
+
+def converted(x: Expr, dtype: DType) -> Expr:
+    """As `cast`, but every value other than zero is true."""
+    return negation(equal(x, 0)) if dtype.kind == "b" and x.dtype != dtype else cast(x, dtype)
+
+
+def floor(x: Expr) -> Expr:
+    rounded = nearest(x)
+    return select(rounded > x, rounded - 1, rounded)
+
+
+def ceil(x: Expr) -> Expr:
+    return -floor(-x)
+
+
+def sigmoid(x: Expr) -> Expr:
+    return 1 / (1 + exp(-x))
+
+
+def softplus(x: Expr) -> Expr:
+    """`log(1 + exp(x))`, without overflow and without losing the small tail to the rounding of the sum."""
+    tail = exp(-absolute(x))
+    total = 1 + tail
+    return maximum(x, 0) + log(total) + (tail - (total - 1)) / total
+
+
+def erf(x: Expr) -> Expr:
+    size = absolute(x)
+    far = 1 - _polynomial(_ERFC_COEFFICIENTS, 1 / (1 + _ERFC_STRETCH * size)) * exp(-(x * x))
+    # Near zero that difference cancels, and the series is better.
+    return select(size < 0.5, x * _polynomial(_ERF_SERIES, x * x), select(x < 0, -far, far))
+
+
+def power(x: Expr, exponent: Expr) -> Expr:
+    """For floats. The exponents that models use come down to products and square roots."""
+    if isinstance(exponent, Literal) and abs(exponent.value) <= _LARGEST_MULTIPLIED_EXPONENT:
+        whole, fraction = divmod(abs(exponent.value), 1)
+        roots = {0: None, 0.25: sqrt(root := sqrt(x)), 0.5: root, 0.75: root * sqrt(root)}
+        if fraction in roots:
+            result = whole_power(x, int(whole))
+            if (rest := roots[fraction]) is not None:
+                result = result * rest if whole else rest
+            return 1 / result if exponent.value < 0 else result
+    size = exp(exponent * log(absolute(x)))
+    half = exponent * 0.5
+    signed = select(equal(nearest(half), half), size, -size)
+    result = select(x < 0, select(equal(nearest(exponent), exponent), signed, math.nan), size)
+    return select(equal(exponent, 0) | equal(x, 1), 1, result)
+
+
+def whole_power(x: Expr, exponent: int) -> Expr:
+    if exponent <= 1:
+        return x if exponent else literal(1, x.dtype)
+    even = whole_power(x * x, exponent // 2)
+    return even * x if exponent % 2 else even
+
+
+def _polynomial(coefficients: Sequence[float], x: Expr) -> Expr:
+    """The coefficients start with the constant one."""
+    result: Expr = literal(coefficients[-1], x.dtype)
+    for coefficient in reversed(coefficients[:-1]):
+        result = result * x + coefficient
+    return result

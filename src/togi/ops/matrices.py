@@ -1,0 +1,54 @@
+"""Matrix products."""
+
+from togi.errors import UnsupportedError
+from togi.ops.functions import is_integer
+from togi.ops.node import Node, require
+from togi.ops.patterns import broadcast, broadcast_indices
+from togi.ops.registry import operator
+from togi.ops.shapes import broadcast_shape, require_broadcast_to
+from togi.tensor import Expr, Index, Tensor, compute, sum_over
+
+
+@operator("Gemm")
+def gemm(node: Node) -> Tensor:
+    a, b, addend = node.input(0), node.input(1), node.optional(2)
+    require(a.rank == b.rank == 2, _mismatch(a, b))
+    a_order, b_order = (-1 if node.flag(name) else 1 for name in ("transA", "transB"))
+    (rows, depth), (b_depth, columns) = a.shape[::a_order], b.shape[::b_order]
+    require(depth == b_depth, _mismatch(a, b))
+    if addend is not None:
+        require_broadcast_to(addend.shape, (rows, columns))
+    alpha, beta = node.real("alpha", 1.0), node.real("beta", 1.0)
+    if is_integer(a.dtype) and not {alpha, beta} <= {0, 1}:
+        raise UnsupportedError("integers cannot be scaled by alpha or beta")
+
+    def element(i: Index, j: Index) -> Expr:
+        total = _scaled(sum_over([depth], lambda k: a[(i, k)[::a_order]] * b[(k, j)[::b_order]]), alpha)
+        return total if addend is None or beta == 0 else total + _scaled(broadcast(addend, (i, j)), beta)
+
+    return compute((rows, columns), element)
+
+
+@operator("MatMul")
+def matmul(node: Node) -> Tensor:
+    """As in NumPy: leading dimensions broadcast, and a vector has no rows, or no columns."""
+    a, b = node.input(0), node.input(1)
+    require(a.rank > 0 and b.rank > 0 and a.shape[-1] == b.shape[-2:][0], _mismatch(a, b))
+    batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
+    rows, columns = a.shape[-2:-1], b.shape[-2:][1:]
+
+    def element(*at: Index) -> Expr:
+        outer, inner = at[: len(batch)], at[len(batch) :]
+        row, column = inner[: len(rows)], inner[len(rows) :]
+        left, right = broadcast_indices(a.shape[:-2], outer), broadcast_indices(b.shape[:-2], outer)
+        return sum_over([a.shape[-1]], lambda k: a[(*left, *row, k)] * b[(*right, k, *column)])
+
+    return compute((*batch, *rows, *columns), element)
+
+
+def _scaled(value: Expr, factor: float) -> Expr:
+    return value if factor == 1 else value * factor
+
+
+def _mismatch(a: Tensor, b: Tensor) -> str:
+    return f"cannot multiply {list(a.shape)} by {list(b.shape)}"

@@ -1,0 +1,100 @@
+"""What an operator sees of its node. Errors here give the cause alone; the caller adds the node's name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from togi.errors import ModelError, UnsupportedError
+from togi.specs import Array
+from togi.tensor import Constant, Tensor
+
+Attribute = int | float | str | Array | tuple[int, ...] | tuple[float, ...]
+
+_Kind = TypeVar("_Kind")
+
+
+def require(condition: object, otherwise: str) -> None:
+    """States something that holds in every valid model."""
+    if not condition:
+        raise ModelError(otherwise)
+
+
+@dataclass(frozen=True)
+class Node:
+    """Each accessor of an attribute takes a default, and without one insists on the attribute."""
+
+    operator: str
+    opset: int
+    attributes: Mapping[str, Attribute]
+    inputs: tuple[Tensor | None, ...]
+    output_count: int = 1
+
+    def optional(self, position: int) -> Tensor | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    def input(self, position: int) -> Tensor:
+        if (tensor := self.optional(position)) is None:
+            raise ModelError(f"input {position} is missing")
+        return tensor
+
+    def all_inputs(self) -> list[Tensor]:
+        return [self.input(position) for position in range(len(self.inputs))]
+
+    def known(self, position: int) -> Array:
+        """The values of an input that decides shapes or indices."""
+        tensor = self.input(position)
+        if not isinstance(tensor, Constant):
+            raise UnsupportedError(f"input {position} ('{tensor.name}') must be a constant")
+        return tensor.values
+
+    def known_scalar(self, position: int) -> Array:
+        require(self.input(position).size == 1, f"input {position} must hold one value")
+        return self.known(position).reshape(())
+
+    def known_integers(self, position: int, default: Sequence[int] | None = None) -> tuple[int, ...]:
+        if default is not None and self.optional(position) is None:
+            return tuple(default)
+        require(self.input(position).rank <= 1, f"input {position} must be a vector")
+        return tuple(int(value) for value in self.known(position).flat)
+
+    def moved_integers(
+        self, name: str, position: int, since: int, default: Sequence[int] | None = None
+    ) -> tuple[int, ...]:
+        """A list that was the attribute `name` until opset `since` made it the input at `position`."""
+        return self.integers(name, default) if self.opset < since else self.known_integers(position, default)
+
+    def integer(self, name: str, default: int | None = None) -> int:
+        return self._attribute(name, default, int, "an integer")
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        return bool(self.integer(name, default))
+
+    def real(self, name: str, default: float | None = None) -> float:
+        return self._attribute(name, default, float, "a float")
+
+    def choice(self, name: str, *choices: str) -> str:
+        """One of `choices`, of which the first is the default."""
+        value = self._attribute(name, choices[0], str, "a string")
+        require(value in choices, f"attribute '{name}' is '{value}', not one of {', '.join(choices)}")
+        return value
+
+    def array(self, name: str, default: Array | None = None) -> Array:
+        return self._attribute(name, default, np.ndarray, "a tensor")
+
+    def integers(self, name: str, default: Sequence[int] | None = None) -> tuple[int, ...]:
+        values = self._attribute(name, None if default is None else tuple(default), tuple, "a list")
+        require(all(isinstance(value, int) for value in values), f"attribute '{name}' must list integers")
+        return tuple(map(int, values))
+
+    def reals(self, name: str) -> tuple[float, ...]:
+        return self._attribute(name, None, tuple, "a list")
+
+    def _attribute(self, name: str, default: _Kind | None, kind: type[_Kind], description: str) -> _Kind:
+        value = self.attributes.get(name, default)
+        if value is None:
+            raise ModelError(f"attribute '{name}' is missing")
+        if not isinstance(value, kind):
+            raise ModelError(f"attribute '{name}' must be {description}")
+        return value

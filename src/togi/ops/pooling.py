@@ -1,0 +1,78 @@
+"""Pools, in any number of dimensions."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from togi.ops.functions import absolute, power
+from togi.ops.node import Node, require
+from togi.ops.patterns import averaged, broadcast, reduced
+from togi.ops.registry import operator
+from togi.ops.window import Window, sliding_windows
+from togi.tensor import Expr, Index, Tensor, compute, constant, literal, padded, reduce
+from togi.tensor.primitives import identity
+
+
+@operator("MaxPool")
+def max_pool(node: Node) -> Tensor:
+    x, windows = _input_and_windows(node)
+    return compute(_shape(x, windows), lambda *at: _pooled("max", x, windows, at))
+
+
+@operator("AveragePool")
+def average_pool(node: Node) -> Tensor:
+    x, windows = _input_and_windows(node)
+    coverages = [window.coverage(node.flag("count_include_pad")) for window in windows]
+    # Where the count does not vary, a single one broadcasts.
+    counts = functools.reduce(np.multiply.outer, [row if np.ptp(row) else row[:1] for row in coverages])
+    shares = constant((1 / np.maximum(counts, 1)).astype(x.dtype), "shares")
+    return compute(_shape(x, windows), lambda *at: _pooled("add", x, windows, at) * broadcast(shares, at))
+
+
+@operator("LpPool")
+def lp_pool(node: Node) -> Tensor:
+    x, windows = _input_and_windows(node)
+    order = node.integer("p", 2)
+    require(order > 0, "p must be positive")
+
+    def element(*at: Index) -> Expr:
+        total = _pooled("add", x, windows, at, lambda value: power(absolute(value), literal(order, x.dtype)))
+        return power(total, literal(1 / order, x.dtype))
+
+    return compute(_shape(x, windows), element)
+
+
+@operator("GlobalAveragePool")
+def global_average_pool(node: Node) -> Tensor:
+    x = node.input(0)
+    return averaged(x.shape, range(2, x.rank), lambda at: x[at])
+
+
+@operator("GlobalMaxPool")
+def global_max_pool(node: Node) -> Tensor:
+    x = node.input(0)
+    return reduced("max", x.shape, range(2, x.rank), lambda at: x[at])
+
+
+def _input_and_windows(node: Node) -> tuple[Tensor, list[Window]]:
+    x = node.input(0)
+    return x, sliding_windows(node, x.shape[2:], node.integers("kernel_shape"))
+
+
+def _shape(x: Tensor, windows: Sequence[Window]) -> tuple[int, ...]:
+    return (*x.shape[:2], *(window.count for window in windows))
+
+
+def _pooled(
+    op: str,
+    x: Tensor,
+    windows: Sequence[Window],
+    at: Sequence[Index],
+    term: Callable[[Expr], Expr] = lambda value: value,
+) -> Expr:
+    def under(*taps: Index) -> Expr:
+        source = (*at[:2], *map(Window.position, windows, at[2:], taps))
+        return term(padded(x, source, identity(op, x.dtype)))
+
+    return reduce(op, [window.size for window in windows], under)

@@ -1,0 +1,90 @@
+"""Operators that combine the elements along some axes into one."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from togi.ops.functions import absolute, equal, exp, log, real, sqrt
+from togi.ops.node import Node, require
+from togi.ops.patterns import averaged, broadcast, elementwise, reduced, reshaped
+from togi.ops.registry import operator
+from togi.ops.shapes import dimension_of
+from togi.tensor import Expr, Index, Tensor, constant, select
+
+
+class _Recipe(NamedTuple):
+    op: str
+    term: Callable[[Expr], Expr] = lambda x: x
+    finish: Callable[[Expr], Expr] = lambda total: total
+
+
+_RECIPES = {
+    "ReduceL1": _Recipe("add", absolute),
+    "ReduceL2": _Recipe("add", lambda x: x * x, lambda total: sqrt(real(total))),
+    "ReduceLogSum": _Recipe("add", finish=lambda total: log(real(total))),
+    "ReduceMax": _Recipe("max"),
+    "ReduceMin": _Recipe("min"),
+    "ReduceProd": _Recipe("mul"),
+    "ReduceSum": _Recipe("add"),
+    "ReduceSumSquare": _Recipe("add", lambda x: x * x),
+}
+
+
+@operator(*_RECIPES)
+def reduce_by_recipe(node: Node) -> Tensor:
+    x, dimensions, recipe = node.input(0), _dimensions(node), _RECIPES[node.operator]
+    result = reduced(recipe.op, x.shape, dimensions, lambda at: recipe.term(x[at]), recipe.finish)
+    return _shaped(node, result, dimensions)
+
+
+@operator("ReduceMean")
+def reduce_mean(node: Node) -> Tensor:
+    x, dimensions = node.input(0), _dimensions(node)
+    return _shaped(node, averaged(x.shape, dimensions, lambda at: x[at]), dimensions)
+
+
+@operator("ReduceLogSumExp")
+def reduce_log_sum_exp(node: Node) -> Tensor:
+    x, dimensions = node.input(0), _dimensions(node)
+    # Subtracting the peak keeps exp from overflowing, but an infinite one would turn the answer into NaN.
+    peaks = reduced(
+        "max",
+        x.shape,
+        dimensions,
+        lambda at: real(x[at]),
+        lambda peak: select(absolute(peak) < np.inf, peak, 0),
+    )
+    logs = reduced("add", x.shape, dimensions, lambda at: exp(x[at] - broadcast(peaks, at)), log)
+    return _shaped(node, elementwise(Expr.__add__, logs, peaks), dimensions)
+
+
+@operator("ArgMax", "ArgMin")
+def arg_extreme(node: Node) -> Tensor:
+    """Finds the extreme value, then the first or last place that holds it."""
+    x, last = node.input(0), node.flag("select_last_index")
+    dimension = dimension_of(node.integer("axis", 0), x.rank)
+    extent = x.shape[dimension]
+    require(extent > 0, f"axis {dimension} is empty")
+    extremes = reduced(node.operator.removeprefix("Arg").lower(), x.shape, [dimension], lambda at: x[at])
+    positions = constant(np.arange(extent, dtype=np.int64), "positions")
+    worst = 0 if last else extent - 1
+
+    def candidate(at: tuple[Index, ...]) -> Expr:
+        return select(equal(x[at], broadcast(extremes, at)), positions[at[dimension]], worst)
+
+    return _shaped(node, reduced("max" if last else "min", x.shape, [dimension], candidate), [dimension])
+
+
+def _dimensions(node: Node) -> list[int]:
+    rank = node.input(0).rank
+    axes = node.moved_integers("axes", 1, since=13 if node.operator == "ReduceSum" else 18, default=())
+    if not axes and not node.flag("noop_with_empty_axes"):
+        return list(range(rank))
+    return sorted({dimension_of(axis, rank) for axis in axes})
+
+
+def _shaped(node: Node, result: Tensor, dimensions: Sequence[int]) -> Tensor:
+    if node.flag("keepdims", True):
+        return result
+    return reshaped(result, [n for dimension, n in enumerate(result.shape) if dimension not in dimensions])
