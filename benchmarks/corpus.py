@@ -1,0 +1,42 @@
+"""The sets of models that the benchmarks run."""
+
+from pathlib import Path
+
+import onnx
+
+from togi.bench.weights import with_seeded_weights, without_final_softmax
+
+DEFAULT_FOLDER = Path(__file__).resolve().parents[2] / "shared" / "models"
+
+SETS = {
+    "fp32": (
+        "tflite/mobilenet_v1_224_fp32.tflite",
+        "tflite/mobilenet_v2_224_fp32.tflite",
+        "tflite/mobilenet_v3_small_224_fp32.tflite",
+        "tflite/mobilenet_v3_large_224_fp32_untrained.tflite",
+        "onnx/mobilenet_v2_224_fp32.onnx",
+        "onnx/mobilenet_v3_small_224_fp32.onnx",
+        "onnx/ultraface_rfb_320.onnx",
+        "onnx/light_resnet50.onnx",
+    ),
+    "int8": (
+        "tflite/mobilenet_v1_224_int8.tflite",
+        "tflite/mobilenet_v2_224_int8.tflite",
+        "tflite/mobilenet_v3_small_224_int8.tflite",
+        "tflite/mobilenet_v3_large_224_int8_untrained.tflite",
+        "onnx/mobilenet_v2_224_qdq_int8.onnx",
+        "onnx/resnet18_224_qdq_int8.onnx",
+        "tflite/mlperf_tiny_kws_int8.tflite",
+        "tflite/mlperf_tiny_resnet8_int8.tflite",
+        "tflite/mlperf_tiny_vww_int8.tflite",
+    ),
+}
+
+
+def with_weights(path: Path, scratch: Path) -> Path:
+    """The file itself, or for a `light_*` file, which has no weights, a seeded copy in `scratch`."""
+    if not path.name.startswith("light_"):
+        return path
+    copy = scratch / path.name
+    onnx.save(without_final_softmax(with_seeded_weights(onnx.load(path))), copy)
+    return copy

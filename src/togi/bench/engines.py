@@ -1,0 +1,159 @@
+"""togi and its peers, each set up in the way that is fastest for it.
+
+The benefit of the doubt goes to the peers: their inputs are bound once and their outputs stay in their own
+buffers, while togi is timed through `Model.run`, which checks its inputs and allocates its outputs.
+Each runtime is imported by its loader, in the process that times it.
+"""
+
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import togi
+from togi.errors import UnsupportedError
+from togi.specs import Array
+
+
+@dataclass(frozen=True)
+class Workload:
+    path: Path
+    inputs: Mapping[str, Array]
+    threads: int
+    target: str = "native"
+    """For togi alone, as is `cache`. The peers use all that the CPU has."""
+    cache: bool = True
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: array.shape for name, array in self.inputs.items()}
+
+
+@dataclass(frozen=True)
+class Session:
+    """A loaded model with its inputs in place."""
+
+    infer: Callable[[], object]
+    outputs: Callable[[], dict[str, Array]]
+    """The results of the last `infer`."""
+
+
+@dataclass(frozen=True)
+class Engine:
+    name: str
+    module: str
+    load: Callable[[Workload], Session]
+
+    @property
+    def installed(self) -> bool:
+        return importlib.util.find_spec(self.module) is not None
+
+
+def _load_togi(work: Workload) -> Session:
+    model = togi.compile(
+        work.path, target=work.target, threads=work.threads, shapes=work.shapes, cache=work.cache
+    )
+
+    def run() -> dict[str, Array]:
+        return model.run(work.inputs)
+
+    return Session(run, run)
+
+
+def _load_onnxruntime(work: Workload) -> Session:
+    if _is_tflite(work.path):
+        raise UnsupportedError("it does not read TFLite files")
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+
+    def open_session(dimensions: Mapping[str, int]) -> Any:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = work.threads
+        for name, size in dimensions.items():
+            options.add_free_dimension_override_by_name(name, size)
+        return onnxruntime.InferenceSession(work.path, options, providers=["CPUExecutionProvider"])
+
+    session = open_session({})
+    free_dimensions = {
+        name: size
+        for value in session.get_inputs()
+        for name, size in zip(value.shape, work.shapes[value.name], strict=False)
+        if isinstance(name, str)
+    }
+    if free_dimensions:  # known sizes let it fold shape arithmetic, as togi does
+        session = open_session(free_dimensions)
+
+    binding = session.io_binding()
+    for name, array in work.inputs.items():
+        binding.bind_cpu_input(name, array)
+    names = [value.name for value in session.get_outputs()]
+    for name in names:
+        binding.bind_output(name)
+    return Session(
+        lambda: session.run_with_iobinding(binding),
+        lambda: dict(zip(names, binding.copy_outputs_to_cpu(), strict=True)),
+    )
+
+
+def _load_litert(work: Workload) -> Session:
+    if not _is_tflite(work.path):
+        raise UnsupportedError("it reads only TFLite files")
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(str(work.path), num_threads=work.threads)  # XNNPACK is its default
+    inputs = {tensor["index"]: work.inputs[tensor["name"]] for tensor in interpreter.get_input_details()}
+    for index, array in inputs.items():
+        interpreter.resize_tensor_input(index, array.shape)
+    interpreter.allocate_tensors()
+    for index, array in inputs.items():
+        interpreter.set_tensor(index, array)
+    outputs = {tensor["name"]: tensor["index"] for tensor in interpreter.get_output_details()}
+    return Session(
+        interpreter.invoke, lambda: {name: interpreter.get_tensor(index) for name, index in outputs.items()}
+    )
+
+
+def _load_openvino(work: Workload) -> Session:
+    # Importing OpenVINO imports its converter, which reports the fact over the network. A None entry makes
+    # that optional import fail; the runtime reads both formats without it.
+    for module in ("openvino.tools.ovc", "openvino_telemetry"):
+        sys.modules[module] = None  # type: ignore[assignment]
+    import openvino
+
+    core = openvino.Core()
+    model = core.read_model(work.path)
+    # A free batch dimension, which many TFLite files declare, would put it on its slower dynamic path.
+    model.reshape({name: list(shape) for name, shape in work.shapes.items()})
+    config = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",  # left alone, it computes in bfloat16 where the CPU can
+        "INFERENCE_NUM_THREADS": work.threads,
+    }
+    compiled = core.compile_model(model, "CPU", config)
+    if compiled.get_property("INFERENCE_NUM_THREADS") < work.threads:  # it keeps to physical cores
+        compiled = core.compile_model(model, "CPU", config | {"ENABLE_HYPER_THREADING": True})
+
+    request = compiled.create_infer_request()
+    for name, array in work.inputs.items():
+        request.set_tensor(name, openvino.Tensor(array))
+    return Session(
+        lambda: request.infer(share_outputs=True),
+        lambda: {name: request.get_tensor(port).data for port in compiled.outputs for name in port.names},
+    )
+
+
+def _is_tflite(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(8)[4:] == b"TFL3"
+
+
+TOGI = Engine("togi", "togi", _load_togi)
+ONNX_RUNTIME = Engine("ONNX Runtime", "onnxruntime", _load_onnxruntime)
+LITERT = Engine("LiteRT", "ai_edge_litert", _load_litert)
+OPENVINO = Engine("OpenVINO", "openvino", _load_openvino)
+PEERS = (ONNX_RUNTIME, LITERT, OPENVINO)

@@ -1,0 +1,57 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.files import absent, shared_file
+
+from togi.bench.engines import ONNX_RUNTIME
+
+BENCHMARKS = Path(__file__).resolve().parents[2] / "benchmarks"
+
+
+def run_script(name, *arguments):
+    return subprocess.run([sys.executable, BENCHMARKS / name, *arguments], capture_output=True, text=True)
+
+
+@pytest.fixture
+def mnist():
+    if not ONNX_RUNTIME.installed:
+        absent("ONNX Runtime is not installed")
+    return shared_file("onnx/mnist_cntk.onnx")
+
+
+def test_the_race_summarises_each_thread_count(mnist):
+    script = run_script("race.py", "--models", mnist, "--rounds", "1", "--seconds", "0", "--json")
+    assert script.returncode == 0, script.stderr
+    report = json.loads(script.stdout)
+    assert [summary["threads"] for summary in report["summary"]] == [1, 2]
+    for race, summary in zip(report["races"], report["summary"], strict=True):
+        assert summary["geometric_mean"] == pytest.approx(race["speedup"])
+
+
+def test_a_broken_model_fails_the_race_but_the_others_are_still_reported(mnist, tmp_path):
+    (tmp_path / "empty.onnx").touch()
+    script = run_script(
+        "race.py", "--models", tmp_path / "empty.onnx", mnist, "--threads", "1", "--seconds", "0"
+    )
+    assert script.returncode == 1
+    assert "empty.onnx FAILED" in script.stderr
+    assert "| mnist_cntk.onnx |" in script.stdout
+
+
+@pytest.mark.parametrize(("model", "cause"), [("ultraface", "--models-dir"), ("vgg", "'vgg' is neither")])
+def test_the_race_names_a_model_that_it_cannot_find(model, cause, tmp_path):
+    script = run_script("race.py", "--models", model, "--models-dir", tmp_path)
+    assert script.returncode == 2
+    assert cause in script.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_startup_measures_a_cold_start_a_cached_one_and_the_peer(mnist):
+    script = run_script("startup.py", "--model", mnist, "--rounds", "1", "--json")
+    assert script.returncode == 0, script.stderr
+    starts = json.loads(script.stdout)["starts"]
+    assert list(starts) == ["togi, compiling", "togi, from the cache", "ONNX Runtime"]
+    assert starts["togi, from the cache"]["peak_mebibytes"] < starts["togi, compiling"]["peak_mebibytes"]
