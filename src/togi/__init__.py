@@ -1,5 +1,21 @@
 """togi compiles ONNX and TFLite models into native code for the CPU that runs them."""
 
-from togi.errors import TogiError
+from togi.api import compile, load
+from togi.errors import InputError, ModelError, TargetError, TogiError, UnsupportedError
+from togi.model import Model
+from togi.specs import Quantization, TensorSpec
 
-__all__ = ["TogiError"]
+__version__ = "0.1.0"
+
+__all__ = [
+    "InputError",
+    "Model",
+    "ModelError",
+    "Quantization",
+    "TargetError",
+    "TensorSpec",
+    "TogiError",
+    "UnsupportedError",
+    "compile",
+    "load",
+]

@@ -1,8 +1,9 @@
-"""The machine that this process runs on: what its CPU offers, and memory to hold code and data."""
+"""The machine that this process runs on: its CPU, its memory and its files."""
 
 from togi.host.cores import usable_cores
 from togi.host.cpu import architecture, cache_sizes, cpu_features, cpu_name
 from togi.host.executable import ExecutableMemory
+from togi.host.files import write_atomically
 from togi.host.pages import allocate_pages
 
 __all__ = [
@@ -13,4 +14,5 @@ __all__ = [
     "cpu_features",
     "cpu_name",
     "usable_cores",
+    "write_atomically",
 ]

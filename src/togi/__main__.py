@@ -1,0 +1,4 @@
+from togi.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""The two ways to get a `Model`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from togi.errors import InputError
+from togi.model import Model, check_threads
+from togi.runtime.artifact_file import load_artifact
+from togi.runtime.compatibility import check_runnable
+from togi.specialization import Specializer
+from togi.specialization.shapes import fixed_shapes
+from togi.specialization.source import ModelLike
+
+
+def compile(
+    source: ModelLike,
+    *,
+    target: str = "native",
+    threads: int | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    cache: bool = True,
+) -> Model:
+    """Compiles an ONNX or TFLite model into native code.
+
+    Args:
+        source: The model's path, its bytes, or an `onnx.ModelProto`.
+        target: The CPU to compile for. A model for a CPU with more features can be saved, but not run.
+        threads: The threads that one inference uses. By default, one for each core this process may use.
+        shapes: The whole shape of inputs that have free dimensions, by name. While any dimension stays free,
+            the model is compiled when it is called, for the shapes that it is called with.
+        cache: Whether to reuse compiled code from the disk, and to keep it there.
+
+    Raises:
+        TogiError: The model is missing, damaged or unsupported, or an option is wrong.
+    """
+    check_threads(threads)  # now, and not after the compile
+    if not isinstance(target, str):
+        raise InputError(f"`target` must be a name such as 'native' or 'x86-64-v3', not {target!r}.")
+    if not isinstance(shapes, Mapping | None):
+        raise InputError(f"`shapes` must be a dict such as {{'input': (1, 3, 224, 224)}}, not {shapes!r}.")
+    specializer = Specializer(source, target, shapes or {}, cache)
+    fixed = fixed_shapes(specializer.inputs)
+    return Model(specializer if fixed is None else specializer.artifact(fixed), threads)
+
+
+def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:
+    """Loads a `.togi` file. It holds machine code: trust it as you would a shared library.
+
+    Raises:
+        TogiError: The file is missing or damaged, or this CPU cannot run it.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"`togi.load` takes the path of a .togi file, not {type(path).__name__}.")
+    artifact = load_artifact(Path(path))
+    check_runnable(artifact)
+    return Model(artifact, threads)

@@ -1,0 +1,55 @@
+"""Gathers the commands, and turns a user's mistake into a message."""
+
+import io
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import togi
+from togi.cli.cache import cache
+from togi.cli.classify import classify
+from togi.cli.compile import compile
+from togi.cli.inspect import inspect
+from togi.cli.run import run
+from togi.cli.terminal import notice, show
+
+_MISTAKE_STATUS = 2
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (run, classify, inspect, compile, cache):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        show(f"togi {togi.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _describe(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Compiles ONNX and TFLite models into native code, and runs them."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name need not fit the terminal's encoding
+    try:
+        app(arguments, prog_name="togi")
+    except togi.TogiError as error:
+        notice(f"Error: {error}", style="red")
+        sys.exit(_MISTAKE_STATUS)
+    except MemoryError as error:
+        notice(f"Error: out of memory: {error}", style="red")
+        sys.exit(_MISTAKE_STATUS)

@@ -1,0 +1,87 @@
+"""`togi classify`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from togi.cli.labels import read_labels
+from togi.cli.models import open_program
+from togi.cli.options import CacheOption, JsonOption, ModelArgument, ShapesOption, TargetOption, ThreadsOption
+from togi.cli.pictures import Normalization, picture_as_input, read_picture
+from togi.cli.terminal import progress, show_json, show_table
+from togi.errors import InputError
+from togi.model import Model
+from togi.specialization.shapes import format_shape
+from togi.specs import Array, TensorSpec
+
+
+def classify(
+    model: ModelArgument,
+    image: Annotated[Path, typer.Argument(metavar="IMAGE", help="A picture.", show_default=False)],
+    labels: Annotated[Path | None, typer.Option(help="A text file with a name for each class.")] = None,
+    top: Annotated[int, typer.Option(min=1, help="How many classes to show.")] = 5,
+    mean: Annotated[
+        str | None,
+        typer.Option(
+            metavar="R,G,B", help="Subtracted from each pixel. Goes with --std.", show_default="127.5"
+        ),
+    ] = None,
+    std: Annotated[
+        str | None,
+        typer.Option(
+            metavar="R,G,B",
+            help="Divides each pixel. Below 1, it and --mean are for pixels from 0 to 1, not 0 to 255.",
+            show_default="127.5",
+        ),
+    ] = None,
+    as_json: JsonOption = False,
+    target: TargetOption = "native",
+    threads: ThreadsOption = None,
+    shapes: ShapesOption = None,
+    cache: CacheOption = True,
+) -> None:
+    """Say what a picture shows, with an image classifier."""
+    if (mean is None) != (std is None):
+        raise InputError("--mean and --std go together. Give both or neither.")
+    normalization = None if mean is None or std is None else Normalization.parse(mean, std)
+    picture = read_picture(image)
+    with progress():
+        network = Model(open_program(model, target, shapes, cache), threads)
+        if len(network.inputs) != 1 or len(network.outputs) != 1:
+            raise InputError(
+                f"A classifier has one input and one output, but this model has {len(network.inputs)} "
+                f"and {len(network.outputs)}. Use `togi run` for other models."
+            )
+        pixels = picture_as_input(picture, network.inputs[0], normalization)
+        output = network(pixels)
+    scores = _probabilities(output, network.outputs[0], batch=len(pixels) if pixels.ndim == 4 else 1)
+    names = read_labels(labels, len(scores)) if labels else [""] * len(scores)
+
+    best = np.argsort(-scores, kind="stable")[:top].tolist()
+    if as_json:
+        show_json([{"class": i, "label": names[i] or None, "score": float(scores[i])} for i in best])
+    else:
+        rows = [[f"{scores[i]:.1%}", str(i), names[i]] for i in best]
+        show_table(["Score", "Class", "Label" if labels else ""], rows, numeric=["Score", "Class"])
+
+
+def _probabilities(output: Array, spec: TensorSpec, batch: int) -> Array:
+    """Of the batch's first picture. Scores outside 0 to 1 are taken for logits."""
+    if output.size == 0 or output.size // batch not in (1, *output.shape):
+        raise InputError(
+            f"The model's output '{spec.name}' has the shape {format_shape(output.shape)}, "
+            "which is not a score for each class. Use `togi run` for other models."
+        )
+    scores = output.ravel()[: output.size // batch].astype(np.float64)
+    if spec.quantization:
+        scores = (scores - spec.quantization.zero_point) * spec.quantization.scale
+    if not np.isfinite(scores).all():
+        raise InputError("The model's scores are not finite for this picture. Check --mean and --std.")
+    if scores.min() >= 0 and scores.max() <= 1 + 1e-3:  # a softmax can round to just above 1
+        return scores
+    if len(scores) == 1:
+        return (1 + np.tanh(scores / 2)) / 2  # the logistic function, without an overflow
+    exponentials = np.exp(scores - scores.max())
+    return exponentials / exponentials.sum()

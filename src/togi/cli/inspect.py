@@ -1,0 +1,121 @@
+"""`togi inspect`"""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from togi.cli.models import UnsettledShapesError, open_program, settle_shapes, settled_artifact
+from togi.cli.options import CacheOption, JsonOption, ModelArgument, ShapesOption, TargetOption
+from togi.cli.terminal import format_bytes, notice, printable, progress, show, show_json, show_table
+from togi.errors import InputError
+from togi.runtime.artifact import Artifact, KernelInfo
+from togi.runtime.metadata import encode_artifact, encode_spec
+from togi.specialization import Specializer
+from togi.specialization.shapes import format_shape
+from togi.specs import TensorSpec
+
+_NAME_WIDTH = 48
+
+
+def inspect(
+    model: ModelArgument,
+    stage: Annotated[
+        str | None,
+        typer.Option(help="Print the model at one stage of the compiler. An unknown name lists the stages."),
+    ] = None,
+    as_json: JsonOption = False,
+    target: TargetOption = "native",
+    shapes: ShapesOption = None,
+    cache: CacheOption = True,
+) -> None:
+    """Show a model's inputs, outputs and kernels, or one stage of its compilation."""
+    if stage is not None:
+        with progress():
+            text = _describe_stage(open_program(model, target, shapes, cache), stage)
+        if as_json:
+            show_json({"stage": stage, "text": text})
+        else:
+            show(text)
+        return
+    with progress():
+        program = _compiled_if_possible(open_program(model, target, shapes, cache))
+    if as_json:
+        show_json(_summary(program))
+    else:
+        _show_summary(program)
+
+
+def _describe_stage(program: Artifact | Specializer, stage: str) -> str:
+    from togi.compiler import STAGES
+
+    if isinstance(program, Artifact):
+        raise InputError(
+            "A .togi file keeps none of the compiler's stages. Pass the model that it came from."
+        )
+    if stage not in STAGES:
+        raise InputError(f"There is no stage called '{stage}'. The stages are: {', '.join(STAGES)}.")
+    return program.describe_stage(settle_shapes(program), stage)
+
+
+def _compiled_if_possible(program: Artifact | Specializer) -> Artifact | Specializer:
+    """This command is how a user learns the names for --shapes, so it must not insist on them."""
+    try:
+        return settled_artifact(program)
+    except UnsettledShapesError as error:
+        notice(f"{error} Until then, there are no kernels to show.")
+        return program
+
+
+def _summary(program: Artifact | Specializer) -> dict[str, Any]:
+    if isinstance(program, Artifact):
+        sizes = {"code_bytes": len(program.code), "weight_bytes": program.weights.nbytes}
+        return encode_artifact(program) | sizes
+    return {"inputs": [*map(encode_spec, program.inputs)], "outputs": [*map(encode_spec, program.outputs)]}
+
+
+def _show_summary(program: Artifact | Specializer) -> None:
+    _show_specs("Input", program.inputs)
+    show()
+    _show_specs("Output", program.outputs)
+    if isinstance(program, Artifact):
+        show()
+        _show_kernels(program.kernels)
+        show()
+        _show_totals(program)
+
+
+def _show_specs(heading: str, specs: Sequence[TensorSpec]) -> None:
+    show_table([heading, "Type", "Shape"], [[s.name, _type(s), format_shape(s.shape)] for s in specs])
+
+
+def _type(spec: TensorSpec) -> str:
+    if spec.quantization is None:
+        return str(spec.dtype)
+    return f"{spec.dtype} (scale {spec.quantization.scale:g}, zero point {spec.quantization.zero_point})"
+
+
+def _show_kernels(kernels: Sequence[KernelInfo]) -> None:
+    show_table(
+        ["Kernel", "Operations", "Moves", "Schedule", "Nodes"],
+        [[k.name, f"{k.operations:,}", format_bytes(k.bytes_moved), k.schedule, _nodes(k)] for k in kernels],
+        numeric=["Operations", "Moves"],
+    )
+
+
+def _nodes(kernel: KernelInfo) -> str:
+    """Exporters give nodes names of hundreds of characters, which --json has in full."""
+    first, *others = kernel.nodes or ("",)
+    shortened = first if len(first) <= _NAME_WIDTH else f"{first[: _NAME_WIDTH - 3]}..."
+    return f"{shortened} +{len(others)}" if others else shortened
+
+
+def _show_totals(artifact: Artifact) -> None:
+    operations = sum(kernel.operations for kernel in artifact.kernels)
+    show(f"Target   {printable(artifact.target)}")
+    show(f"Work     {operations:,} operations in {len(artifact.kernels)} kernel(s)")
+    show(f"Code     {format_bytes(len(artifact.code))}")
+    show(f"Weights  {format_bytes(artifact.weights.nbytes)}")
+    show(
+        f"Arena    {format_bytes(artifact.arena_bytes)}, and {format_bytes(artifact.scratch_bytes)} a thread"
+    )

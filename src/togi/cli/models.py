@@ -1,0 +1,63 @@
+"""Opens the MODEL argument, which is either a model to compile or a `.togi` file."""
+
+import shlex
+from pathlib import Path
+
+from togi.cli.options import parse_shapes
+from togi.cli.terminal import notice
+from togi.errors import InputError
+from togi.runtime.artifact import Artifact
+from togi.runtime.artifact_file import is_artifact_file, load_artifact
+from togi.specialization import Specializer
+from togi.specialization.shapes import (
+    Shapes,
+    bind_dimensions,
+    describe_free_inputs,
+    example_shape,
+    format_shape,
+    is_fixed,
+)
+from togi.specs import TensorSpec
+
+
+class UnsettledShapesError(InputError):
+    """A command has no way to know the shapes to compile for."""
+
+
+def open_program(path: Path, target: str, shapes: list[str] | None, cache: bool) -> Artifact | Specializer:
+    """Compiles nothing yet, and accepts a `.togi` file for any CPU."""
+    given = parse_shapes(shapes) or {}
+    if path.suffix != ".togi" and not is_artifact_file(path):
+        return Specializer(path, target, given, cache)
+    artifact = load_artifact(path)
+    if target not in ("native", artifact.target):
+        raise InputError(
+            f"'{path}' is already compiled, for {artifact.target}. "
+            f"To get code for {target}, pass the model that it came from."
+        )
+    bind_dimensions(artifact.inputs, given)
+    return artifact
+
+
+def settle_shapes(specializer: Specializer) -> Shapes:
+    """For commands that have no input to learn the shapes from. Only a batch size is ever assumed."""
+    free = [spec for spec in specializer.inputs if not is_fixed(spec)]
+    if any(not isinstance(extent, int) for spec in free for extent in spec.shape[1:]):
+        raise UnsettledShapesError(
+            f"The model has free dimensions: {describe_free_inputs(free)}. "
+            f"Fix them with {' '.join(map(_shapes_template, free))}, with a number for each N."
+        )
+    for spec in free:
+        notice(
+            f"Taking '{spec.name}' to be {format_shape(example_shape(spec))}. --shapes sets another shape."
+        )
+    return tuple(example_shape(spec) for spec in specializer.inputs)
+
+
+def settled_artifact(program: Artifact | Specializer) -> Artifact:
+    return program if isinstance(program, Artifact) else program.artifact(settle_shapes(program))
+
+
+def _shapes_template(spec: TensorSpec) -> str:
+    extents = "x".join(str(extent) if isinstance(extent, int) else "N" for extent in spec.shape)
+    return f"--shapes {shlex.quote(f'{spec.name}={extents}')}"

@@ -1,0 +1,62 @@
+"""`togi run`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from togi.cli.array_files import InputFile, read_inputs, write_outputs
+from togi.cli.models import open_program
+from togi.cli.options import CacheOption, ModelArgument, ShapesOption, TargetOption, ThreadsOption
+from togi.cli.outputs import check_output
+from togi.cli.terminal import progress, show_table
+from togi.errors import InputError
+from togi.model import Model
+from togi.specialization.shapes import format_shape
+from togi.specs import Array
+
+_VALUES_SHOWN = 6
+
+
+def run(
+    model: ModelArgument,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--input",
+            "-i",
+            metavar="[NAME=]FILE",
+            help="A .npz file of arrays by name, or a .npy file. It can be given several times.",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The .npz or .npy file to write the outputs to.")
+    ] = None,
+    target: TargetOption = "native",
+    threads: ThreadsOption = None,
+    shapes: ShapesOption = None,
+    cache: CacheOption = True,
+) -> None:
+    """Run a model on arrays from NumPy files."""
+    files = [InputFile.parse(argument) for argument in inputs or ()]
+    if output:
+        check_output(output, model, *(file.path for file in files))
+    with progress():
+        network = Model(open_program(model, target, shapes, cache), threads)
+        names = [spec.name for spec in network.inputs]
+        if names and not files:
+            raise InputError(f"The model needs {', '.join(map(repr, names))}. Give arrays with --input FILE.")
+        results = network.run(read_inputs(files, names))
+    if output:
+        write_outputs(results, output)
+    show_table(
+        ["Output", "Type", "Shape", "Values"],
+        [[name, str(a.dtype), format_shape(a.shape), _first_values(a)] for name, a in results.items()],
+    )
+
+
+def _first_values(array: Array) -> str:
+    spec = "g" if np.issubdtype(array.dtype, np.floating) else ""
+    values = " ".join(format(value, spec) for value in array.ravel()[:_VALUES_SHOWN].tolist())
+    return f"{values} ..." if array.size > _VALUES_SHOWN else values
