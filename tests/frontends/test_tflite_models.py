@@ -138,3 +138,9 @@ def test_stale_shapes_are_refused():
 def test_malformed_operator(operator, message):
     with pytest.raises(ModelError, match=message):
         read_model(pack(operator))
+
+
+def test_empty_parameter_of_a_huge_shape_is_not_expanded():
+    hollow, one = np.empty((2**30, 0), np.int32), np.ones(1, np.int32)
+    with pytest.raises(ModelError, match="STRIDED_SLICE 'y0' is malformed"):
+        read_model(pack(one_operator("STRIDED_SLICE", [Input((4,)), hollow, one, one])))

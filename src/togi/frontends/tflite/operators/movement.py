@@ -40,7 +40,7 @@ def shape_of(builder: Builder, operator: Operator) -> ir.Value:
 
 
 def transpose(builder: Builder, operator: Operator) -> ir.Value:
-    axes = builder.constant(operator.input(1)).tolist()
+    axes = builder.constant(operator.input(1)).ravel().tolist()
     return builder.emit("Transpose", operator.input(0), perm=[axis % len(axes) for axis in axes])
 
 

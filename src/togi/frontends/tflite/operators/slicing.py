@@ -61,7 +61,7 @@ def strided_slice(builder: Builder, operator: Operator) -> ir.Value:
 
 def _numpy_index(builder: Builder, operator: Operator) -> list[_IndexEntry]:
     options = operator.options(tflite.StridedSliceOptions)
-    begins, ends, strides = (builder.constant(operator.input(i)).tolist() for i in (1, 2, 3))
+    begins, ends, strides = (builder.constant(operator.input(i)).ravel().tolist() for i in (1, 2, 3))
     index: list[_IndexEntry] = []
     for position, (begin, end, stride) in enumerate(zip(begins, ends, strides, strict=True)):
         bit = 1 << position
