@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 import togi
+from togi.cli.bench import bench
 from togi.cli.cache import cache
 from togi.cli.classify import classify
 from togi.cli.compile import compile
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, classify, inspect, compile, cache):
+for command in (run, classify, bench, inspect, compile, cache):
     app.command()(command)
 
 

@@ -5,6 +5,7 @@ Names come from model files, so nothing is read as markup and no control charact
 
 import json
 import logging
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -17,7 +18,7 @@ _UNLIMITED_WIDTH = 1 << 16
 
 def printable(text: str) -> str:
     """`text` with each control character, line breaks included, spelled as an escape."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return "".join(c if _is_harmless(c) else c.encode("unicode_escape").decode() for c in text)
 
 
 def format_bytes(count: int) -> str:
@@ -88,6 +89,11 @@ class _StepHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         self._report(record.getMessage())
+
+
+def _is_harmless(character: str) -> bool:
+    """Python counts as unprintable the wide spaces and the joiners with which some scripts are written."""
+    return character.isprintable() or unicodedata.category(character) == "Zs" or character in "\u200c\u200d"
 
 
 def _printable_lines(text: str) -> str:
