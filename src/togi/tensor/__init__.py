@@ -16,6 +16,7 @@ from togi.tensor.expression import (
     Load,
     Placeholder,
     Reduce,
+    Take,
     Tensor,
     Within,
     apply,
@@ -33,10 +34,12 @@ from togi.tensor.language import (
     minimum,
     padded,
     placeholder,
+    quantize,
     reduce,
     reinterpret,
     select,
     sum_over,
+    take,
 )
 from togi.tensor.program import Origin, Program
 
@@ -56,6 +59,7 @@ __all__ = [
     "Placeholder",
     "Program",
     "Reduce",
+    "Take",
     "Tensor",
     "Within",
     "apply",
@@ -73,10 +77,12 @@ __all__ = [
     "minimum",
     "padded",
     "placeholder",
+    "quantize",
     "ravel",
     "reduce",
     "reinterpret",
     "select",
     "sum_over",
+    "take",
     "unravel",
 ]

@@ -18,11 +18,12 @@ from togi.tensor.expression import (
     Literal,
     Load,
     Reduce,
+    Take,
     Tensor,
 )
 from togi.tensor.index import Atom, Axis, Index, Lookup, Quotient, ravel
 from togi.tensor.primitives import REDUCERS, perform
-from togi.tensor.traversal import topological_order
+from togi.tensor.traversal import loads, reduction_of, substitute, topological_order
 
 
 def evaluate(outputs: Sequence[Tensor], inputs: Mapping[Tensor, Array] | None = None) -> list[Array]:
@@ -36,13 +37,33 @@ def evaluate(outputs: Sequence[Tensor], inputs: Mapping[Tensor, Array] | None = 
         elif isinstance(tensor, Concatenation):
             values[tensor] = np.concatenate([values[part] for part in tensor.parts], tensor.dimension)
         elif isinstance(tensor, Computed):
-            values[tensor] = evaluate_over(tensor.axes, tensor.body, values)
+            values[tensor] = evaluate_over(*_split_groups(tensor), values).reshape(tensor.shape)
     return [values[tensor] for tensor in outputs]
 
 
 def evaluate_over(axes: Sequence[Axis], expr: Expr, values: Mapping[Tensor, Array] | None = None) -> Array:
     """`expr` at every point of `axes`. `values` holds the tensors that it loads, constants aside."""
     return np.broadcast_to(_Scope(tuple(axes), values or {}).value(expr), [axis.extent for axis in axes])
+
+
+def _split_groups(tensor: Computed) -> tuple[Sequence[Axis], Expr]:
+    """Splits an axis that a reduction reads as `axis // size` into the group and the place within it.
+
+    Otherwise a grouped convolution would gather its patches once for each output channel, not for each group.
+    """
+    reduction = reduction_of(tensor.body)
+    indices = [] if reduction is None else [index for load in loads(reduction) for index in load.indices]
+    sizes = {a.dividend: a.divisor for index in indices for a, _ in index.terms if isinstance(a, Quotient)}
+    axes, values = [], {}
+    for axis in tensor.axes:
+        size = sizes.get(axis.index)
+        if size and axis.extent % size == 0:
+            group, member = Axis(axis.extent // size, "group"), Axis(size, "member")
+            values[axis] = group.index * size + member.index
+            axes += [group, member]
+        else:
+            axes.append(axis)
+    return axes, substitute(tensor.body, values) if values else tensor.body
 
 
 class _Scope:
@@ -64,6 +85,8 @@ class _Scope:
                 return perform(expr.op, expr.dtype, *map(self.value, expr.operands))
             case Load():
                 return self._load(expr)
+            case Take():
+                return np.asarray(expr.table.values.take(self.value(expr.position), mode="clip"))
             case Guarded():
                 inside = np.array(True)
                 for condition in expr.conditions:
@@ -107,8 +130,10 @@ class _Scope:
             for axis in self._axes
         ]
         shape = [axis.extent if any(axis in index.axes for index in indices) else 1 for axis in self._axes]
-        corner = array[(*(slice(index.offset, None) for index in indices), ...)]
-        return np.lib.stride_tricks.as_strided(corner, shape, strides, writeable=False)
+        corner = array[tuple(slice(index.offset, None) for index in indices)] if indices else array
+        # Viewed as bytes, because `as_strided` cannot describe every 8-bit float.
+        opaque = corner.view(f"V{array.itemsize}")
+        return np.lib.stride_tricks.as_strided(opaque, shape, strides, writeable=False).view(array.dtype)
 
     def _index(self, index: Index) -> Array:
         total = np.full((1,) * len(self._axes), index.offset, np.int64)

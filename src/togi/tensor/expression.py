@@ -91,9 +91,6 @@ class Expr:
     def __rshift__(self, other: ExprLike) -> Expr:
         return apply("shift_right", self, other)
 
-    def __bool__(self) -> bool:
-        raise TypeError("an expression has no truth value until it runs; use select()")
-
 
 ExprLike = Expr | float
 
@@ -127,6 +124,24 @@ class Apply(Expr):
     def children(self) -> tuple[Expr, ...]:
         return self.operands
 
+    def __bool__(self) -> bool:
+        if self.op in COMPARISONS:
+            raise TypeError("a comparison has no truth value until it runs; use select()")
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class Take(Expr):
+    """The entry of a one-dimensional table at a position that is computed from data, clamped to the table."""
+
+    table: Constant
+    position: Expr
+    dtype: DType
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return (self.position,)
+
 
 @dataclass(frozen=True)
 class Within:
@@ -140,7 +155,7 @@ class Within:
         low, high = self.index.bounds(ranges)
         if low >= 0 and high < self.extent:
             return True
-        return False if high < 0 or low >= self.extent else None
+        return False if max(low, 0) > min(high, self.extent - 1) else None
 
 
 @dataclass(frozen=True, eq=False)

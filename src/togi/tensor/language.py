@@ -14,6 +14,7 @@ from togi.tensor.expression import (
     Guarded,
     Placeholder,
     Reduce,
+    Take,
     Tensor,
     Within,
     apply,
@@ -91,6 +92,18 @@ def cast(value: Expr, dtype: DTypeLike) -> Expr:
 
 def reinterpret(value: Expr, dtype: DTypeLike) -> Expr:
     return apply("reinterpret", value, dtype=np.dtype(dtype))
+
+
+def quantize(real: Expr, zero_point: int, low: int, high: int, dtype: DTypeLike) -> Expr:
+    """The nearest whole number, ties to even, plus `zero_point`, held within `low` and `high`. NaN is `low`.
+
+    The result has at most 16 bits.
+    """
+    return apply("quantize", real, zero_point, low, high, dtype=np.dtype(dtype))
+
+
+def take(table: Constant, position: Expr) -> Expr:
+    return Take(table, position, table.dtype)
 
 
 def select(condition: Expr, if_true: ExprLike, if_false: ExprLike) -> Expr:

@@ -10,7 +10,11 @@ from togi.specs import Array, DType
 
 def _divide(a: Array, b: Array) -> Array:
     """Integers round toward zero, and give zero where the divisor is zero."""
-    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+    return (a - np.fmod(a, b)) // b if a.dtype.kind in "iu" else a / b
+
+
+def _quantize(real: Array, zero_point: Array, low: Array, high: Array) -> Array:
+    return np.fmin(np.fmax(np.rint(real) + zero_point, low), high)
 
 
 MEANINGS: dict[str, Callable[..., Any]] = {
@@ -28,6 +32,7 @@ MEANINGS: dict[str, Callable[..., Any]] = {
     "log": np.log,
     "tanh": np.tanh,
     "round": np.rint,
+    "quantize": _quantize,
     "less": np.less,
     "less_equal": np.less_equal,
     "equal": np.equal,
@@ -39,7 +44,7 @@ MEANINGS: dict[str, Callable[..., Any]] = {
     "select": np.where,
 }
 COMPARISONS = frozenset({"less", "less_equal", "equal"})
-CONVERSIONS = frozenset({"cast", "reinterpret"})
+CONVERSIONS = frozenset({"cast", "reinterpret", "quantize"})
 
 REDUCERS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.fmax, "min": np.fmin}
 
@@ -56,8 +61,8 @@ def identity(op: str, dtype: DType) -> float:
     """The value of a reduction over nothing."""
     if op in ("add", "mul"):
         return int(op == "mul")
-    if dtype.kind == "f":
-        return -np.inf if op == "max" else np.inf
     if dtype.kind == "b":
         return op == "min"
-    return int(np.iinfo(dtype).min if op == "max" else np.iinfo(dtype).max)
+    if dtype.kind in "iu":
+        return int(np.iinfo(dtype).min if op == "max" else np.iinfo(dtype).max)
+    return -np.inf if op == "max" else np.inf

@@ -12,6 +12,7 @@ from togi.tensor.expression import (
     Literal,
     Load,
     Reduce,
+    Take,
     Tensor,
 )
 from togi.tensor.primitives import CONVERSIONS
@@ -40,6 +41,8 @@ def format_expr(expr: Expr, name_of: Callable[[Tensor], str] = lambda tensor: te
                 return str(node.dtype.type(node.value))
             case Load():
                 return f"{name_of(node.tensor)}[{', '.join(map(str, node.indices))}]"
+            case Take():
+                return f"{name_of(node.table)}[{text(node.position)}]"
             case Guarded():
                 conditions = " and ".join(f"0 <= {c.index} < {c.extent}" for c in node.conditions)
                 return f"({text(node.value)} if {conditions} else {text(node.fill)})"

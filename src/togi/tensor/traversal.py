@@ -11,6 +11,7 @@ from togi.tensor.expression import (
     Guarded,
     Load,
     Reduce,
+    Take,
     Tensor,
     Within,
     apply,
@@ -72,6 +73,8 @@ def with_children(node: Expr, children: tuple[Expr, ...]) -> Expr:
         return apply(node.op, *children, dtype=node.dtype)
     if isinstance(node, Guarded):
         return guarded(node.conditions, children[0], node.fill.value)
+    if isinstance(node, Take):
+        return Take(node.table, children[0], node.dtype)
     assert isinstance(node, Reduce)
     return Reduce(node.op, children[0], node.axes, node.dtype)
 

@@ -1,0 +1,1 @@
+"""From loop IR to a linked image: LLVM IR text, llvmlite, and a small linker."""

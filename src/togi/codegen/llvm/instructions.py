@@ -1,0 +1,195 @@
+"""Each loop IR instruction as LLVM IR."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from togi.codegen.llvm.spelling import overload_suffix, type_text, typed, value_text
+from togi.codegen.loops.ir import BOOL, Immediate, Instruction, Register, Type, Value
+from togi.targets import Target
+
+_INT32 = np.dtype(np.int32)
+# The spelling for floats, for signed integers, and for unsigned integers and booleans.
+_BINARY = {
+    "add": ("fadd", "add", "add"),
+    "sub": ("fsub", "sub", "sub"),
+    "mul": ("fmul", "mul", "mul"),
+    "div": ("fdiv", "sdiv", "udiv"),
+    "rem": ("", "srem", "urem"),
+    "less": ("fcmp olt", "icmp slt", "icmp ult"),
+    "less_equal": ("fcmp ole", "icmp sle", "icmp ule"),
+    "equal": ("fcmp oeq", "icmp eq", "icmp eq"),
+    "and": ("", "and", "and"),
+    "or": ("", "or", "or"),
+    "xor": ("", "xor", "xor"),
+    "shift_left": ("", "shl", "shl"),
+    "shift_right": ("", "ashr", "lshr"),
+}
+_INTRINSICS = {"fma": "fmuladd", "sqrt": "sqrt", "round": "roundeven", "abs": "fabs"}
+
+
+class InstructionWriter:
+    """Collects the lines of one function, and the module-level lines that they need."""
+
+    def __init__(self, function_name: str, target: Target, module_lines: dict[str, None]) -> None:
+        self.lines: list[str] = []
+        self._function_name = function_name
+        self._target = target
+        self._module_lines = module_lines
+        self._temporaries = itertools.count(-1, -1)
+
+    def write(self, instruction: Instruction) -> None:
+        result = instruction.result
+        if result is None:
+            self.lines.append(self._effect(instruction))
+        else:
+            self.lines.append(f"{value_text(result)} = {self._value(instruction, result.type)}")
+
+    def temporary(self, kind: Type, text: str) -> Register:
+        register = Register(next(self._temporaries), kind, 0)
+        self.lines.append(f"{value_text(register)} = {text}")
+        return register
+
+    def _value(self, instruction: Instruction, kind: Type) -> str:
+        op, operands, detail = instruction.op, instruction.operands, instruction.detail
+        if op in _BINARY:
+            return _binary(op, *operands)
+        if op in _INTRINSICS:
+            return self._call(f"llvm.{_INTRINSICS[op]}.{overload_suffix(kind)}", kind, operands)
+        match op, detail:
+            case "get", _:
+                return f"load {type_text(kind)}, ptr {value_text(operands[0])}"
+            case "offset", _:
+                return f"getelementptr [{detail} x i8], {typed(operands[0])}, {typed(operands[1])}"
+            case "load", int() | None:
+                return self._load(kind, operands[0], detail or kind.lanes)
+            case "splat", _:
+                first = self.temporary(
+                    kind, f"insertelement {type_text(kind)} poison, {typed(operands[0])}, i32 0"
+                )
+                return _shuffle(first, first, [0] * kind.lanes)
+            case "max" | "min", _:
+                a, b = operands
+                takes_b = self.temporary(
+                    Type(BOOL.dtype, kind.lanes), _binary("less", *((a, b) if op == "max" else (b, a)))
+                )
+                return f"select {typed(takes_b)}, {typed(b)}, {typed(a)}"
+            case "select", _:
+                return f"select {', '.join(map(typed, operands))}"
+            case "neg", _:
+                return f"fneg {typed(operands[0])}"
+            case "cast", _:
+                return self._cast(operands[0], kind)
+            case "reinterpret", _:
+                return f"bitcast {typed(operands[0])} to {type_text(kind)}"
+            case "extract" | "insert", _:
+                return f"{op}element {', '.join(map(typed, operands))}, i32 {detail}"
+            case "shuffle", tuple():
+                return _shuffle(operands[0], operands[-1], detail)
+            case "variable", _:
+                return f"alloca {type_text(kind)}"
+            case "table", tuple():
+                name = f"@{self._function_name}.table{next(self._temporaries)}"
+                words = ", ".join(f"i64 {entry}" for entry in detail)
+                self._module_lines[f"{name} = private constant [{len(detail)} x i64] [{words}]"] = None
+                return f"getelementptr i8, ptr {name}, i64 0"
+            case "atomic_load", _:
+                return f"load atomic {type_text(kind)}, {typed(operands[0])} seq_cst, align 8"
+            case "atomic_add", _:
+                return f"atomicrmw add {typed(operands[0])}, {typed(operands[1])} seq_cst"
+            case "call", str():
+                return self._call(detail, kind, operands)
+        raise NotImplementedError(f"{op} has no LLVM spelling")
+
+    def _effect(self, instruction: Instruction) -> str:
+        op, operands, detail = instruction.op, instruction.operands, instruction.detail
+        match op, detail:
+            case "set", _:
+                return f"store {typed(operands[1])}, ptr {value_text(operands[0])}"
+            case "store", int() | None:
+                return self._store(operands[0], operands[1], detail or operands[1].type.lanes)
+            case "atomic_store", _:
+                return f"store atomic {typed(operands[1])}, {typed(operands[0])} seq_cst, align 8"
+            case "prefetch", _:
+                for_reading, into_second_level, as_data = (
+                    Immediate(flag, Type(_INT32)) for flag in (0, 2, 1)
+                )
+                return self._call(
+                    "llvm.prefetch.p0", None, (operands[0], for_reading, into_second_level, as_data)
+                )
+            case "call", str():
+                return self._call(detail, None, operands)
+            case "call", None:
+                return f"call void {value_text(operands[0])}({', '.join(map(typed, operands[1:]))})"
+        raise NotImplementedError(f"{op} has no LLVM spelling")
+
+    def _call(self, name: str, result: Type | None, operands: Sequence[Value]) -> str:
+        returns = type_text(result) if result else "void"
+        if name.startswith("llvm."):
+            parameters = ", ".join(type_text(operand.type) for operand in operands)
+            self._module_lines[f"declare {returns} @{name}({parameters})"] = None
+        return f"call {returns} @{name}({', '.join(map(typed, operands))})"
+
+    def _cast(self, value: Value, kind: Type) -> str:
+        source, result = value.type.dtype, kind.dtype
+        if result.kind == "b":
+            return f"{'fcmp une' if source.kind == 'f' else 'icmp ne'} {typed(value)}, zeroinitializer"
+        if source.kind == "f":
+            if result.itemsize < 4:
+                return self._cast(
+                    self.temporary(Type(_INT32, kind.lanes), self._cast(value, Type(_INT32, kind.lanes))),
+                    kind,
+                )
+            # A value out of range would be poison, which LLVM may let spread into control flow.
+            converted = f"{'fptosi' if result.kind == 'i' else 'fptoui'} {typed(value)} to {type_text(kind)}"
+            return f"freeze {typed(self.temporary(kind, converted))}"
+        if result.kind == "f":
+            op = "sitofp" if source.kind == "i" else "uitofp"
+        elif source.kind == "b" or source.itemsize < result.itemsize:
+            op = "sext" if source.kind == "i" else "zext"
+        else:
+            op = "trunc" if source.itemsize > result.itemsize else "bitcast"
+        return f"{op} {typed(value)} to {type_text(kind)}"
+
+    def _load(self, kind: Type, pointer: Value, count: int) -> str:
+        if kind.dtype.kind == "b":
+            stored = Type(np.dtype(np.uint8), kind.lanes)
+            return self._cast(self.temporary(stored, self._load(stored, pointer, count)), kind)
+        if count == kind.lanes:
+            return f"load {type_text(kind)}, {typed(pointer)}, align {kind.dtype.itemsize}"
+        if self._target.masked_memory:
+            name = f"llvm.masked.load.{overload_suffix(kind)}.p0"
+            return self._call(name, kind, (pointer, _first_lanes(count, kind), Immediate(0, kind)))
+        part = f"<{count} x {type_text(kind.scalar)}>"
+        loaded = self.temporary(kind, f"load {part}, {typed(pointer)}, align {kind.dtype.itemsize}")
+        lanes = Immediate(tuple(min(lane, count) for lane in range(kind.lanes)), Type(_INT32, kind.lanes))
+        return f"shufflevector {part} {value_text(loaded)}, {part} zeroinitializer, {typed(lanes)}"
+
+    def _store(self, pointer: Value, value: Value, count: int) -> str:
+        kind = value.type
+        if kind.dtype.kind == "b":
+            stored = Type(np.dtype(np.uint8), kind.lanes)
+            return self._store(pointer, self.temporary(stored, self._cast(value, stored)), count)
+        if count < kind.lanes:
+            if self._target.masked_memory:
+                name = f"llvm.masked.store.{overload_suffix(kind)}.p0"
+                return self._call(name, None, (value, pointer, _first_lanes(count, kind)))
+            text = (
+                _shuffle(value, value, range(count)) if count > 1 else f"extractelement {typed(value)}, i32 0"
+            )
+            value = self.temporary(Type(kind.dtype, count), text)
+        return f"store {typed(value)}, {typed(pointer)}, align {kind.dtype.itemsize}"
+
+
+def _binary(op: str, left: Value, right: Value) -> str:
+    spelling = _BINARY[op][{"f": 0, "i": 1}.get(left.type.dtype.kind, 2)]
+    return f"{spelling} {typed(left)}, {value_text(right)}"
+
+
+def _shuffle(first: Value, second: Value, lanes: Sequence[int]) -> str:
+    return f"shufflevector {typed(first)}, {typed(second)}, {typed(Immediate(tuple(lanes), Type(_INT32, len(lanes))))}"
+
+
+def _first_lanes(count: int, kind: Type) -> Immediate:
+    return Immediate(tuple(lane < count for lane in range(kind.lanes)), Type(BOOL.dtype, kind.lanes))

@@ -1,0 +1,82 @@
+"""Links one x86-64 ELF object into a flat image that runs at any page-aligned address."""
+
+import struct
+from dataclasses import dataclass
+from typing import NamedTuple
+
+_SYMBOL_TABLE, _RELOCATIONS = 2, 4
+_WRITABLE, _ALLOCATED = 1, 2
+_GLOBAL = 1
+_PC_RELATIVE_32 = {2, 4}  # R_X86_64_PC32 and R_X86_64_PLT32
+
+
+@dataclass(frozen=True)
+class Image:
+    code: bytes
+    symbols: dict[str, int]
+
+
+class _Section(NamedTuple):
+    name: int
+    kind: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+    info: int
+    alignment: int
+    entry_size: int
+
+
+class _Symbol(NamedTuple):
+    name: int
+    info: int
+    other: int
+    section: int
+    value: int
+    size: int
+
+
+def link(elf: bytes) -> Image:
+    (table_offset,), (count,) = struct.unpack_from("<Q", elf, 0x28), struct.unpack_from("<H", elf, 0x3C)
+    sections = [
+        _Section(*struct.unpack_from("<IIQQQQIIQQ", elf, table_offset + 64 * n)) for n in range(count)
+    ]
+
+    def content(section: _Section) -> bytes:
+        return elf[section.offset : section.offset + section.size]
+
+    image = bytearray()
+    starts: dict[int, int] = {}
+    for number, section in enumerate(sections):
+        if section.flags & _ALLOCATED:
+            if section.flags & _WRITABLE:
+                raise RuntimeError("generated code has writable data, which an image cannot hold")
+            image += bytes(-len(image) % max(section.alignment, 1))
+            starts[number] = len(image)
+            image += content(section)
+
+    table = next(section for section in sections if section.kind == _SYMBOL_TABLE)
+    symbols = [_Symbol(*fields) for fields in struct.iter_unpack("<IBBHQQ", content(table))]
+    strings = content(sections[table.link])
+    names = [strings[symbol.name : strings.index(0, symbol.name)].decode() for symbol in symbols]
+    if undefined := [
+        name for name, symbol in zip(names, symbols, strict=True) if name and not symbol.section
+    ]:
+        raise RuntimeError(f"generated code calls {', '.join(undefined)}, but must stand alone")
+
+    for section in sections:
+        if section.kind == _RELOCATIONS and section.info in starts:
+            for offset, kind, number, addend in struct.iter_unpack("<QIIq", content(section)):
+                if kind not in _PC_RELATIVE_32:
+                    raise RuntimeError(
+                        f"generated code has a relocation of type {kind}, which is not relative"
+                    )
+                symbol, place = symbols[number], starts[section.info] + offset
+                struct.pack_into("<i", image, place, starts[symbol.section] + symbol.value + addend - place)
+
+    exported = (
+        (name, symbol) for name, symbol in zip(names, symbols, strict=True) if symbol.info >> 4 == _GLOBAL
+    )
+    return Image(bytes(image), {name: starts[symbol.section] + symbol.value for name, symbol in exported})

@@ -1,0 +1,6 @@
+"""The loop IR: structured control flow over scalars, explicit vectors and pointers, for no target in particular."""
+
+from togi.codegen.loops.builder import Builder
+from togi.codegen.loops.ir import BOOL, POINTER, WORD, Function, Immediate, Type, Value, word
+
+__all__ = ["BOOL", "POINTER", "WORD", "Builder", "Function", "Immediate", "Type", "Value", "word"]

@@ -1,0 +1,129 @@
+"""The loop IR's data. Values are assigned once; what changes lives in a `variable`.
+
+An instruction is one of the scalar primitives of `togi.tensor`, applied lane by lane, or one of these:
+
+    fma a b c              a * b + c, rounded once where the target can
+    rem a b                the remainder of `div`
+    splat x                a scalar in every lane
+    extract v              lane `detail`
+    insert v x             v with lane `detail` replaced
+    shuffle a b            the lanes `detail` of a followed by b
+    offset p n             the pointer n * `detail` bytes after p
+    load p, store p v      the first `detail` lanes, or all of them; a load gives zero in the others
+    table                  a pointer to the words `detail`
+    prefetch p
+    variable, get x, set x v
+    atomic_load p, atomic_store p v, atomic_add p v
+    call ...               the function or LLVM intrinsic named `detail`; with none, the first operand
+    leave_if c             leaves the innermost `Repeat`
+    return ...
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from togi.specs import DType
+
+
+class Type(NamedTuple):
+    dtype: DType
+    lanes: int = 1
+
+    @property
+    def scalar(self) -> Type:
+        return Type(self.dtype)
+
+    def __str__(self) -> str:
+        name = "pointer" if self.dtype.kind == "O" else str(self.dtype)
+        return name if self.lanes == 1 else f"{name}x{self.lanes}"
+
+
+BOOL = Type(np.dtype(bool))
+WORD = Type(np.dtype(np.int64))
+POINTER = Type(np.dtype(object))
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Register:
+    number: int
+    type: Type
+    depth: int
+    """How many statements enclose its definition."""
+
+    def __str__(self) -> str:
+        return f"%v{self.number}"
+
+
+@dataclass(frozen=True, slots=True)
+class Immediate:
+    """A constant: one value for all lanes, or one for each."""
+
+    value: float | tuple[float, ...]
+    type: Type
+    depth: int = 0
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+Value = Register | Immediate
+Detail = int | str | tuple[int, ...] | None
+
+
+def word(value: int) -> Immediate:
+    return Immediate(value, WORD)
+
+
+@dataclass(slots=True)
+class Instruction:
+    result: Register | None
+    op: str
+    operands: tuple[Value, ...]
+    detail: Detail = None
+
+
+@dataclass(slots=True)
+class For:
+    counter: Register
+    begin: Value
+    end: Value
+    step: int
+    body: list[Statement]
+
+
+@dataclass(slots=True)
+class Repeat:
+    body: list[Statement]
+
+
+@dataclass(slots=True)
+class If:
+    condition: Value
+    body: list[Statement]
+    otherwise: list[Statement] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Switch:
+    """Runs `cases[selector]`."""
+
+    selector: Value
+    cases: list[list[Statement]]
+
+
+Statement = Instruction | For | Repeat | If | Switch
+
+
+@dataclass
+class Function:
+    name: str
+    parameters: tuple[Register, ...]
+    body: list[Statement]
+    result: Type | None = None
+    exported: bool = False
+    disjoint_pointers: bool = False
+    """Whether no memory is reached through two of its parameters."""

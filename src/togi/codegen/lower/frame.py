@@ -1,0 +1,171 @@
+"""Where the lowering stands: the tile that the enclosing loops have reached, and addresses within it."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from togi.codegen.loops import POINTER, WORD, Builder, Type, Value, word
+from togi.codegen.lower.packing import Packing
+from togi.codegen.lower.runs import Run
+from togi.plan import Nest
+from togi.schedule import Schedule
+from togi.targets import Target
+from togi.tensor import Axis, Constant, Index, Load, Within, ravel
+from togi.tensor.index import Atom, Lookup, Quotient, weighted_sum
+
+
+@dataclass(frozen=True)
+class Point:
+    """A place in the tile. With `lanes` above zero it is that many places along the vector axis."""
+
+    offsets: Mapping[Axis, int]
+    lanes: int = 0
+
+    def __or__(self, other: "Point") -> "Point":
+        return Point({**self.offsets, **other.offsets}, self.lanes or other.lanes)
+
+
+@dataclass(frozen=True)
+class Access:
+    """How to reach the elements that one load or store touches."""
+
+    base: Value
+    item_bytes: int
+    origin: Index
+    """The element for the tile's first point."""
+    inner: Mapping[Axis, int | None]
+    """Strides within the tile; None where the address is not affine."""
+    padded: bool = False
+    """Whether a whole vector may be read where only some lanes are wanted."""
+
+    def distance(self, point: Point) -> int:
+        """From the origin, in elements, counting the affine axes."""
+        return sum((stride or 0) * point.offsets.get(axis, 0) for axis, stride in self.inner.items())
+
+
+class Frame:
+    """The function's parameters are the nest's buffers, its weights, and a range of the parallel axis."""
+
+    def __init__(self, nest: Nest, schedule: Schedule, packing: Packing, target: Target) -> None:
+        self.nest, self.schedule, self.target = nest, schedule, target
+        self.builder = Builder([POINTER] * (len(nest.buffers) + 1) + [WORD, WORD])
+        *buffers, self._weights, self.begin, self.end = self.builder.parameters
+        self.axes = {axis.name: axis for axis in (*nest.axes, *nest.reduce_axes)}
+        self.vector = self.axes[schedule.vector] if schedule.vector else None
+        self.runs: dict[Axis, Run] = {}
+        self.origins: dict[Axis, Value] = {}
+        self._packing = packing
+        self._bases = dict(zip(nest.buffers, buffers, strict=True))
+        self.accesses = {load: self._access(load) for load in nest.loads}
+        self.output = _direct(self._bases[nest.output], nest.output.dtype.itemsize, nest.address)
+
+    def step(self, axis: Axis) -> int:
+        return self.schedule.step(axis.name)
+
+    def is_uniform(self, condition: Within) -> bool:
+        """Whether every point of a tile gives the same answer."""
+        return all(self.step(axis) == 1 for axis in condition.index.axes)
+
+    def points(self, axes: Iterable[Axis]) -> Iterator[Point]:
+        """The tile's points along `axes`, with the vector axis changing fastest."""
+        axes = sorted(axes, key=lambda axis: axis is self.vector)
+        lanes = self.target.lanes
+        places = [range(0, self.runs[axis].size, lanes if axis is self.vector else 1) for axis in axes]
+        for offsets in itertools.product(*places):
+            vectorised = bool(axes) and axes[-1] is self.vector
+            active = min(lanes, self.runs[axes[-1]].size - offsets[-1]) if vectorised else 0
+            yield Point(dict(zip(axes, offsets, strict=True)), active)
+
+    def lane(self, point: Point, lane: int) -> Point:
+        assert self.vector is not None
+        return Point({**point.offsets, self.vector: point.offsets[self.vector] + lane})
+
+    def ranges(self, point: Point | None = None) -> dict[Axis, tuple[int, int]]:
+        """The values that each entered axis takes in the current runs: in the whole tile, or at one point."""
+        if point is None:
+            return {axis: (run.first, run.last + run.size - 1) for axis, run in self.runs.items()}
+        ranges = {}
+        for axis, offset in point.offsets.items():
+            run, width = self.runs[axis], point.lanes if axis is self.vector and point.lanes else 1
+            ranges[axis] = run.first + offset, run.last + offset + width - 1
+        return ranges
+
+    def test(self, condition: Within, point: Point) -> Value:
+        position = self.index(_moved(condition.index, point.offsets))
+        builder = self.builder
+        above, below = (
+            builder.words("less_equal", 0, position),
+            builder.words("less", position, condition.extent),
+        )
+        return builder.pure("and", above.type, above, below, hoist=True)
+
+    def pointer(self, access: Access, point: Point) -> Value:
+        irregular = {axis: point.offsets[axis] for axis, stride in access.inner.items() if stride is None}
+        origin = _moved(access.origin, irregular)
+        pointer = access.base
+        for value, weight in self._terms(origin):
+            pointer = (
+                self.builder.offset(pointer, value, weight * access.item_bytes)
+                if weight > 0
+                else (
+                    self.builder.offset(pointer, self.builder.words("mul", value, weight), access.item_bytes)
+                )
+            )
+        return self.builder.offset(pointer, origin.offset + access.distance(point), access.item_bytes)
+
+    def index(self, index: Index) -> Value:
+        total: Value = word(index.offset)
+        for value, weight in self._terms(index):
+            total = self.builder.words("add", self.builder.words("mul", value, weight), total)
+        return total
+
+    def entry(self, table: Constant, position: Value) -> Value:
+        """`table[position]`, with the position clamped to the table."""
+        builder = self.builder
+        position = builder.words("min", builder.words("max", position, 0), table.size - 1)
+        return builder.pure(
+            "load", Type(table.dtype), builder.offset(self._whole(table), position, table.dtype.itemsize)
+        )
+
+    def _terms(self, index: Index) -> list[tuple[Value, int]]:
+        """Those of outer loops come first, so that their partial sums are hoisted."""
+        return sorted(
+            ((self._atom(atom), weight) for atom, weight in index.terms), key=lambda term: term[0].depth
+        )
+
+    def _atom(self, atom: Atom) -> Value:
+        builder = self.builder
+        if isinstance(atom, Axis):
+            return self.origins[atom]
+        if isinstance(atom, Lookup):
+            # A guard's own test may look up a position that only another guard keeps in range.
+            return builder.pure("cast", WORD, self.entry(atom.table, self.index(atom.position)))
+        # Division of words rounds toward zero, so lift the dividend clear of the negative numbers.
+        lift = max(0, -(atom.dividend.bounds()[0] // atom.divisor))
+        dividend = self.index(atom.dividend + lift * atom.divisor)
+        if isinstance(atom, Quotient):
+            return builder.words("sub", builder.words("div", dividend, atom.divisor), lift)
+        return builder.words("rem", dividend, atom.divisor)
+
+    def _access(self, load: Load) -> Access:
+        item_bytes = load.dtype.itemsize
+        if tiled := self._packing.tiled.get(load):
+            origin = weighted_sum((axis.index, stride) for axis, stride in tiled.origin_strides.items())
+            base = self.builder.offset(self._weights, tiled.offset)
+            return replace(_direct(base, item_bytes, origin), inner=tiled.inner_strides, padded=True)
+        if isinstance(load.tensor, Constant):
+            return _direct(self._whole(load.tensor), item_bytes, ravel(load.indices, load.tensor.shape))
+        return _direct(
+            next(p for b, p in self._bases.items() if b is load.tensor), item_bytes, load.indices[0]
+        )
+
+    def _whole(self, tensor: Constant) -> Value:
+        return self.builder.offset(self._weights, self._packing.whole[tensor])
+
+
+def _direct(base: Value, item_bytes: int, address: Index) -> Access:
+    return Access(base, item_bytes, address, {axis: address.stride(axis) for axis in address.axes})
+
+
+def _moved(index: Index, offsets: Mapping[Axis, int]) -> Index:
+    return index.substitute({axis: axis.index + offset for axis, offset in offsets.items() if offset})

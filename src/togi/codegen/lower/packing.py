@@ -1,0 +1,120 @@
+"""Lays out a nest's constants in the order in which its schedule reads them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from togi.plan import Nest
+from togi.plan.arena import aligned
+from togi.schedule import Schedule
+from togi.specs import Array
+from togi.tensor import Axis, Constant, Index, Load, Take, evaluate_over
+from togi.tensor.index import Lookup, argument_of, row_major_strides
+from togi.tensor.traversal import walk
+
+# A constant that is read through a sliding window would grow if each read had a place of its own.
+_MOST_GROWTH = 4
+_ALWAYS_PACKED = 4096
+
+
+@dataclass(frozen=True)
+class Tiled:
+    """A constant stored tile by tile, each padded to full size with zeros."""
+
+    offset: int
+    steps: dict[Axis, int]
+    """In the order of the loops."""
+    inner_order: tuple[Axis, ...]
+    """The order of the axes within a tile."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        tiles = (-(-axis.extent // step) for axis, step in self.steps.items())
+        return (*tiles, *(self.steps[axis] for axis in self.inner_order))
+
+    @property
+    def origin_strides(self) -> dict[Axis, int]:
+        """Per element of each axis, for positions that start a tile."""
+        strides = row_major_strides(self.shape)
+        return {
+            axis: stride // step for (axis, step), stride in zip(self.steps.items(), strides, strict=False)
+        }
+
+    @property
+    def inner_strides(self) -> dict[Axis, int]:
+        return dict(zip(self.inner_order, row_major_strides(self.shape)[len(self.steps) :], strict=True))
+
+    def fill(self, destination: Array, values: Array) -> None:
+        """`values` has a dimension for each axis, in the order of the loops."""
+        padding = [(0, -axis.extent % step) for axis, step in self.steps.items()]
+        if any(after for _, after in padding):
+            values = np.pad(values, padding)
+        split = values.reshape(
+            [
+                n
+                for step, length in zip(self.steps.values(), values.shape, strict=True)
+                for n in (length // step, step)
+            ]
+        )
+        axes = list(self.steps)
+        order = [2 * number for number in range(len(axes))] + [
+            2 * axes.index(a) + 1 for a in self.inner_order
+        ]
+        destination.reshape(self.shape)[...] = split.transpose(order)
+
+
+class Packing:
+    """Where each constant of a nest lies in the nest's block of weights."""
+
+    def __init__(self, nest: Nest, schedule: Schedule) -> None:
+        self.tiled: dict[Load, Tiled] = {}
+        self.whole: dict[Constant, int] = {}
+        """The offsets of constants that are stored as they are."""
+        self.bytes = 0
+        axes = {axis.name: axis for axis in (*nest.axes, *nest.reduce_axes)}
+        for load in nest.loads:
+            if not isinstance(load.tensor, Constant):
+                continue
+            steps = {
+                axes[loop.axis]: loop.step for loop in schedule.loops if axes[loop.axis] in load.free_axes
+            }
+            if math.prod(axis.extent for axis in steps) > max(
+                _MOST_GROWTH * load.tensor.size, _ALWAYS_PACKED
+            ):
+                self._keep_whole(load.tensor)
+                continue
+            inner = sorted(
+                steps, key=lambda axis: (axis.name == schedule.vector, axis not in nest.reduce_axes)
+            )
+            tiled = self.tiled[load] = Tiled(self.bytes, steps, tuple(inner))
+            self.bytes += aligned(math.prod(tiled.shape) * load.dtype.itemsize)
+        for node in walk(nest.body):
+            if isinstance(node, Take):
+                self._keep_whole(node.table)
+        indices = [index for load in nest.loads if load not in self.tiled for index in load.indices]
+        for index in indices + [condition.index for condition in nest.conditions]:
+            for table in _tables(index):
+                self._keep_whole(table)
+
+    def fill(self, block: Array) -> None:
+        """Writes the constants into `block`, which is `bytes` zeros."""
+        for load, tiled in self.tiled.items():
+            destination = block[tiled.offset :].view(load.dtype)[: math.prod(tiled.shape)]
+            tiled.fill(destination, evaluate_over(list(tiled.steps), load))
+        for tensor, offset in self.whole.items():
+            block[offset:].view(tensor.dtype)[: tensor.size] = tensor.values.ravel()
+
+    def _keep_whole(self, tensor: Constant) -> None:
+        if tensor not in self.whole:
+            self.whole[tensor] = self.bytes
+            self.bytes += aligned(tensor.values.nbytes)
+
+
+def _tables(index: Index) -> Iterator[Constant]:
+    for atom, _ in index.terms:
+        if isinstance(atom, Lookup):
+            yield atom.table
+        if not isinstance(atom, Axis):
+            yield from _tables(argument_of(atom))

@@ -1,0 +1,31 @@
+"""Fetches the next panel of weights a little at a time while the present one is in use.
+
+The first tile to use a panel would otherwise wait for main memory, and the others would leave it idle.
+"""
+
+from togi.codegen.lower.frame import Frame
+from togi.tensor import Expr
+from togi.tensor.traversal import loads
+
+_CACHE_LINE = 64
+
+
+def prefetch_next_panel(frame: Frame, term: Expr) -> None:
+    builder, vector = frame.builder, frame.vector
+    order = [frame.axes[loop.axis] for loop in frame.schedule.loops]
+    for access in (frame.accesses[load] for load in loads(term)):
+        if vector is None or not access.padded or vector not in access.inner:
+            continue
+        depth = order.index(vector) + 1
+        strides = {axis: (access.origin.stride(axis) or 0) * access.item_bytes for axis in order[:depth]}
+        share = strides[vector] * frame.step(vector)
+        pointer = builder.offset(access.base, share)
+        # Each loop inside the vector axis's divides the panel among its iterations.
+        for axis in order[depth:]:
+            strides[axis] = -(-share // axis.extent)
+            share = strides[axis] * min(frame.step(axis), axis.extent)
+        for axis, stride in strides.items():
+            if stride:
+                pointer = builder.offset(pointer, frame.origins[axis], stride)
+        for line in range(0, share, _CACHE_LINE):
+            builder.do("prefetch", builder.offset(pointer, line))

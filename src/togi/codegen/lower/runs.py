@@ -1,0 +1,46 @@
+"""Cuts a loop into runs of tiles that have the same padding and tail, so that their code needs no test."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from togi.tensor import Axis, Within
+from togi.tensor.index import Ranges
+
+# Each run is a copy of everything inside the loop. Beyond this many, guards are tested at run time.
+_MOST_RUNS = 12
+
+
+@dataclass(frozen=True)
+class Run:
+    """Tiles of `size` elements, from the one that starts at `first` to the one that starts at `last`."""
+
+    first: int
+    last: int
+    size: int
+
+
+def cut_into_runs(axis: Axis, step: int, conditions: Sequence[Within], outer: Ranges) -> list[Run]:
+    """`outer` holds what the enclosing runs have fixed of the other axes."""
+    relevant = [
+        c for c in conditions if axis in c.index.axes and c.index.is_affine and c.holds(outer) is None
+    ]
+    if not relevant:
+        whole, tail = divmod(axis.extent, step)
+        return [Run(0, (whole - 1) * step, step)] * bool(whole) + [
+            Run(whole * step, whole * step, tail)
+        ] * bool(tail)
+
+    def pattern(start: int) -> tuple[int, object]:
+        size = min(step, axis.extent - start)
+        verdicts = [condition.holds({**outer, axis: (start, start + size - 1)}) for condition in relevant]
+        # A tile that straddles a border stands alone, so that each of its points can be decided.
+        return size, start if None in verdicts else verdicts
+
+    runs = []
+    for (size, _), group in itertools.groupby(range(0, axis.extent, step), pattern):
+        starts = list(group)
+        runs.append(Run(starts[0], starts[-1], size))
+        if len(runs) > _MOST_RUNS:
+            return cut_into_runs(axis, step, (), outer)
+    return runs

@@ -1,0 +1,185 @@
+"""One register tile: its sums, the reduction loops that fill them, and the epilogue that stores them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from togi.codegen.loops import Immediate, Type, Value
+from togi.codegen.loops.ir import Register
+from togi.codegen.lower.frame import Frame, Point
+from togi.codegen.lower.prefetch import prefetch_next_panel
+from togi.codegen.lower.runs import cut_into_runs
+from togi.codegen.lower.values import Known, Values
+from togi.tensor import Apply, Axis, Expr, Guarded, Literal, Load, Reduce, Within, guarded
+from togi.tensor.primitives import identity
+from togi.tensor.traversal import loads, rewrite, walk
+
+
+def lower_tile(frame: Frame, values: Values) -> None:
+    nest = frame.nest
+    points = list(frame.points(nest.axes))
+    results: list[Known] = [{} for _ in points]
+    if nest.reduction:
+        results = _Sums(frame, values, nest.reduction, points).compute()
+    for point, known in zip(points, results, strict=True):
+        values.store(values.compute(nest.body, point, known), point)
+
+
+class _Sums:
+    def __init__(self, frame: Frame, values: Values, reduction: Reduce, points: list[Point]) -> None:
+        self._frame, self._values, self._reduction, self._points = frame, values, reduction, points
+        self._builder = frame.builder
+        self._identity = Immediate(identity(reduction.op, reduction.dtype), Type(reduction.dtype))
+        self._across_lanes = frame.vector in reduction.axes
+        self._variables: dict[tuple[int, int], Register] = {}
+        """By the number of the point and, where the lanes run along the reduction, the offset there."""
+
+    def compute(self) -> list[Known]:
+        frame, values = self._frame, self._values
+        biased, bias = (None, None) if self._across_lanes else _bias(frame.nest.body, self._reduction)
+        offsets = [0]
+        if frame.vector and self._across_lanes:
+            offsets = list(range(0, min(frame.step(frame.vector), frame.vector.extent), frame.target.lanes))
+        for number, point in enumerate(self._points):
+            start = self._identity if bias is None else values.compute(bias, point, {})
+            for offset in offsets:
+                self._variables[number, offset] = self._builder.variable(
+                    values.spread(start) if frame.vector else start
+                )
+
+        order = [frame.axes[loop.axis] for loop in frame.schedule.loops]
+        self._loops(order[len(frame.nest.axes) :], self._reduction.term)
+
+        result = self._reduction if biased is None else biased
+        totals = [
+            self._total([self._variables[n, offset] for offset in offsets]) for n in range(len(self._points))
+        ]
+        return [{result: total} for total in totals]
+
+    def _loops(self, axes: Sequence[Axis], term: Expr) -> None:
+        frame, builder = self._frame, self._builder
+        if self._adds_nothing(term):
+            return
+        conditions = [c for node in walk(term) if isinstance(node, Guarded) for c in node.conditions]
+        # A guard on untiled axes alone is tested once, outside the remaining loops. Copies of the whole tile
+        # for the top and bottom rows would save a well-predicted branch and triple the code.
+        for condition in filter(frame.is_uniform, conditions):
+            if condition.index.axes.isdisjoint(axes) and condition.holds(frame.ranges()) is None:
+                with builder.when(frame.test(condition, Point({}))):
+                    self._loops(axes, _assuming(term, condition, True))
+                with builder.otherwise():
+                    self._loops(axes, _assuming(term, condition, False))
+                return
+        if not axes:
+            self._accumulate(term)
+            return
+        for _ in each_tile(frame, axes[0], conditions):
+            self._loops(axes[1:], term)
+
+    def _accumulate(self, term: Expr) -> None:
+        frame, values, op = self._frame, self._values, self._reduction.op
+        if frame.schedule.prefetch:
+            prefetch_next_panel(frame, term)
+        totals = {key: self._builder.get(variable) for key, variable in self._variables.items()}
+        for number, point in self._in_register_order(term):
+            key = number, point.offsets[frame.vector] if frame.vector and self._across_lanes else 0
+            if self._adds_nothing(term, point):
+                continue
+            if self._across_lanes and point.lanes < frame.target.lanes:
+                partial = values.blend(point.lanes, values.compute(term, point, {}), self._identity)
+                totals[key] = values.operate(op, partial.type, totals[key], partial)
+            else:
+                totals[key] = values.accumulate(op, totals[key], term, point, {})
+        for key, variable in self._variables.items():
+            self._builder.set(variable, totals[key])
+
+    def _in_register_order(self, term: Expr) -> Iterator[tuple[int, Point]]:
+        """The tile's terms, ordered so that the load with the most distinct values holds one register.
+
+        Steps of the reduction are taken one at a time, except along a window, whose steps share loads.
+        """
+        frame = self._frame
+        accesses = [frame.accesses[load] for load in loads(term)]
+        windows = {
+            axis
+            for axis in self._reduction.axes
+            for access in accesses
+            if (stride := access.inner.get(axis))
+            and not access.padded
+            and any(
+                0 < access.distance(point) / stride < frame.runs[axis].size
+                for point in self._points
+                if access.distance(point) % stride == 0
+            )
+        }
+        groups: dict[tuple[int, ...], list[tuple[int, Point]]] = defaultdict(list)
+        for step in frame.points(self._reduction.axes):
+            key = tuple(offset for axis, offset in step.offsets.items() if axis not in windows)
+            groups[key] += [(number, point | step) for number, point in enumerate(self._points)]
+        for group in groups.values():
+            places = [[access.distance(point) for _, point in group] for access in accesses]
+            streamed = max(places, key=lambda distances: len(set(distances)), default=[0] * len(group))
+            yield from (group[position] for position in sorted(range(len(group)), key=streamed.__getitem__))
+
+    def _adds_nothing(self, term: Expr, point: Point | None = None) -> bool:
+        """Whether the term is padding that leaves the sum as it is."""
+        if isinstance(term, Guarded):
+            ranges = self._frame.ranges(point)
+            outside = any(condition.holds(ranges) is False for condition in term.conditions)
+            return outside and self._adds_nothing(term.fill)
+        if isinstance(term, Apply) and term.op in ("mul", "cast") and self._reduction.op == "add":
+            return any(self._adds_nothing(factor, point) for factor in term.operands)
+        return isinstance(term, Literal) and term.value == self._identity.value
+
+    def _total(self, variables: list[Register]) -> Value:
+        builder, op = self._builder, self._reduction.op
+        total, *others = map(builder.get, variables)
+        if not self._across_lanes:
+            return total
+        for other in others:
+            total = builder.pure(op, total.type, total, other)
+        lanes = width = total.type.lanes
+        while width := width // 2:
+            swapped = builder.pure(
+                "shuffle", total.type, total, detail=tuple(lane ^ width for lane in range(lanes))
+            )
+            total = builder.pure(op, total.type, total, swapped)
+        return builder.pure("extract", total.type.scalar, total, detail=0)
+
+
+def each_tile(
+    frame: Frame, axis: Axis, conditions: Sequence[Within], limits: tuple[Value, Value] | None = None
+) -> Iterator[None]:
+    """Writes the loops over one axis, and yields inside each. `limits` narrows them at run time."""
+    builder, step = frame.builder, frame.step(axis)
+    for run in cut_into_runs(axis, step, [c for c in conditions if not frame.is_uniform(c)], frame.ranges()):
+        frame.runs[axis] = run
+        begin, end = limits or (run.first, run.last + 1)
+        with builder.loop(
+            builder.words("max", begin, run.first), builder.words("min", end, run.last + 1), step
+        ) as at:
+            frame.origins[axis] = at if run.first < run.last else builder.words("add", run.first, 0)
+            yield
+        del frame.runs[axis], frame.origins[axis]
+
+
+def _bias(body: Expr, reduction: Reduce) -> tuple[Expr, Expr] | tuple[None, None]:
+    """`sum + bias` and `bias`, if the sum has no other use and so can start from the bias."""
+    users = [node for node in walk(body) for child in node.children if child is reduction]
+    if reduction.op == "add" and len(users) == 1 and isinstance(user := users[0], Apply) and user.op == "add":
+        other = next(operand for operand in user.operands if operand is not reduction)
+        if isinstance(other, Load | Literal):
+            return user, other
+    return None, None
+
+
+def _assuming(term: Expr, condition: Within, holds: bool) -> Expr:
+    def rule(node: Expr) -> Expr:
+        if not isinstance(node, Guarded) or condition not in node.conditions:
+            return node
+        return (
+            guarded((c for c in node.conditions if c != condition), node.value, node.fill.value)
+            if holds
+            else node.fill
+        )
+
+    return rewrite(term, rule)

@@ -1,0 +1,174 @@
+"""Computes an expression at one point of a tile, as a vector where it varies along the vector axis."""
+
+from togi.codegen.loops import BOOL, WORD, Immediate, Type, Value
+from togi.codegen.lower.elementary import expansion, safe_divisor
+from togi.codegen.lower.frame import Access, Frame, Point
+from togi.tensor import Apply, Expr, Guarded, Literal, Load, Take, Within
+
+Known = dict[Expr, Value]
+
+
+class Values:
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+        self._builder = frame.builder
+        self._lanes = frame.target.lanes
+        self._expansions: dict[Apply, Expr | None] = {}
+        # An integer result must be the same on every target, so nothing that leads to one is contracted.
+        self._contracts = frame.nest.output.dtype.kind == "f"
+
+    def compute(self, expr: Expr, point: Point, known: Known) -> Value:
+        """`known` holds the values already computed at this point, and grows."""
+        if expr not in known:
+            known[expr] = self._compute(expr, point, known)
+        return known[expr]
+
+    def operate(self, op: str, kind: Type, *operands: Value) -> Value:
+        """Applies `op` lane by lane, with scalars spread over the lanes if any operand is a vector."""
+        if any(operand.type.lanes > 1 for operand in operands):
+            return self._builder.pure(op, Type(kind.dtype, self._lanes), *map(self.spread, operands))
+        return self._builder.pure(op, kind.scalar, *operands)
+
+    def spread(self, value: Value) -> Value:
+        kind = Type(value.type.dtype, self._lanes)
+        if value.type.lanes > 1:
+            return value
+        if isinstance(value, Immediate):
+            return Immediate(value.value, kind)
+        return self._builder.pure("splat", kind, value)
+
+    def blend(self, count: int, first: Value, rest: Value) -> Value:
+        """`count` lanes of `first`, then those of `rest`."""
+        mask = Immediate(tuple(lane < count for lane in range(self._lanes)), Type(BOOL.dtype, self._lanes))
+        return self.operate("select", first.type, mask, first, rest)
+
+    def accumulate(self, op: str, total: Value, term: Expr, point: Point, known: Known) -> Value:
+        """`op(total, term)`, as one instruction where that is a multiply-add."""
+        if op == "add" and isinstance(term, Apply) and self._is_fusable_product(term):
+            factors = [self.compute(factor, point, known) for factor in term.operands]
+            return self.operate("fma", total.type, *factors, total)
+        return self.operate(op, total.type, total, self.compute(term, point, known))
+
+    def store(self, value: Value, point: Point) -> None:
+        frame, builder = self._frame, self._builder
+        if not point.lanes:
+            builder.do("store", frame.pointer(frame.output, point), value)
+        elif self._stride(frame.output) == 1:
+            builder.do("store", frame.pointer(frame.output, point), self.spread(value), detail=point.lanes)
+        else:
+            for lane in range(point.lanes):
+                self.store(self._extract(value, lane), frame.lane(point, lane))
+
+    def _compute(self, expr: Expr, point: Point, known: Known) -> Value:
+        match expr:
+            case Literal():
+                return Immediate(expr.value, Type(expr.dtype))
+            case Load():
+                return self._load(expr, point)
+            case Take():
+                return self._take(expr, self.compute(expr.position, point, known))
+            case Guarded():
+                return self._guarded(expr, point, known)
+        assert isinstance(expr, Apply), "a reduction's result is known before the expression round it"
+        if expr not in self._expansions:
+            self._expansions[expr] = expansion(expr, self._frame.target)
+        if (instead := self._expansions[expr]) is not None:
+            return self.compute(instead, point, known)
+        if expr.op == "add":
+            other, product = sorted(expr.operands, key=self._is_fusable_product)
+            return self.accumulate("add", self.compute(other, point, known), product, point, known)
+        operands = [self.compute(operand, point, known) for operand in expr.operands]
+        if expr.op == "div" and expr.dtype.kind != "f" and not safe_divisor(expr):
+            return self._divide_without_trap(*operands)
+        return self.operate(expr.op, Type(expr.dtype), *operands)
+
+    def _is_fusable_product(self, expr: Expr) -> bool:
+        return self._contracts and isinstance(expr, Apply) and expr.op == "mul" and expr.dtype.kind == "f"
+
+    def _divide_without_trap(self, dividend: Value, divisor: Value) -> Value:
+        """Dividing by 0, or the least integer by -1, would kill the process. Both equal a multiplication."""
+        kind = dividend.type.scalar
+        awkward = self.operate("equal", BOOL, divisor, Immediate(0, kind))
+        if kind.dtype.kind == "i":
+            awkward = self.operate(
+                "or", BOOL, awkward, self.operate("equal", BOOL, divisor, Immediate(-1, kind))
+            )
+        quotient = self.operate(
+            "div", kind, dividend, self.operate("select", kind, awkward, Immediate(1, kind), divisor)
+        )
+        return self.operate("select", kind, awkward, self.operate("mul", kind, dividend, divisor), quotient)
+
+    def _load(self, load: Load, point: Point) -> Value:
+        """By the stride along the vector axis: 0 is a scalar, 1 a vector load, anything else a gather."""
+        frame, access = self._frame, self._frame.accesses[load]
+        stride = self._stride(access) if point.lanes else 0
+        if stride == 0:
+            return self._builder.pure("load", Type(load.dtype), frame.pointer(access, point))
+        if stride == 1:
+            count = self._lanes if access.padded else point.lanes
+            return self._builder.pure(
+                "load", Type(load.dtype, self._lanes), frame.pointer(access, point), detail=count
+            )
+        return self._lane_by_lane(load, point, {})
+
+    def _take(self, take: Take, position: Value) -> Value:
+        if position.type.lanes == 1:
+            return self._frame.entry(take.table, self._builder.pure("cast", WORD, position))
+        return self._from_lanes([self._take(take, self._extract(position, n)) for n in range(self._lanes)])
+
+    def _guarded(self, guard: Guarded, point: Point, known: Known) -> Value:
+        frame, builder = self._frame, self._builder
+        fill = self.compute(guard.fill, point, known)
+        ranges = frame.ranges(point)
+        verdicts = {condition: condition.holds(ranges) for condition in guard.conditions}
+        if False in verdicts.values():
+            return fill
+        undecided = [condition for condition, verdict in verdicts.items() if verdict is None]
+        if not undecided:
+            return self.compute(guard.value, point, known)
+        if point.lanes and any(frame.vector in condition.index.axes for condition in undecided):
+            if count := self._leading_lanes(undecided, point):
+                return self.blend(
+                    count, self.compute(guard.value, Point(point.offsets, count), dict(known)), fill
+                )
+            return self._lane_by_lane(guard, point, known)
+
+        widen = self.spread if point.lanes else lambda value: value
+        result = builder.variable(widen(fill))
+        inside = frame.test(undecided[0], point)
+        for condition in undecided[1:]:
+            inside = builder.pure("and", BOOL, inside, frame.test(condition, point))
+        with builder.when(inside):
+            builder.set(result, widen(self.compute(guard.value, point, dict(known))))
+        return builder.get(result)
+
+    def _leading_lanes(self, conditions: list[Within], point: Point) -> int:
+        """How many lanes pass, if it is known that the first few do and the others do not."""
+        ranges = [self._frame.ranges(self._frame.lane(point, lane)) for lane in range(point.lanes)]
+        verdicts = [{condition.holds(lane) for condition in conditions} for lane in ranges]
+        count = next((lane for lane, found in enumerate(verdicts) if found != {True}), 0)
+        return count if all(False in found for found in verdicts[count:]) else 0
+
+    def _lane_by_lane(self, expr: Expr, point: Point, known: Known) -> Value:
+        scalars = []
+        sums = {node: value for node, value in known.items() if node is self._frame.nest.reduction}
+        for lane in range(point.lanes):
+            in_lane = {node: self._extract(value, lane) for node, value in sums.items()}
+            scalars.append(self.compute(expr, self._frame.lane(point, lane), in_lane))
+        return self._from_lanes(scalars)
+
+    def _from_lanes(self, scalars: list[Value]) -> Value:
+        result: Value = Immediate(0, Type(scalars[0].type.dtype, self._lanes))
+        for lane, scalar in enumerate(scalars):
+            result = self._builder.pure("insert", result.type, result, scalar, detail=lane)
+        return result
+
+    def _extract(self, value: Value, lane: int) -> Value:
+        return (
+            value
+            if value.type.lanes == 1
+            else self._builder.pure("extract", value.type.scalar, value, detail=lane)
+        )
+
+    def _stride(self, access: Access) -> int | None:
+        return access.inner.get(self._frame.vector, 0) if self._frame.vector else 0

@@ -1,0 +1,51 @@
+"""Memory, and where in it a tensor's elements lie."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from togi.tensor import Index, Tensor
+from togi.tensor.index import weighted_sum
+
+
+class Region(Enum):
+    INPUT = "input"
+    OUTPUT = "output"
+    ARENA = "arena"
+    SCRATCH = "scratch"
+    """Private to a thread, and live within one kernel."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Buffer(Tensor):
+    """A flat run of elements."""
+
+    region: Region
+    position: int = 0
+    """Which of the model's inputs or outputs it is."""
+
+    @property
+    def bytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+@dataclass(frozen=True)
+class Ring:
+    """Only the latest `rows` entries along `dimension` are kept."""
+
+    dimension: int
+    rows: int
+
+
+@dataclass(frozen=True)
+class Layout:
+    buffer: Buffer
+    strides: tuple[int, ...]
+    offset: int = 0
+    ring: Ring | None = None
+
+    def address(self, indices: Sequence[Index]) -> Index:
+        wrapped = list(indices)
+        if self.ring:
+            wrapped[self.ring.dimension] %= self.ring.rows
+        return weighted_sum(zip(wrapped, self.strides, strict=True), self.offset)

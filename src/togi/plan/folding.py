@@ -1,0 +1,56 @@
+"""Folds the constant scales and shifts that follow a sum into its weights and one bias."""
+
+from collections import defaultdict
+
+from togi.tensor import Apply, Constant, Expr, Literal, Load, Reduce, constant, evaluate_over
+from togi.tensor.traversal import loads, reduction_of, rewrite, walk
+
+
+def fold_into_weights(body: Expr) -> Expr:
+    """`(sum(x * w) + b) * s + t` becomes `sum(x * (w * s)) + (b * s + t)`; batch norm is the usual case.
+
+    It stops at a value that has another use, and at a scale that varies where the weights do not.
+    """
+    reduction = reduction_of(body)
+    if reduction is None or reduction.op != "add" or reduction.dtype.kind != "f":
+        return body
+    term = reduction.term
+    if not (isinstance(term, Apply) and term.op == "mul" and _is_constant(term.operands[1])):
+        return body
+    users: dict[Expr, list[Expr]] = defaultdict(list)
+    for node in walk(body):
+        for child in node.children:
+            users[child].append(node)
+
+    activation, weight = term.operands
+    bias: Expr | None = None
+    top: Expr = reduction
+    while len(users[top]) == 1 and isinstance(user := users[top][0], Apply) and len(user.operands) == 2:
+        left, right = user.operands
+        other = right if left is top else left
+        if not _is_constant(other) or not other.free_axes <= weight.free_axes:
+            break
+        if user.op == "mul":
+            weight, bias = weight * other, None if bias is None else bias * other
+        elif user.op == "add" or (user.op == "sub" and left is top):
+            shift = other if user.op == "add" else -other
+            bias = shift if bias is None else bias + shift
+        else:
+            break
+        top = user
+
+    folded: Expr = Reduce("add", activation * _evaluated(weight), reduction.axes, reduction.dtype)
+    if bias is not None:
+        folded += _evaluated(bias)
+    return rewrite(body, lambda node: folded if node is top else node)
+
+
+def _is_constant(expr: Expr) -> bool:
+    return all(isinstance(load.tensor, Constant) for load in loads(expr))
+
+
+def _evaluated(expr: Expr) -> Expr:
+    if isinstance(expr, Load | Literal):
+        return expr
+    axes = sorted(expr.free_axes, key=lambda axis: axis.serial)
+    return constant(evaluate_over(axes, expr), "folded")[tuple(axis.index for axis in axes)]

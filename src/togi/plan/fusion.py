@@ -1,0 +1,165 @@
+"""Decides which tensors are stored, and inlines every other one into the stage that uses it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from togi.plan.splitting import divisions_vanish
+from togi.tensor import Axis, Computed, Concatenation, Expr, Guarded, Index, Load, Reduce, Tensor, compute
+from togi.tensor.traversal import operands_of, post_order, reduction_of, rewrite, substitute, walk
+
+# Bounds the size of a kernel, and with it the work of compiling a long element-wise chain.
+_MOST_FUSED_TENSORS = 48
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One stored tensor. `body` loads only inputs, constants and other stored tensors."""
+
+    output: Computed
+    body: Expr
+    fused: tuple[Computed, ...]
+    """The tensors that it computes, producers first."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The place of a part in a concatenation."""
+
+    whole: Concatenation
+    start: int
+
+
+@dataclass(frozen=True)
+class Fusion:
+    stages: tuple[Stage, ...]
+    outputs: tuple[Tensor, ...]
+    """A distinct stored tensor for each output of the model."""
+    slots: dict[Tensor, Slot]
+
+
+def fuse(outputs: Sequence[Tensor]) -> Fusion:
+    homes = _Homes(outputs)
+    groups: dict[Tensor, _Group] = {}
+    uses: dict[Tensor, dict[_Use, None]] = defaultdict(dict)
+    order = list(post_order(homes.outputs, homes.operands_of))
+    # Consumers come first, so that all of a tensor's uses are known when it is met.
+    for tensor in reversed(order):
+        housed = tensor in homes.taken
+        if not isinstance(tensor, Computed) or tensor.size == 0 or not (housed or uses[tensor]):
+            continue
+        sites = list(uses[tensor])
+        if housed or not _inlines(tensor, sites):
+            groups[tensor] = _Group(tensor)
+            sites = [_Use(groups[tensor], tuple(axis.index for axis in tensor.axes), False, False)]
+        for site in sites:
+            site.group.absorb(tensor)
+            for operand, use in _uses_within(tensor, site):
+                uses[operand][use] = None
+    return Fusion(
+        tuple(groups[tensor].stage() for tensor in order if tensor in groups), homes.outputs, homes.slots
+    )
+
+
+class _Homes:
+    """Gives each output and each part of a concatenation a tensor that can be computed straight into it."""
+
+    def __init__(self, outputs: Sequence[Tensor]) -> None:
+        self.taken: set[Tensor] = set()
+        self.slots: dict[Tensor, Slot] = {}
+        self._parts: dict[Tensor, list[Tensor]] = defaultdict(list)
+        self.outputs = tuple(map(self._claim, outputs))
+        for whole in post_order(self.outputs, operands_of):
+            if isinstance(whole, Concatenation):
+                start = 0
+                for part in map(self._claim, whole.parts):
+                    self.slots[part] = Slot(whole, start)
+                    self._parts[whole].append(part)
+                    start += part.shape[whole.dimension]
+
+    def operands_of(self, tensor: Tensor) -> list[Tensor]:
+        return self._parts[tensor] if isinstance(tensor, Concatenation) else operands_of(tensor)
+
+    def _claim(self, tensor: Tensor) -> Tensor:
+        free = isinstance(tensor, Computed | Concatenation) and tensor not in self.taken
+        owner = tensor if free else compute(tensor.shape, lambda *i: tensor[i], f"copy of {tensor.name}")
+        self.taken.add(owner)
+        return owner
+
+
+@dataclass(eq=False)
+class _Group:
+    root: Computed
+    members: dict[Computed, None] = field(default_factory=dict)
+    reduces: bool = False
+
+    def absorb(self, tensor: Computed) -> None:
+        self.members[tensor] = None
+        self.reduces |= reduction_of(tensor.body) is not None
+
+    def stage(self) -> Stage:
+        inlined: dict[tuple[Tensor, tuple[Index, ...]], Expr] = {}
+
+        def inline(node: Expr) -> Expr:
+            if not (
+                isinstance(node, Load) and isinstance(node.tensor, Computed) and node.tensor in self.members
+            ):
+                return node
+            key = node.tensor, node.indices
+            if key not in inlined:
+                body = substitute(node.tensor.body, dict(zip(node.tensor.axes, node.indices, strict=True)))
+                inlined[key] = rewrite(body, inline)
+            return inlined[key]
+
+        return Stage(self.root, rewrite(self.root.body, inline), tuple(reversed(self.members)))
+
+
+@dataclass(frozen=True)
+class _Use:
+    """A read of a tensor, with indices in the axes of the stage that makes it."""
+
+    group: _Group
+    indices: tuple[Index, ...]
+    in_reduction: bool
+    under_guard: bool
+
+
+def _uses_within(tensor: Computed, site: _Use) -> Iterator[tuple[Tensor, _Use]]:
+    values: dict[Axis, Index] = dict(zip(tensor.axes, site.indices, strict=True))
+    nodes = list(walk(tensor.body))
+    reduced = {inner for node in nodes if isinstance(node, Reduce) for inner in walk(node)}
+    guarded = {inner for node in nodes if isinstance(node, Guarded) for inner in walk(node)}
+    for load in nodes:
+        if isinstance(load, Load):
+            indices = tuple(index.substitute(values) for index in load.indices)
+            in_reduction = site.in_reduction or load in reduced
+            yield load.tensor, _Use(site.group, indices, in_reduction, site.under_guard or load in guarded)
+
+
+def _inlines(tensor: Computed, sites: list[_Use]) -> bool:
+    """A view goes into every user. Arithmetic goes into one user, and only if that does not repeat it."""
+    if any(len(site.group.members) >= _MOST_FUSED_TENSORS for site in sites):
+        return False
+    if _is_view(tensor.body):
+        # A division in the innermost loop of a reduction costs more than a copy.
+        return all(_stays_affine(tensor, site) for site in sites if site.in_reduction)
+    site = sites[0]
+    if len(sites) > 1 or site.in_reduction or _is_repeated(tensor, site):
+        return False
+    if reduction_of(tensor.body) is None:
+        return True
+    return not site.group.reduces and not site.under_guard and divisions_vanish(site.indices)
+
+
+def _is_view(body: Expr) -> bool:
+    return isinstance(body, Load) or (isinstance(body, Guarded) and _is_view(body.value))
+
+
+def _stays_affine(view: Computed, site: _Use) -> bool:
+    return all(divisions_vanish(use.indices) for _, use in _uses_within(view, site))
+
+
+def _is_repeated(tensor: Computed, site: _Use) -> bool:
+    read_along = frozenset[Axis]().union(*(index.axes for index in site.indices))
+    broadcast = any(axis.extent > 1 and axis not in read_along for axis in site.group.root.axes)
+    return broadcast or (site.group.root.size > tensor.size and not site.under_guard)

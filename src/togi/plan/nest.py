@@ -1,0 +1,152 @@
+"""A stage in the form that schedules work on: the fewest loops, over flat buffers."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from togi.plan.buffers import Buffer, Layout
+from togi.plan.folding import fold_into_weights
+from togi.plan.fusion import Stage
+from togi.plan.splitting import find_splits, split_axes
+from togi.tensor import Apply, Axis, Constant, Expr, Guarded, Index, Load, Reduce, Tensor, Within
+from togi.tensor.printer import format_expr
+from togi.tensor.traversal import loads, reduction_of, rewrite, substitute, walk
+
+
+@dataclass(frozen=True, eq=False)
+class Nest:
+    """`output[address] = body` at every point of `axes`. Constants keep their own indices until packed."""
+
+    axes: tuple[Axis, ...]
+    output: Buffer
+    address: Index
+    body: Expr
+    row: Axis | None = None
+    """The axis along which a chain steps this nest."""
+
+    @cached_property
+    def reduction(self) -> Reduce | None:
+        return reduction_of(self.body)
+
+    @property
+    def reduce_axes(self) -> tuple[Axis, ...]:
+        return self.reduction.axes if self.reduction else ()
+
+    @cached_property
+    def loads(self) -> list[Load]:
+        return loads(self.body)
+
+    @cached_property
+    def conditions(self) -> list[Within]:
+        guards = (node for node in walk(self.body) if isinstance(node, Guarded))
+        return list(dict.fromkeys(condition for guard in guards for condition in guard.conditions))
+
+    @cached_property
+    def buffers(self) -> list[Buffer]:
+        """The output, then every other buffer in the order of first use."""
+        read = (load.tensor for load in self.loads if isinstance(load.tensor, Buffer))
+        return list(dict.fromkeys([self.output, *read]))
+
+    @cached_property
+    def operations(self) -> int:
+        points = math.prod(axis.extent for axis in self.axes)
+        if self.reduction is None:
+            return points * max(1, sum(isinstance(node, Apply) for node in walk(self.body)))
+        per_term = 2 if isinstance(self.reduction.term, Apply) else 1
+        return points * per_term * math.prod(axis.extent for axis in self.reduce_axes)
+
+    @cached_property
+    def signature(self) -> str:
+        """Equal for nests that differ only in which buffers and constants they use, and so share code."""
+        numbers: dict[Tensor, int] = {}
+        return self.format(
+            lambda tensor: f"{tensor.dtype}{tensor.shape}#{numbers.setdefault(tensor, len(numbers))}"
+        )
+
+    def format(self, name_of: Callable[[Tensor], str] = lambda tensor: tensor.name) -> str:
+        ranges = ", ".join(f"{axis} < {axis.extent}{' by row' * (axis is self.row)}" for axis in self.axes)
+        return f"for {ranges or 'once'}: {name_of(self.output)}[{self.address}] = {format_expr(self.body, name_of)}"
+
+    def substitute(
+        self, values: Mapping[Axis, Index], axes: tuple[Axis, ...], reduced: tuple[Axis, ...]
+    ) -> Nest:
+        """The same computation over other axes."""
+
+        def rebind(node: Expr) -> Expr:
+            return Reduce(node.op, node.term, reduced, node.dtype) if isinstance(node, Reduce) else node
+
+        body = rewrite(substitute(self.body, values), rebind)
+        row = self.row and next(iter(self.row.index.substitute(values).axes))
+        return Nest(axes, self.output, self.address.substitute(values), body, row)
+
+
+def build_nest(stage: Stage, layouts: Mapping[Tensor, Layout], row: Axis | None = None) -> Nest:
+    body = fold_into_weights(stage.body)
+    splits = find_splits(index for node in walk(body) for index in node.indices_used)
+
+    def flatten(node: Expr) -> Expr:
+        if isinstance(node, Load) and not isinstance(node.tensor, Constant):
+            layout = layouts[node.tensor]
+            return layout.buffer[layout.address(node.indices)]
+        if isinstance(node, Reduce):
+            return Reduce(node.op, node.term, split_axes(node.axes, splits), node.dtype)
+        return node
+
+    layout = layouts[stage.output]
+    address = layout.address([axis.index.substitute(splits) for axis in stage.output.axes])
+    axes = split_axes(stage.output.axes, splits)
+    nest = _sorted(Nest(axes, layout.buffer, address, rewrite(substitute(body, splits), flatten), row))
+    while merged := _merge_a_pair(nest):
+        nest = merged
+    return _renamed(nest)
+
+
+def _sorted(nest: Nest) -> Nest:
+    """Output axes in the output's memory order, and reduction axes in that of the first buffer they read."""
+    axes = sorted(nest.axes, key=lambda axis: (axis is not nest.row, -abs(nest.address.stride(axis) or 0)))
+    reduced = list(nest.reduce_axes)
+    read = (
+        [load for load in loads(nest.reduction) if isinstance(load.tensor, Buffer)] if nest.reduction else []
+    )
+    if read:
+        strides = {axis: read[0].indices[0].stride(axis) for axis in reduced}
+        reduced.sort(key=lambda axis: -math.inf if (stride := strides[axis]) is None else -abs(stride))
+    return nest.substitute({}, tuple(axes), tuple(reduced))
+
+
+def _merge_a_pair(nest: Nest) -> Nest | None:
+    """Joins two neighbouring loops that every access walks as one, such as a 1×1 convolution's pixels."""
+    indices = [nest.address, *(condition.index for condition in nest.conditions)]
+    indices += [load.indices[0] for load in nest.loads if isinstance(load.tensor, Buffer)]
+    constants = [load for load in nest.loads if isinstance(load.tensor, Constant)]
+
+    def walked_as_one(outer: Axis, inner: Axis) -> bool:
+        strides = [(index.stride(outer), index.stride(inner)) for index in indices]
+        return (
+            outer is not nest.row
+            and all(step is not None and jump == step * inner.extent for jump, step in strides)
+            and all((outer in load.free_axes) == (inner in load.free_axes) for load in constants)
+        )
+
+    for outer, inner in [*itertools.pairwise(nest.axes), *itertools.pairwise(nest.reduce_axes)]:
+        if walked_as_one(outer, inner):
+            both = Axis(outer.extent * inner.extent, outer.name)
+            axes, reduced = (
+                tuple(both if axis is outer else axis for axis in group if axis is not inner)
+                for group in (nest.axes, nest.reduce_axes)
+            )
+            values = {outer: both.index // inner.extent, inner: both.index % inner.extent}
+            return nest.substitute(values, axes, reduced)
+    return None
+
+
+def _renamed(nest: Nest) -> Nest:
+    """Names the axes by position, so that a schedule can refer to them."""
+    axes = tuple(Axis(axis.extent, f"i{number}") for number, axis in enumerate(nest.axes))
+    reduced = tuple(Axis(axis.extent, f"k{number}") for number, axis in enumerate(nest.reduce_axes))
+    values = {old: new.index for old, new in zip(nest.axes + nest.reduce_axes, axes + reduced, strict=True)}
+    return nest.substitute(values, axes, reduced)

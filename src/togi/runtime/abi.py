@@ -1,0 +1,62 @@
+"""The memory that generated code and its caller share. Every field is a 64-bit word.
+
+status = togi_run(context)     one inference, on the calling thread and whichever workers are serving
+togi_serve(team, thread)       helps with inferences; returns when none has come for `SPIN_TICKS`
+"""
+
+from enum import IntEnum
+
+WORD_BYTES = 8
+RUN, SERVE = "togi_run", "togi_serve"
+
+
+class Status(IntEnum):
+    DONE = 0
+    CANCELLED = 1
+
+
+class Context(IntEnum):
+    """Word offsets in the argument of `togi_run`. A pointer that is not needed may be null."""
+
+    WEIGHTS = 0
+    ARENA = 1
+    """The arena, followed by each thread's scratch."""
+    STATE = 2
+    """What a model keeps from one inference to the next."""
+    INPUTS = 3
+    """An array of pointers to row-major tensors, as is `OUTPUTS`."""
+    OUTPUTS = 4
+    DIMENSIONS = 5
+    """The values of the dimensions that were left free."""
+    CANCEL = 6
+    """Not a pointer: any thread may set it to non-zero, and no further kernel starts."""
+    TRACE = 7
+    """`[threads][kernels][2]` words, zeroed by the caller, for the tick at each start and end."""
+    TEAM = 8
+
+
+CONTEXT_WORDS = len(Context)
+
+
+class Team(IntEnum):
+    """Word offsets in the memory through which threads cooperate. Busy words have a cache line each."""
+
+    THREADS = 0
+    SPIN_TICKS = 1
+    YIELD = 2
+    """A function that gives the core to another thread."""
+    CONTEXT = 3
+    ROUND = 4
+    """Odd while an inference is open to workers."""
+    ACTIVE = 16
+    """How many workers are inside the inference."""
+    COUNTERS = 32
+    """A row of the steps finished of each kernel, then for each thread a row of its chunks claimed."""
+
+
+def counter_row_words(kernels: int) -> int:
+    return -(-kernels // 16) * 16
+
+
+def team_words(kernels: int, threads: int) -> int:
+    return Team.COUNTERS + (threads + 1) * counter_row_words(kernels)

@@ -1,0 +1,57 @@
+"""The threads that help with one model's inferences."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+
+from togi import host
+from togi.runtime import abi
+from togi.runtime.abi import Team
+
+# About half a millisecond: long enough to bridge the gap between two calls from Python, and no longer.
+_SPIN_TICKS = 1_200_000
+
+
+class Workers:
+    """Each spins in generated code while inferences keep coming, and otherwise sleeps here."""
+
+    def __init__(self, serve: Callable[[int, int], None], kernels: int, threads: int) -> None:
+        self._words = host.allocate_pages(abi.team_words(kernels, threads) * abi.WORD_BYTES).view("uint64")
+        self._words[Team.THREADS] = threads
+        self._words[Team.SPIN_TICKS] = _SPIN_TICKS
+        self._words[Team.YIELD] = _yield_function()
+        self.address: int = self._words.ctypes.data
+        self._serve = serve
+        self._stopped = False
+        self._sleepers: list[threading.Lock] = []
+        self._threads = [
+            threading.Thread(target=self._live, args=(number,), name=f"togi-worker-{number}", daemon=True)
+            for number in range(1, threads)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def wake(self) -> None:
+        """A worker that is just falling asleep misses one inference, which the others finish without it."""
+        while self._sleepers:
+            self._sleepers.pop().release()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self.wake()
+
+    def _live(self, number: int) -> None:
+        alarm = threading.Lock()
+        alarm.acquire()
+        while not self._stopped:
+            self._serve(self.address, number)
+            self._sleepers.append(alarm)
+            if not self._stopped:
+                alarm.acquire()
+
+
+def _yield_function() -> int:
+    if not hasattr(os, "sched_yield"):
+        return 0
+    return ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or 0

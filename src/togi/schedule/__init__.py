@@ -1,0 +1,6 @@
+"""Chooses how each nest's loops are tiled, ordered, vectorised and shared between threads."""
+
+from togi.schedule.default import default_schedule
+from togi.schedule.schedule import Loop, Schedule
+
+__all__ = ["Loop", "Schedule", "default_schedule"]

@@ -1,0 +1,92 @@
+"""The analytic choice of a schedule: the cheapest register tile, then loops ordered round the caches."""
+
+import math
+
+from togi.plan import Nest
+from togi.schedule.profile import Profile
+from togi.schedule.schedule import Loop, Schedule
+from togi.schedule.tiles import Tile, cycles, legal_tiles, registers_needed
+from togi.targets import Target
+from togi.tensor import Axis
+
+# Enough multiply-adds in one pass of the innermost loop to hide its counting and branching.
+_OPERATIONS_PER_ITERATION = 48
+
+
+def default_schedule(nest: Nest, target: Target) -> Schedule:
+    profile = Profile(nest)
+    tile = min(fitting_tiles(profile, target), key=lambda tile: cycles(tile, profile, target))
+    return schedule_for(tile, profile, target)
+
+
+def fitting_tiles(profile: Profile, target: Target) -> list[Tile]:
+    return [
+        tile
+        for tile in legal_tiles(profile, target)
+        if tile.vector is None or registers_needed(tile, profile, target) <= target.vector_registers
+    ]
+
+
+def schedule_for(tile: Tile, profile: Profile, target: Target) -> Schedule:
+    nest = profile.nest
+    steps = _steps(tile, nest, target)
+    order = list(nest.axes)
+    if tile.pixel and tile.vector in order:
+        # The tile's own axes go innermost, so that their guards are decided inside all the other loops.
+        order = [axis for axis in order if axis not in (tile.pixel, tile.vector)] + [tile.pixel, tile.vector]
+    outer = [axis for axis in order if axis is not tile.vector]
+    parallel = max(outer or order, key=lambda axis: _shareability(axis, steps), default=None)
+    blocks: tuple[Loop, ...] = ()
+    prefetch = False
+
+    # Weights are what the vector axis alone moves through; activations are read again for each of its steps.
+    weights = sum(
+        s.bytes for s in profile.term_streams if tile.vector in s.strides and tile.pixel not in s.strides
+    )
+    activations = sum(s.bytes for s in profile.term_streams if tile.vector not in s.strides)
+    if tile.vector in order and activations and weights > target.core.l1_bytes * 3 // 4:
+        # One panel of weights then stays in the nearest cache while a block of activations passes by.
+        grouped = [axis for axis in outer if axis is nest.row or _moves_weights(axis, tile, profile)]
+        passing = [axis for axis in outer if axis not in grouped]
+        order = [*grouped, tile.vector, *passing]
+        prefetch = nest.row is None
+        block_count = -(-activations // (target.core.l2_bytes // 2))
+        if block_count > 1 and passing and nest.row is None:
+            tiles = -(-passing[0].extent // steps[passing[0]])
+            blocks = (Loop(passing[0].name, -(-tiles // block_count) * steps[passing[0]]),)
+        if weights > activations + nest.output.bytes:
+            parallel = max([*grouped, tile.vector], key=lambda axis: _shareability(axis, steps))
+
+    parallel = nest.row or parallel
+    return Schedule(
+        loops=tuple(Loop(axis.name, steps[axis]) for axis in (*order, *nest.reduce_axes)),
+        vector=tile.vector and tile.vector.name,
+        parallel=parallel and parallel.name,
+        blocks=blocks,
+        prefetch=prefetch,
+    )
+
+
+def _steps(tile: Tile, nest: Nest, target: Target) -> dict[Axis, int]:
+    steps = dict.fromkeys((*nest.axes, *nest.reduce_axes), 1)
+    if tile.vector:
+        steps[tile.vector] = tile.vectors * target.lanes
+    if tile.pixel:
+        steps[tile.pixel] = tile.pixels
+    if tile.window:
+        steps[tile.window] = tile.window.extent
+    guarded = {axis for condition in nest.conditions for axis in condition.index.axes}
+    for innermost in set(nest.reduce_axes[-1:]) - guarded - {tile.vector, tile.window}:
+        work = tile.vectors * tile.pixels * (tile.window.extent if tile.window else 1)
+        most = max(1, min(_OPERATIONS_PER_ITERATION // work, 4))
+        steps[innermost] = max(step for step in range(1, most + 1) if innermost.extent % step == 0)
+    return steps
+
+
+def _moves_weights(axis: Axis, tile: Tile, profile: Profile) -> bool:
+    return any(axis in stream.strides and tile.vector in stream.strides for stream in profile.term_streams)
+
+
+def _shareability(axis: Axis, steps: dict[Axis, int]) -> float:
+    """The first axis with plenty of tiles wins, since outer axes give each thread contiguous memory."""
+    return min(math.ceil(axis.extent / steps[axis]), 8)

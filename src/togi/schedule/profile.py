@@ -1,0 +1,50 @@
+"""What rules and the cost model need to know about a nest, worked out once."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from togi.plan import Nest
+from togi.tensor import Apply, Axis, Constant, Expr, Load
+from togi.tensor.traversal import loads, walk
+
+_COSTLY_OPERATIONS = {"div": 8, "sqrt": 8, "exp": 14, "log": 22, "tanh": 30, "quantize": 5}
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One load of the nest."""
+
+    strides: dict[Axis, int | None]
+    """For the axes that it moves along. A constant's are 1, since it is packed to suit the schedule."""
+    constant: bool
+    bytes: int
+
+    @staticmethod
+    def of(load: Load) -> "Stream":
+        constant = isinstance(load.tensor, Constant)
+        strides = {axis: 1 if constant else load.indices[0].stride(axis) for axis in load.free_axes}
+        elements = min(load.tensor.size, math.prod(axis.extent for axis in strides))
+        return Stream(strides, constant, elements * load.dtype.itemsize)
+
+
+class Profile:
+    def __init__(self, nest: Nest) -> None:
+        self.nest = nest
+        reduced = set(walk(nest.reduction)) if nest.reduction else set()
+        self.term_streams = [Stream.of(load) for load in loads(nest.reduction)] if nest.reduction else []
+        self.epilogue_streams = [Stream.of(load) for load in nest.loads if load not in reduced]
+        self.term_operations = max(1, _operations(reduced))
+        self.epilogue_operations = _operations(node for node in walk(nest.body) if node not in reduced)
+
+    def slides(self, pixel: Axis, tap: Axis) -> int:
+        """The taps that one step of `pixel` moves a window by, or 0 if the two read no element in common."""
+        for stream in self.term_streams:
+            jump, step = stream.strides.get(pixel), stream.strides.get(tap)
+            if not stream.constant and jump and step and jump % step == 0 and 0 < jump // step < tap.extent:
+                return jump // step
+        return 0
+
+
+def _operations(nodes: Iterable[Expr]) -> int:
+    return sum(_COSTLY_OPERATIONS.get(node.op, 1) for node in nodes if isinstance(node, Apply))

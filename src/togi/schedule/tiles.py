@@ -1,0 +1,129 @@
+"""The register tiles that a nest allows, and the cycles that each would take."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from togi.schedule.profile import Profile, Stream
+from togi.targets import Target
+from togi.tensor import Axis
+
+_MOST_VECTORS = 8
+_LONGEST_UNROLLED_WINDOW = 7
+# Entering and leaving a tile's loops, in cycles.
+_TILE_OVERHEAD = 8
+# Loads are never quite free beside arithmetic; this breaks ties toward tiles that need fewer.
+_LOAD_FRICTION = 0.1
+
+
+@dataclass(frozen=True)
+class Tile:
+    """`vectors` registers along one axis by `pixels` along another."""
+
+    vector: Axis | None
+    vectors: int = 1
+    pixel: Axis | None = None
+    pixels: int = 1
+    window: Axis | None = None
+    """A reduction axis that is unrolled whole, so that neighbouring pixels share their loads."""
+
+
+def legal_tiles(profile: Profile, target: Target) -> Iterator[Tile]:
+    nest = profile.nest
+    free = [axis for axis in nest.axes if axis is not nest.row]
+    streams = profile.term_streams + profile.epilogue_streams
+    contiguous = [
+        axis for axis in (*free, *nest.reduce_axes) if any(s.strides.get(axis) == 1 for s in streams)
+    ]
+    most = target.vector_registers if nest.reduction else 4
+    yield Tile(None)
+    for vector in dict.fromkeys(free[-1:] + contiguous):
+        if vector in nest.reduce_axes[:-1]:
+            continue
+        pixel_axes = [axis for axis in free if axis is not vector][-2:] if nest.reduction else []
+        for vectors in range(1, min(_MOST_VECTORS, most, -(-vector.extent // target.lanes)) + 1):
+            yield Tile(vector, vectors)
+            for pixel in pixel_axes:
+                windows = [
+                    tap
+                    for tap in nest.reduce_axes
+                    if tap is not vector
+                    and tap.extent <= _LONGEST_UNROLLED_WINDOW
+                    and profile.slides(pixel, tap)
+                ]
+                sizes = range(2, min(pixel.extent, most // vectors) + 1)
+                for pixels, window in itertools.product(sizes, [None, *windows]):
+                    yield Tile(vector, vectors, pixel, pixels, window)
+
+
+def registers_needed(tile: Tile, profile: Profile, target: Target) -> int:
+    """The sums, all of the operand that has fewer values, and one value at a time of the other."""
+    counts = sorted(_values(s, tile, tile.vectors, tile.pixels, profile) for s in profile.term_streams)
+    return tile.vectors * tile.pixels + sum(counts[:-1]) + (1 if target.fused_multiply_add else 2)
+
+
+def cycles(tile: Tile, profile: Profile, target: Target) -> float:
+    """For the whole nest on one core, with its data in the first-level cache."""
+    nest = profile.nest
+    tiles = math.prod(axis.extent for axis in nest.axes if axis not in (tile.vector, tile.pixel))
+    along_vector = [(1, tile.vectors)]
+    if tile.vector in nest.axes:
+        along_vector = _pieces(-(-tile.vector.extent // target.lanes), tile.vectors)
+    along_pixel = _pieces(tile.pixel.extent, tile.pixels) if tile.pixel else [(1, 1)]
+    return tiles * sum(
+        across * down * _tile_cycles(tile, vectors, pixels, profile, target)
+        for across, vectors in along_vector
+        for down, pixels in along_pixel
+    )
+
+
+def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
+    """How many tiles of each size cover `extent`."""
+    whole, rest = divmod(extent, size)
+    return [(whole, size)] + [(1, rest)] * bool(rest)
+
+
+def _tile_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, target: Target) -> float:
+    nest, core = profile.nest, target.core
+
+    def load_count(streams: list[Stream]) -> float:
+        return sum(_values(s, tile, vectors, pixels, profile) * _load_cost(s, tile, target) for s in streams)
+
+    sums = vectors * pixels
+    taps = tile.window.extent if tile.window else 1
+    steps = math.prod(axis.extent for axis in nest.reduce_axes) / taps if nest.reduction else 0
+    arithmetic = sums * taps * profile.term_operations * (1 if target.fused_multiply_add else 2)
+    loads = load_count(profile.term_streams)
+    step = _LOAD_FRICTION * loads + max(
+        arithmetic / core.vector_ports,
+        loads / core.load_ports,
+        (arithmetic + loads + 1) / core.issue_width,
+        taps * core.accumulate_latency,
+    )
+    if tile.vector in nest.reduce_axes:
+        steps *= -(-tile.vector.extent // (vectors * target.lanes)) / tile.vector.extent
+        per_result = vectors + 2 * math.log2(target.lanes)
+        sums = pixels
+    else:
+        scattered = tile.vector is not None and nest.address.stride(tile.vector) != 1
+        per_result = 1.5 * target.lanes if scattered else 1
+    epilogue = sums * (per_result + profile.epilogue_operations / core.vector_ports)
+    return steps * step + epilogue + load_count(profile.epilogue_streams) / core.load_ports + _TILE_OVERHEAD
+
+
+def _values(stream: Stream, tile: Tile, vectors: int, pixels: int, profile: Profile) -> int:
+    """The distinct values of a stream in one step of the tile."""
+    across = vectors if tile.vector in stream.strides else 1
+    down = pixels if tile.pixel in stream.strides else 1
+    if tile.window is None or tile.pixel is None or tile.window not in stream.strides:
+        return across * down
+    if stream.constant or tile.pixel not in stream.strides:
+        return across * down * tile.window.extent
+    return across * ((pixels - 1) * profile.slides(tile.pixel, tile.window) + tile.window.extent)
+
+
+def _load_cost(stream: Stream, tile: Tile, target: Target) -> float:
+    if tile.vector is None or stream.strides.get(tile.vector, 0) in (0, 1):
+        return 1
+    return 2 * target.lanes

@@ -1,0 +1,34 @@
+"""The x86-64 family."""
+
+from togi.targets.target import Core, Target
+
+_V1 = frozenset({"sse2"})
+_V2 = _V1 | {"sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"}
+_V3 = _V2 | {"avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"}
+_V4 = _V3 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
+LEVELS = {"x86-64": _V1, "x86-64-v2": _V2, "x86-64-v3": _V3, "x86-64-v4": _V4}
+
+_EXTENSIONS = {"avxvnni": _V3, "avx512vnni": _V4}
+"""Features outside the levels, each with the level that it needs."""
+
+
+def x86_target(name: str, available: frozenset[str], core: Core) -> Target:
+    """The target that uses the highest level whose features are all `available`.
+
+    LLVM turns on whatever a feature implies, so a feature from an incomplete level is not safe to use.
+    """
+    level = max((level for level in LEVELS.values() if level <= available), key=len, default=_V1)
+    extensions = {
+        feature for feature, needs in _EXTENSIONS.items() if feature in available and needs <= level
+    }
+    return Target(
+        name=name,
+        architecture="x86_64",
+        features=level | extensions,
+        vector_bytes=64 if level >= _V4 else 32 if level >= _V3 else 16,
+        vector_registers=32 if level >= _V4 else 16,
+        fused_multiply_add=level >= _V3,
+        masked_memory=level >= _V4,
+        rounds_floats=level >= _V2,
+        core=core,
+    )
