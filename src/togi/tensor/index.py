@@ -236,11 +236,13 @@ def _divide(index: Index, divisor: int) -> tuple[Index, Index]:
             quotient, remainder = _divide(coarse, divisor // factor)
             return whole + quotient, remainder * factor + fine
     quotient, remainder = (Index(((kind(rest, divisor), 1),)) for kind in (Quotient, Remainder))
-    if rest.offset == 0 and len(rest.terms) == 1 and rest.terms[0][1] == 1:
-        inner = rest.terms[0][0]
-        if isinstance(inner, Quotient):
-            quotient = inner.dividend // (inner.divisor * divisor)
-        elif isinstance(inner, Remainder) and inner.divisor % divisor == 0:
+    for inner, weight in rest.terms:
+        alone = Index(((inner, 1),))
+        if isinstance(inner, Quotient) and weight == 1:
+            # A quotient needs one spelling, or it would not be recognised beside its remainder.
+            quotient = ((rest - alone) * inner.divisor + inner.dividend) // (inner.divisor * divisor)
+            break
+        if isinstance(inner, Remainder) and rest == alone and inner.divisor % divisor == 0:
             quotient = inner.dividend // divisor % (inner.divisor // divisor)
             remainder = inner.dividend % divisor
     return whole + quotient, remainder

@@ -42,6 +42,7 @@ def _optimized(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
     module.verify()
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
+    passes.add_sccp_pass()
     passes.add_simplify_cfg_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     return module

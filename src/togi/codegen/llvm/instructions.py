@@ -157,7 +157,8 @@ class InstructionWriter:
             stored = Type(np.dtype(np.uint8), kind.lanes)
             return self._cast(self.temporary(stored, self._load(stored, pointer, count)), kind)
         if count == kind.lanes:
-            return f"load {type_text(kind)}, {typed(pointer)}, align {kind.dtype.itemsize}"
+            # Volatile only to keep loads in their order: LLVM would move them up and spill the tile.
+            return f"load volatile {type_text(kind)}, {typed(pointer)}, align {kind.dtype.itemsize}"
         if self._target.masked_memory:
             name = f"llvm.masked.load.{overload_suffix(kind)}.p0"
             return self._call(name, kind, (pointer, _first_lanes(count, kind), Immediate(0, kind)))
