@@ -19,6 +19,7 @@ _FORMULAS: dict[str, Callable[..., Expr]] = {
     "Abs": functions.absolute,
     "Add": lambda a, b: a + b,
     "Ceil": functions.ceil,
+    "Cos": functions.cos,
     "Exp": functions.exp,
     "Floor": functions.floor,
     "Log": functions.log,
@@ -27,6 +28,7 @@ _FORMULAS: dict[str, Callable[..., Expr]] = {
     "Reciprocal": lambda x: 1 / x,
     "Round": functions.nearest,
     "Sign": lambda x: select(x > 0, 1, x if x.dtype.kind == "u" else select(x < 0, -1, x)),
+    "Sin": functions.sin,
     "Sqrt": functions.sqrt,
     "Sub": lambda a, b: a - b,
     "Sum": lambda *terms: reduce(Expr.__add__, terms),
@@ -67,9 +69,11 @@ def extreme(node: Node) -> Tensor:
 
 @operator("Mod")
 def mod(node: Node) -> Tensor:
-    truncates = node.flag("fmod")
-    if not is_integer(node.input(0).dtype):
-        return _folded(np.fmod if truncates else np.mod, node, "the remainder of floats")
+    dividend, divisor, truncates = node.input(0), node.input(1), node.flag("fmod")
+    if not is_integer(dividend.dtype):
+        if not isinstance(dividend, Constant) or not isinstance(divisor, Constant):
+            raise UnsupportedError("the remainder of floats is supported for constants only")
+        return _folded(np.fmod if truncates else np.mod, dividend, divisor)
 
     def remainder(a: Expr, b: Expr) -> Expr:
         rest = a - a / b * b
@@ -77,33 +81,28 @@ def mod(node: Node) -> Tensor:
             return rest
         return select(negation(equal(rest, 0)) & ((rest ^ b) < 0), rest + b, rest)
 
-    return elementwise(remainder, node.input(0), node.input(1))
+    return elementwise(remainder, dividend, divisor)
 
 
 @operator("Pow")
 def pow_(node: Node) -> Tensor:
     base, exponent = node.input(0), node.input(1)
-    if not isinstance(base, Constant) or not isinstance(exponent, Constant):
-        if not is_integer(base.dtype):
-            exponent = elementwise(lambda y: cast(y, base.dtype), exponent) if exponent.size > 1 else exponent
-            return elementwise(lambda x, y: functions.power(x, cast(y, x.dtype)), base, exponent)
-        if isinstance(exponent, Constant) and exponent.size == 1:
-            value = exponent.values.item()
-            if value >= 0 and value % 1 == 0:
-                return elementwise(lambda x, _: functions.whole_power(x, int(value)), base, exponent)
-    exact = is_integer(base.dtype) and is_integer(exponent.dtype) and _is_natural(exponent)
-    return _folded(np.power if exact else np.float_power, node, "this power of an integer")
+    if isinstance(base, Constant) and isinstance(exponent, Constant):
+        exact = is_integer(base.dtype) and is_integer(exponent.dtype) and (exponent.values >= 0).all()
+        return _folded(np.power if exact else np.float_power, base, exponent)
+
+    def power(x: Expr, y: Expr) -> Expr:
+        if not is_integer(x.dtype):
+            return functions.power(x, cast(y, x.dtype))
+        if isinstance(y, Literal) and 0 <= y.value < 8 * x.dtype.itemsize and y.value % 1 == 0:
+            return functions.whole_power(x, int(y.value))
+        raise UnsupportedError("an integer can be raised only to a small constant whole power")
+
+    return elementwise(power, base, exponent)
 
 
-def _is_natural(tensor: Tensor) -> bool:
-    return isinstance(tensor, Constant) and bool((tensor.values >= 0).all())
-
-
-def _folded(function: np.ufunc, node: Node, description: str) -> Tensor:
-    """For what the primitives cannot say exactly, but the constant part of a graph still needs."""
-    a, b = node.input(0), node.input(1)
+def _folded(function: np.ufunc, a: Constant, b: Constant) -> Tensor:
+    """For what the primitives cannot say exactly, but the shapes in a graph may depend on."""
     broadcast_shape(a.shape, b.shape)
-    if not isinstance(a, Constant) or not isinstance(b, Constant):
-        raise UnsupportedError(f"{description} needs constant inputs")
     with np.errstate(all="ignore"):
         return constant(function(a.values, b.values).astype(a.dtype))

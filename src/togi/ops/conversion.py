@@ -3,9 +3,8 @@
 import onnx
 
 from togi.errors import ModelError, UnsupportedError
-from togi.ops.functions import converted
 from togi.ops.node import Node
-from togi.ops.patterns import elementwise
+from togi.ops.patterns import as_type
 from togi.ops.registry import operator
 from togi.specs import DType
 from togi.tensor import Tensor
@@ -30,8 +29,6 @@ def cast_like(node: Node) -> Tensor:
 
 
 def _converted(tensor: Tensor, dtype: DType) -> Tensor:
-    if tensor.dtype == dtype:
-        return tensor
-    if dtype.kind not in "biu" and dtype.name not in _FLOATS:
+    if dtype != tensor.dtype and dtype.kind not in "biu" and dtype.name not in _FLOATS:
         raise UnsupportedError(f"conversion to {'string' if dtype.kind == 'O' else dtype} is not supported")
-    return elementwise(lambda x: converted(x, dtype), tensor)
+    return as_type(tensor, dtype)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from togi.errors import UnsupportedError
 from togi.specs import DType
-from togi.tensor import Expr, ExprLike, Literal, apply, cast, literal, maximum, select
+from togi.tensor import Expr, ExprLike, Literal, apply, cast, clamp, literal, maximum, select
 
 # Each squaring doubles the relative error, so beyond this exp and log are as accurate.
 _LARGEST_MULTIPLIED_EXPONENT = 64
@@ -14,6 +14,10 @@ _LARGEST_MULTIPLIED_EXPONENT = 64
 _ERFC_STRETCH = 0.3275911
 _ERFC_COEFFICIENTS = (0.0, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)
 _ERF_SERIES = tuple(2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(6))
+
+# The leading parts of pi are so short that their products with a count of up to 2**15 are exact in float32.
+_PI_PARTS = (201 / 2**6, 507 / 2**19, 337 / 2**29)
+_SINE_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(7))
 
 
 def is_integer(dtype: DType) -> bool:
@@ -78,15 +82,19 @@ def ceil(x: Expr) -> Expr:
     return -floor(-x)
 
 
+def log1p(x: Expr) -> Expr:
+    """`log(1 + x)` for finite `x`. The second term restores what rounding the sum has lost."""
+    total = 1 + x
+    return log(total) + (x - (total - 1)) / total
+
+
 def sigmoid(x: Expr) -> Expr:
     return 1 / (1 + exp(-x))
 
 
 def softplus(x: Expr) -> Expr:
-    """`log(1 + exp(x))`, without overflow and without losing the small tail to the rounding of the sum."""
-    tail = exp(-absolute(x))
-    total = 1 + tail
-    return maximum(x, 0) + log(total) + (tail - (total - 1)) / total
+    """`log(1 + exp(x))`, in a form that cannot overflow."""
+    return maximum(x, 0) + log1p(exp(-absolute(x)))
 
 
 def erf(x: Expr) -> Expr:
@@ -94,6 +102,16 @@ def erf(x: Expr) -> Expr:
     far = 1 - _polynomial(_ERFC_COEFFICIENTS, 1 / (1 + _ERFC_STRETCH * size)) * exp(-(x * x))
     # Near zero that difference cancels, and the series is better.
     return select(size < 0.5, x * _polynomial(_ERF_SERIES, x * x), select(x < 0, -far, far))
+
+
+def sin(x: Expr) -> Expr:
+    half_turns = nearest(x * (1 / math.pi))
+    return _negated_if_odd(half_turns, _sine_past(x, half_turns))
+
+
+def cos(x: Expr) -> Expr:
+    half_turns = nearest(x * (1 / math.pi) + 0.5)
+    return _negated_if_odd(half_turns, _sine_past(x, half_turns - 0.5))
 
 
 def power(x: Expr, exponent: Expr) -> Expr:
@@ -107,8 +125,7 @@ def power(x: Expr, exponent: Expr) -> Expr:
                 result = result * rest if whole else rest
             return 1 / result if exponent.value < 0 else result
     size = exp(exponent * log(absolute(x)))
-    half = exponent * 0.5
-    signed = select(equal(nearest(half), half), size, -size)
+    signed = _negated_if_odd(exponent, size)
     result = select(x < 0, select(equal(nearest(exponent), exponent), signed, math.nan), size)
     return select(equal(exponent, 0) | equal(x, 1), 1, result)
 
@@ -118,6 +135,20 @@ def whole_power(x: Expr, exponent: int) -> Expr:
         return x if exponent else literal(1, x.dtype)
     even = whole_power(x * x, exponent // 2)
     return even * x if exponent % 2 else even
+
+
+def _sine_past(x: Expr, half_turns: Expr) -> Expr:
+    """The sine of `x - half_turns * pi`, which lies within a quarter turn of zero."""
+    for part in (*_PI_PARTS, math.pi - sum(_PI_PARTS)):
+        x = x - half_turns * part
+    # A huge angle has no digits left by now, but its sine should still be a sine.
+    x = clamp(x, -2, 2)
+    return x * _polynomial(_SINE_SERIES, x * x)
+
+
+def _negated_if_odd(whole: Expr, value: Expr) -> Expr:
+    half = whole * 0.5
+    return select(equal(nearest(half), half), value, -value)
 
 
 def _polynomial(coefficients: Sequence[float], x: Expr) -> Expr:

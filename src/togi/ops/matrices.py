@@ -1,5 +1,7 @@
 """Matrix products."""
 
+from typing import TypeVar
+
 from togi.errors import UnsupportedError
 from togi.ops.functions import is_integer
 from togi.ops.node import Node, require
@@ -8,25 +10,31 @@ from togi.ops.registry import operator
 from togi.ops.shapes import broadcast_shape, require_broadcast_to
 from togi.tensor import Expr, Index, Tensor, compute, sum_over
 
+_Item = TypeVar("_Item")
+
 
 @operator("Gemm")
 def gemm(node: Node) -> Tensor:
     a, b, addend = node.input(0), node.input(1), node.optional(2)
-    require(a.rank == b.rank == 2, _mismatch(a, b))
-    a_order, b_order = (-1 if node.flag(name) else 1 for name in ("transA", "transB"))
-    (rows, depth), (b_depth, columns) = a.shape[::a_order], b.shape[::b_order]
+    require(b.rank == 2 and (a.rank == 2 or (a.rank > 0 and node.opset >= 29)), _mismatch(a, b))
+    swap_a, swap_b = node.flag("transA"), node.flag("transB")
+    *rows, depth = _swapped(a.shape, swap_a)
+    b_depth, columns = _swapped(b.shape, swap_b)
     require(depth == b_depth, _mismatch(a, b))
     if addend is not None:
-        require_broadcast_to(addend.shape, (rows, columns))
+        require_broadcast_to(addend.shape, (*rows, columns))
     alpha, beta = node.real("alpha", 1.0), node.real("beta", 1.0)
     if is_integer(a.dtype) and not {alpha, beta} <= {0, 1}:
         raise UnsupportedError("integers cannot be scaled by alpha or beta")
 
-    def element(i: Index, j: Index) -> Expr:
-        total = _scaled(sum_over([depth], lambda k: a[(i, k)[::a_order]] * b[(k, j)[::b_order]]), alpha)
-        return total if addend is None or beta == 0 else total + _scaled(broadcast(addend, (i, j)), beta)
+    def element(*at: Index) -> Expr:
+        *row, column = at
+        total = sum_over([depth], lambda k: a[_swapped((*row, k), swap_a)] * b[_swapped((k, column), swap_b)])
+        if addend is None or beta == 0:
+            return _scaled(total, alpha)
+        return _scaled(total, alpha) + _scaled(broadcast(addend, at), beta)
 
-    return compute((rows, columns), element)
+    return compute((*rows, columns), element)
 
 
 @operator("MatMul")
@@ -44,6 +52,11 @@ def matmul(node: Node) -> Tensor:
         return sum_over([a.shape[-1]], lambda k: a[(*left, *row, k)] * b[(*right, k, *column)])
 
     return compute((*batch, *rows, *columns), element)
+
+
+def _swapped(items: tuple[_Item, ...], swap: bool) -> tuple[_Item, ...]:
+    """A shape or indices, with the last two exchanged if `swap`."""
+    return items[:-2] + items[-2:][::-1] if swap else items
 
 
 def _scaled(value: Expr, factor: float) -> Expr:

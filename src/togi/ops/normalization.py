@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from togi.errors import UnsupportedError
-from togi.ops.functions import absolute, equal, exp, log, power, sqrt
+from togi.ops.functions import absolute, equal, exp, log1p, power, sqrt
 from togi.ops.node import Node, require
-from togi.ops.patterns import averaged, broadcast, elementwise, reduced, reshaped
+from togi.ops.patterns import as_type, averaged, broadcast, elementwise, reduced, reshaped
 from togi.ops.registry import operator
 from togi.ops.shapes import dimension_of, require_broadcast_to
 from togi.tensor import Expr, Index, Tensor, cast, compute, literal, padded, select, sum_over
+
+_STASH_TYPE = np.dtype(np.float32)
 
 
 @operator("BatchNormalization")
@@ -20,10 +24,7 @@ def batch_normalization(node: Node) -> Tensor:
     described = slice(1, 2) if node.flag("spatial", True) else slice(1, None)
     for parameter in parameters:
         _require_shape(parameter, x.shape[described] or (1,))
-    gain, bias, mean, variance = (
-        tensor if tensor.dtype == x.dtype else elementwise(lambda value: cast(value, x.dtype), tensor)
-        for tensor in parameters
-    )
+    gain, bias, mean, variance = (as_type(parameter, x.dtype) for parameter in parameters)
     scale = elementwise(lambda g, v: g / sqrt(v + _epsilon(node)), gain, variance)
     shift = elementwise(lambda b, m, s: b - m * s, bias, mean, scale)
     return compute(x.shape, lambda *at: x[at] * scale[at[described] or 0] + shift[at[described] or 0])
@@ -54,10 +55,11 @@ def layer_normalization(node: Node) -> tuple[Tensor, Tensor, Tensor]:
     x, scale, bias = node.input(0), node.input(1), node.optional(2)
     standard, mean, inverse_deviation = _standardised(node, x, _trailing_dimensions(node, -1))
     require_broadcast_to(scale.shape, x.shape)
+    statistics = as_type(mean, _STASH_TYPE), as_type(inverse_deviation, _STASH_TYPE)
     if bias is None:
-        return elementwise(Expr.__mul__, standard, scale), mean, inverse_deviation
+        return elementwise(Expr.__mul__, standard, scale), *statistics
     require_broadcast_to(bias.shape, x.shape)
-    return elementwise(lambda y, s, b: y * s + b, standard, scale, bias), mean, inverse_deviation
+    return elementwise(lambda y, s, b: y * s + b, standard, scale, bias), *statistics
 
 
 @operator("RMSNormalization")
@@ -115,8 +117,12 @@ def softmax(node: Node) -> Tensor:
 def log_softmax(node: Node) -> Tensor:
     x, dimensions = node.input(0), _softmax_dimensions(node)
     peaks = reduced("max", x.shape, dimensions, lambda at: x[at])
-    logs = reduced("add", x.shape, dimensions, lambda at: exp(x[at] - broadcast(peaks, at)), log)
-    return elementwise(lambda value, peak, total: value - peak - total, x, peaks, logs)
+    gaps = elementwise(Expr.__sub__, x, peaks)
+    # The peak's own 1 stays out of the sum, where it would swamp the small log of a confident answer.
+    ties = reduced("add", x.shape, dimensions, lambda at: cast(equal(gaps[at], 0), x.dtype))
+    others = reduced("add", x.shape, dimensions, lambda at: select(equal(gaps[at], 0), 0, exp(gaps[at])))
+    logs = elementwise(lambda count, rest: log1p(count - 1 + rest), ties, others)
+    return elementwise(Expr.__sub__, gaps, logs)
 
 
 def _softmax_dimensions(node: Node) -> Sequence[int]:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from togi.ops.functions import converted, is_integer
 from togi.ops.shapes import Shape, broadcast_shape, replaced
-from togi.specs import Array
+from togi.specs import Array, DType
 from togi.tensor import (
     Constant,
     Expr,
@@ -37,6 +38,10 @@ def broadcast_indices(shape: Shape, indices: Sequence[Index]) -> tuple[Index, ..
 def elementwise(function: Callable[..., Expr], *tensors: Tensor) -> Tensor:
     shape = broadcast_shape(*(tensor.shape for tensor in tensors))
     return compute(shape, lambda *at: function(*(broadcast(tensor, at) for tensor in tensors)))
+
+
+def as_type(tensor: Tensor, dtype: DType) -> Tensor:
+    return tensor if tensor.dtype == dtype else elementwise(lambda x: converted(x, dtype), tensor)
 
 
 def reshaped(tensor: Tensor, shape: Sequence[int]) -> Tensor:
@@ -88,7 +93,7 @@ def averaged(
     count = math.prod(shape[dimension] for dimension in dimensions)
 
     def divide(total: Expr) -> Expr:
-        if total.dtype.kind in "iu":
+        if is_integer(total.dtype):
             return finish(total / count)
         return finish(total * (1 / count if count else math.nan))
 

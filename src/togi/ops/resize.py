@@ -26,10 +26,6 @@ class _Scaling(NamedTuple):
     after: int
     scale: Fraction
 
-    @property
-    def target(self) -> Fraction:
-        return self.before * self.scale
-
 
 def _half_pixel(i: int, scaling: _Scaling) -> Fraction:
     return (i + _HALF) / scaling.scale - _HALF
@@ -38,9 +34,9 @@ def _half_pixel(i: int, scaling: _Scaling) -> Fraction:
 # Where the output's element `i` lies in the input.
 _COORDINATES: dict[str, Callable[[int, _Scaling], Fraction]] = {
     "half_pixel": _half_pixel,
-    "half_pixel_symmetric": lambda i, s: _half_pixel(i, s) + s.before * (1 - s.after / s.target) / 2,
+    "half_pixel_symmetric": lambda i, s: _half_pixel(i, s) + (s.before - s.after / s.scale) / 2,
     "pytorch_half_pixel": lambda i, s: _half_pixel(i, s) if s.after > 1 else Fraction(0),
-    "align_corners": lambda i, s: i * (s.before - 1) / (s.target - 1) if s.after > 1 else Fraction(0),
+    "align_corners": lambda i, s: Fraction(i * (s.before - 1), max(s.after - 1, 1)),
     "asymmetric": lambda i, s: i / s.scale,
     "tf_half_pixel_for_nn": lambda i, s: (i + _HALF) / s.scale,
 }
