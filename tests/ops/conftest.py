@@ -1,0 +1,48 @@
+import warnings
+from collections import defaultdict
+
+import pytest
+from onnx.backend.test.case.node import collect_testcases
+from support.bounds import assert_reads_in_range
+
+import togi
+from togi.frontends import read_model
+from togi.graph import declare_model, evaluate_model
+
+
+def run_evaluator(proto, feeds):
+    model = read_model(proto)
+    assert_reads_in_range(declare_model(model, {name: x.shape for name, x in feeds.items()}).outputs)
+    return evaluate_model(model, feeds)
+
+
+def run_native(proto, feeds):
+    return togi.compile(proto, cache=False).run(feeds)
+
+
+RUNNERS = {"evaluator": run_evaluator, "native": run_native}
+
+
+@pytest.fixture(params=RUNNERS)
+def run(request):
+    """Takes a `ModelProto` and its feeds, and gives the outputs by name."""
+    return RUNNERS[request.param]
+
+
+@pytest.fixture(scope="session")
+def cases_by_operator():
+    """ONNX's own cases of one node."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # The cases overflow on purpose.
+        cases = collect_testcases()
+    found = defaultdict(list)
+    for case in cases:
+        graph = case.model.graph
+        takes_tensors = all(value.type.HasField("tensor_type") for value in graph.input)
+        if takes_tensors and len(graph.node) == 1 and "_expanded" not in case.name:
+            for opset in case.model.opset_import:
+                opset.version = max(
+                    opset.version, 7
+                )  # A case names the opset in which its operator last changed.
+            found[graph.node[0].op_type].append(case)
+    return found
