@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy import ndarray
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ from togi.host import usable_cores
 from togi.runtime.artifact import Artifact
 from togi.runtime.artifact_file import read_artifact, save_artifact, write_artifact
 from togi.runtime.compatibility import check_runnable
+from togi.runtime.engine import Engine
 from togi.specialization import Specializer
 from togi.specialization.arrays import as_input
 from togi.specialization.shapes import (
@@ -28,9 +29,6 @@ from togi.specialization.shapes import (
     format_shape,
 )
 from togi.specs import Array, TensorSpec
-
-if TYPE_CHECKING:
-    from togi.runtime.engine import Engine
 
 # Each one holds its own packed weights, so an unbounded set would grow for as long as new shapes arrive.
 _MAX_SPECIALIZATIONS = 8
@@ -46,7 +44,7 @@ class Model:
         self._input_names = [spec.name for spec in program.inputs]
         self._input_dtypes = [spec.dtype for spec in program.inputs]
         self._output_names = [spec.name for spec in program.outputs]
-        self._specializations: OrderedDict[Shapes, tuple[Artifact, Engine]] = OrderedDict()
+        self._engines: OrderedDict[Shapes, Engine] = OrderedDict()
         # By process, because a lock that another thread held during a fork stays held in the child.
         self._locks: dict[int, threading.Lock] = {}
 
@@ -116,33 +114,31 @@ class Model:
             extents.append(array.shape)
         shapes = tuple(extents)
         try:
-            self._specializations.move_to_end(shapes)
-            _, engine = self._specializations[shapes]
+            self._engines.move_to_end(shapes)
+            engine = self._engines[shapes]
         except KeyError:
-            engine = None
+            engine = None  # compiled outside this handler, to keep the KeyError out of tracebacks
         return (engine or self._specialize(shapes)).run(arrays)
 
-    def _specialize(self, shapes: Shapes) -> "Engine":
-        from togi.runtime.engine import Engine
-
+    def _specialize(self, shapes: Shapes) -> Engine:
         bind_dimensions(self._program.inputs, dict(zip(self._input_names, shapes, strict=True)))
         with self._locks.setdefault(os.getpid(), threading.Lock()):
-            if shapes not in self._specializations:
+            if shapes not in self._engines:
                 program = self._program
                 artifact = program.artifact(shapes) if isinstance(program, Specializer) else program
                 check_runnable(artifact)
                 engine = Engine(artifact, self._threads or usable_cores())
-                if len(self._specializations) == _MAX_SPECIALIZATIONS:
-                    self._specializations.popitem(last=False)
-                self._specializations[shapes] = artifact, engine
-            return self._specializations[shapes][1]
+                if len(self._engines) == _MAX_SPECIALIZATIONS:
+                    self._engines.popitem(last=False)
+                self._engines[shapes] = engine
+            return self._engines[shapes]
 
     def _only_artifact(self) -> Artifact:
         if isinstance(self._program, Artifact):
             return self._program
-        seen = list(self._specializations.values())
+        seen = list(self._engines.values())
         if len(seen) == 1:
-            return seen[0][0]
+            return seen[0].artifact
         example = {spec.name: example_shape(spec) for spec in self.inputs}
         raise InputError(
             "A .togi file holds one shape for each input, but the model has free dimensions, "

@@ -110,6 +110,8 @@ def test_a_bad_path_is_explained(tmp_path):
         load_artifact(tmp_path / "absent")
     with pytest.raises(ModelError, match="cannot be read"):
         load_artifact(tmp_path)
+    with pytest.raises(ModelError, match="not a valid path"):
+        load_artifact(tmp_path / "\0")
     assert not is_artifact_file(tmp_path)
 
 

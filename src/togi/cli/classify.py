@@ -7,12 +7,11 @@ import numpy as np
 import typer
 
 from togi.cli.labels import read_labels
-from togi.cli.models import open_program
+from togi.cli.models import open_model
 from togi.cli.options import CacheOption, JsonOption, ModelArgument, ShapesOption, TargetOption, ThreadsOption
 from togi.cli.pictures import Normalization, picture_as_input, read_picture
 from togi.cli.terminal import progress, show_json, show_table
 from togi.errors import InputError
-from togi.model import Model
 from togi.specialization.shapes import format_shape
 from togi.specs import Array, TensorSpec
 
@@ -48,7 +47,7 @@ def classify(
     normalization = None if mean is None or std is None else Normalization.parse(mean, std)
     picture = read_picture(image)
     with progress():
-        network = Model(open_program(model, target, shapes, cache), threads)
+        network = open_model(model, target, threads, shapes, cache)
         if len(network.inputs) != 1 or len(network.outputs) != 1:
             raise InputError(
                 f"A classifier has one input and one output, but this model has {len(network.inputs)} "

@@ -47,14 +47,10 @@ def inspect(
 
 
 def _describe_stage(program: Artifact | Specializer, stage: str) -> str:
-    from togi.compiler import STAGES
-
     if isinstance(program, Artifact):
         raise InputError(
             "A .togi file keeps none of the compiler's stages. Pass the model that it came from."
         )
-    if stage not in STAGES:
-        raise InputError(f"There is no stage called '{stage}'. The stages are: {', '.join(STAGES)}.")
     return program.describe_stage(settle_shapes(program), stage)
 
 

@@ -6,8 +6,10 @@ from pathlib import Path
 from togi.cli.options import parse_shapes
 from togi.cli.terminal import notice
 from togi.errors import InputError
+from togi.model import Model
 from togi.runtime.artifact import Artifact
 from togi.runtime.artifact_file import is_artifact_file, load_artifact
+from togi.runtime.compatibility import check_runnable
 from togi.specialization import Specializer
 from togi.specialization.shapes import (
     Shapes,
@@ -22,6 +24,14 @@ from togi.specs import TensorSpec
 
 class UnsettledShapesError(InputError):
     """A command has no way to know the shapes to compile for."""
+
+
+def open_model(path: Path, target: str, threads: int | None, shapes: list[str] | None, cache: bool) -> Model:
+    """For commands that run the model, and so can learn its shapes from the inputs."""
+    program = open_program(path, target, shapes, cache)
+    if isinstance(program, Artifact):
+        check_runnable(program)
+    return Model(program, threads)
 
 
 def open_program(path: Path, target: str, shapes: list[str] | None, cache: bool) -> Artifact | Specializer:

@@ -7,12 +7,11 @@ import numpy as np
 import typer
 
 from togi.cli.array_files import InputFile, read_inputs, write_outputs
-from togi.cli.models import open_program
+from togi.cli.models import open_model
 from togi.cli.options import CacheOption, ModelArgument, ShapesOption, TargetOption, ThreadsOption
 from togi.cli.outputs import check_output
 from togi.cli.terminal import progress, show_table
 from togi.errors import InputError
-from togi.model import Model
 from togi.specialization.shapes import format_shape
 from togi.specs import Array
 
@@ -43,7 +42,7 @@ def run(
     if output:
         check_output(output, model, *(file.path for file in files))
     with progress():
-        network = Model(open_program(model, target, shapes, cache), threads)
+        network = open_model(model, target, threads, shapes, cache)
         names = [spec.name for spec in network.inputs]
         if names and not files:
             raise InputError(f"The model needs {', '.join(map(repr, names))}. Give arrays with --input FILE.")

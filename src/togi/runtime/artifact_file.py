@@ -36,6 +36,8 @@ def load_artifact(path: Path) -> Artifact:
         raise ModelError(f"'{path}' does not exist. Check the path.") from None
     except OSError as error:
         raise ModelError(f"'{path}' cannot be read: {error.strerror or error}.") from None
+    except ValueError as error:
+        raise ModelError(f"{str(path)!r} is not a valid path: {error}.") from None
 
 
 def is_artifact_file(path: Path) -> bool:

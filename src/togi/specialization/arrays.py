@@ -36,5 +36,5 @@ def _can_hold(spec: TensorSpec, array: Array) -> bool:
 
 def _advice(spec: TensorSpec) -> str:
     if spec.quantization:
-        return f"Quantise it: round(x / {spec.quantization.scale:g}) + {spec.quantization.zero_point}."
+        return f"Quantise it: round(x / {spec.quantization.scale:g}) {spec.quantization.zero_point:+d}."
     return f"Convert it: x.astype('{spec.dtype}')."

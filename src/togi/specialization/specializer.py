@@ -14,6 +14,7 @@ from togi.runtime.metadata import DTYPES, decode_spec, encode_spec
 from togi.specialization.shapes import Shapes, narrow
 from togi.specialization.source import ModelLike, open_source
 from togi.specs import TensorSpec
+from togi.targets import resolve_target
 
 _log = logging.getLogger(__name__)
 
@@ -24,8 +25,6 @@ class Specializer:
     def __init__(
         self, model: ModelLike, target: str, shapes: Mapping[str, Sequence[int]], cache: bool
     ) -> None:
-        from togi.targets import resolve_target
-
         self._target = resolve_target(target)
         self._cache = Cache.from_environment() if cache else None
         self._source = open_source(model)
@@ -51,11 +50,10 @@ class Specializer:
             return describe_stage(model, self._by_name(shapes), self._target, stage)
 
     def _compile(self, shapes: Shapes) -> Artifact:
-        _log.info("Compiling for %s", self._target.name)
         from togi.compiler import compile_model
 
         with self._source.parsed() as model:
-            return compile_model(model, self._by_name(shapes), self._target, progress=_log.info)
+            return compile_model(model, self._by_name(shapes), self._target, progress=_log_step)
 
     def _signature(self) -> dict[str, Any]:
         if self._cache is None:
@@ -84,6 +82,10 @@ class Specializer:
 
     def _by_name(self, shapes: Shapes) -> dict[str, tuple[int, ...]]:
         return {spec.name: shape for spec, shape in zip(self.inputs, shapes, strict=True)}
+
+
+def _log_step(step: str) -> None:
+    _log.info("Compiling: %s", step)
 
 
 def _check_element_types(specs: tuple[TensorSpec, ...]) -> None:
