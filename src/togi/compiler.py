@@ -14,7 +14,7 @@ from togi.errors import InputError
 from togi.plan import Plan, make_plan
 from togi.runtime.artifact import Artifact
 from togi.schedule import default_schedule
-from togi.specs import TensorSpec
+from togi.specs import Rounding, TensorSpec
 from togi.targets import Target
 from togi.tensor import Program
 from togi.tensor.printer import format_tensors
@@ -24,12 +24,16 @@ Progress = Callable[[str], None]
 
 
 def compile_model(
-    model: ir.Model, shapes: Shapes, target: Target, progress: Progress | None = None
+    model: ir.Model,
+    shapes: Shapes,
+    target: Target,
+    progress: Progress | None = None,
+    rounding: Rounding = "fast",
 ) -> Artifact:
     """`shapes` gives the whole shape of every input."""
     if progress:
         progress("declaring operators")
-    program = graph.declare_model(model, shapes)
+    program = graph.declare_model(model, shapes, rounding)
     artifact = compile_program(program, target, progress=progress)
 
     def as_declared(
@@ -78,12 +82,13 @@ def compile_program(
 class _Stages:
     """Each stage's result, computed only when it is asked for."""
 
-    def __init__(self, model: ir.Model, shapes: Shapes, target: Target) -> None:
+    def __init__(self, model: ir.Model, shapes: Shapes, target: Target, rounding: Rounding) -> None:
         self.model, self.shapes, self.target = model, shapes, target
+        self.rounding: Rounding = rounding
 
     @cached_property
     def program(self) -> Program:
-        return graph.declare_model(self.model, self.shapes)
+        return graph.declare_model(self.model, self.shapes, self.rounding)
 
     @cached_property
     def plan(self) -> Plan:
@@ -99,7 +104,7 @@ class _Stages:
 
 
 _VIEWS: dict[str, Callable[[_Stages], str]] = {
-    "graph": lambda stages: graph.format_graph(stages.model),
+    "graph": lambda stages: graph.format_graph(graph.with_integer_operators(stages.model, stages.rounding)),
     "tensors": lambda stages: format_tensors(stages.program.outputs),
     "plan": lambda stages: str(stages.plan),
     "schedule": lambda stages: "\n".join(
@@ -112,7 +117,9 @@ _VIEWS: dict[str, Callable[[_Stages], str]] = {
 STAGES = tuple(_VIEWS)
 
 
-def describe_stage(model: ir.Model, shapes: Shapes, target: Target, stage: str) -> str:
+def describe_stage(
+    model: ir.Model, shapes: Shapes, target: Target, stage: str, rounding: Rounding = "fast"
+) -> str:
     if stage not in _VIEWS:
         raise InputError(f"there is no stage {stage!r}; the stages are {', '.join(STAGES)}")
-    return _VIEWS[stage](_Stages(model, shapes, target))
+    return _VIEWS[stage](_Stages(model, shapes, target, rounding))

@@ -126,8 +126,8 @@ def _work(tasks: Sequence[Task]) -> Function:
         most = _column(builder, [task.most_chunks for task in tasks], number)
         owners = words("min", threads, most)
         with builder.when(words("less", thread, owners)):
-            limits = (_column(builder, first_edges, words("add", number, n)) for n in (0, 1))
-            with builder.loop(*limits) as edge:
+            first, end = (_column(builder, first_edges, words("add", number, n)) for n in (0, 1))
+            with builder.loop(first, end) as edge:
                 wait_for(_column(builder, edges, edge))
             with builder.when(cancelled()):
                 builder.do("return")

@@ -1,14 +1,16 @@
 """Turns declarations into kernels over buffers: fusion, layout, chains and one arena."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from togi.plan.arena import Memory, plan_memory
 from togi.plan.buffers import Buffer, Region
 from togi.plan.chains import RowWindow, find_chains, row_axis
+from togi.plan.folding import fold_into_weights
 from togi.plan.fusion import fuse
 from togi.plan.kernel import Kernel
 from togi.plan.layout import as_ring, assign_layouts
 from togi.plan.nest import Nest, build_nest
+from togi.plan.winograd import with_winograd
 from togi.targets import Target
 from togi.tensor import Program
 
@@ -35,6 +37,8 @@ class Plan:
 
 def make_plan(program: Program, target: Target) -> Plan:
     fusion = fuse(program.outputs)
+    folded = (replace(stage, body=fold_into_weights(stage.body)) for stage in fusion.stages)
+    fusion = replace(fusion, stages=tuple(part for stage in folded for part in with_winograd(stage, target)))
     layouts = assign_layouts(program.inputs, fusion)
     kernels = []
     for chain in find_chains(fusion, layouts, target.core):

@@ -9,7 +9,7 @@ from togi.plan.fusion import Fusion, Stage
 from togi.plan.layout import memory_order
 from togi.plan.splitting import find_splits
 from togi.targets import Core
-from togi.tensor import Axis, Constant, Tensor
+from togi.tensor import Axis, Choice, Constant, Tensor
 from togi.tensor.traversal import loads, walk
 
 # A row must offer a register tile enough pixels, and a thread enough rows to repay those it recomputes.
@@ -59,9 +59,12 @@ def find_chains(fusion: Fusion, layouts: Mapping[Tensor, Layout], core: Core) ->
 
 
 def row_axis(stage: Stage, layouts: Mapping[Tensor, Layout]) -> Axis | None:
-    """The outermost axis in memory, if the stage's nest will still have it."""
+    """The outermost axis in memory, if the stage's nest can be stepped along it one row at a time."""
     order = memory_order(stage.output, layouts[stage.output])
-    splits = find_splits(index for node in walk(stage.body) for index in node.indices_used)
+    nodes = list(walk(stage.body))
+    if any(isinstance(node, Choice) for node in nodes):
+        return None
+    splits = find_splits(index for node in nodes for index in node.indices_used)
     return axis if len(order) > 2 and (axis := stage.output.axes[order[0]]) not in splits else None
 
 

@@ -20,6 +20,8 @@ class Stage:
     body: Expr
     fused: tuple[Computed, ...]
     """The tensors that it computes, producers first."""
+    order: tuple[int, ...] | None = None
+    """The memory order of the output's dimensions, where the algorithm depends on one."""
 
 
 @dataclass(frozen=True)

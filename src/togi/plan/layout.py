@@ -32,7 +32,9 @@ def assign_layouts(inputs: Sequence[Tensor], fusion: Fusion) -> dict[Tensor, Lay
             nesting.append(fusion.slots[nesting[-1]].whole)
         outermost = nesting.pop()
         if outermost not in layouts:
-            layouts[outermost] = _allocate(outermost, _preferred_order(stage, layouts), Region.ARENA)
+            layouts[outermost] = _allocate(
+                outermost, stage.order or _preferred_order(stage, layouts), Region.ARENA
+            )
         for part in reversed(nesting):
             slot = fusion.slots[part]
             whole = layouts[slot.whole]

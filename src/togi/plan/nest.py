@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from togi.plan.buffers import Buffer, Layout
-from togi.plan.folding import fold_into_weights
 from togi.plan.fusion import Stage
 from togi.plan.splitting import find_splits, split_axes
-from togi.tensor import Apply, Axis, Constant, Expr, Guarded, Index, Load, Reduce, Tensor, Within
+from togi.tensor import Apply, Axis, Choice, Constant, Expr, Guarded, Index, Load, Reduce, Tensor, Within
 from togi.tensor.printer import format_expr
 from togi.tensor.traversal import loads, reduction_of, rewrite, substitute, walk
 
@@ -46,6 +45,12 @@ class Nest:
         return list(dict.fromkeys(condition for guard in guards for condition in guard.conditions))
 
     @cached_property
+    def unrolled(self) -> dict[Axis, int]:
+        """The axes that select among a `Choice`'s options, each with the step that decides the choice."""
+        choices = (node for node in walk(self.body) if isinstance(node, Choice))
+        return {axis: min(len(c.options), axis.extent) for c in choices for axis in c.selector.axes}
+
+    @cached_property
     def buffers(self) -> list[Buffer]:
         """The output, then every other buffer in the order of first use."""
         read = (load.tensor for load in self.loads if isinstance(load.tensor, Buffer))
@@ -55,7 +60,8 @@ class Nest:
     def operations(self) -> int:
         points = math.prod(axis.extent for axis in self.axes)
         if self.reduction is None:
-            return points * max(1, sum(isinstance(node, Apply) for node in walk(self.body)))
+            per_tile = max(1, sum(isinstance(node, Apply) for node in walk(self.body)))
+            return points * per_tile // math.prod(self.unrolled.values())
         per_term = 2 if isinstance(self.reduction.term, Apply) else 1
         return points * per_term * math.prod(axis.extent for axis in self.reduce_axes)
 
@@ -85,7 +91,7 @@ class Nest:
 
 
 def build_nest(stage: Stage, layouts: Mapping[Tensor, Layout], row: Axis | None = None) -> Nest:
-    body = fold_into_weights(stage.body)
+    body = stage.body
     splits = find_splits(index for node in walk(body) for index in node.indices_used)
 
     def flatten(node: Expr) -> Expr:
@@ -128,6 +134,7 @@ def _merge_a_pair(nest: Nest) -> Nest | None:
         strides = [(index.stride(outer), index.stride(inner)) for index in indices]
         return (
             outer is not nest.row
+            and nest.unrolled.keys().isdisjoint((outer, inner))
             and all(step is not None and jump == step * inner.extent for jump, step in strides)
             and all((outer in load.free_axes) == (inner in load.free_axes) for load in constants)
         )

@@ -5,7 +5,7 @@ import math
 from togi.plan import Nest
 from togi.schedule.profile import Profile
 from togi.schedule.schedule import Loop, Schedule
-from togi.schedule.tiles import Tile, cycles, legal_tiles, registers_needed
+from togi.schedule.tiles import LONGEST_UNROLLED_WINDOW, Tile, cycles, legal_tiles, registers_needed
 from togi.targets import Target
 from togi.tensor import Axis
 
@@ -50,7 +50,8 @@ def schedule_for(tile: Tile, profile: Profile, target: Target) -> Schedule:
         passing = [axis for axis in outer if axis not in grouped]
         order = [*grouped, tile.vector, *passing]
         prefetch = nest.row is None
-        block_count = -(-activations // (target.core.l2_bytes // 2))
+        per_group = activations // math.prod(axis.extent for axis in grouped)
+        block_count = -(-per_group // (target.core.l2_bytes // 2))
         if block_count > 1 and passing and nest.row is None:
             tiles = -(-passing[0].extent // steps[passing[0]])
             blocks = (Loop(passing[0].name, -(-tiles // block_count) * steps[passing[0]]),)
@@ -60,15 +61,16 @@ def schedule_for(tile: Tile, profile: Profile, target: Target) -> Schedule:
     parallel = nest.row or parallel
     return Schedule(
         loops=tuple(Loop(axis.name, steps[axis]) for axis in (*order, *nest.reduce_axes)),
-        vector=tile.vector and tile.vector.name,
-        parallel=parallel and parallel.name,
+        vector=tile.vector.name if tile.vector else None,
+        parallel=parallel.name if parallel else None,
+        window=tile.window.name if tile.window else None,
         blocks=blocks,
         prefetch=prefetch,
     )
 
 
 def _steps(tile: Tile, nest: Nest, target: Target) -> dict[Axis, int]:
-    steps = dict.fromkeys((*nest.axes, *nest.reduce_axes), 1)
+    steps = dict.fromkeys((*nest.axes, *nest.reduce_axes), 1) | nest.unrolled
     if tile.vector:
         steps[tile.vector] = tile.vectors * target.lanes
     if tile.pixel:
@@ -76,7 +78,11 @@ def _steps(tile: Tile, nest: Nest, target: Target) -> dict[Axis, int]:
     if tile.window:
         steps[tile.window] = tile.window.extent
     guarded = {axis for condition in nest.conditions for axis in condition.index.axes}
-    for innermost in set(nest.reduce_axes[-1:]) - guarded - {tile.vector, tile.window}:
+    for innermost in set(nest.reduce_axes[-1:]) - {tile.vector, tile.window}:
+        if innermost in guarded:
+            if tile.pixel and innermost.extent <= LONGEST_UNROLLED_WINDOW:
+                steps[innermost] = innermost.extent
+            continue
         work = tile.vectors * tile.pixels * (tile.window.extent if tile.window else 1)
         most = max(1, min(_OPERATIONS_PER_ITERATION // work, 4))
         steps[innermost] = max(step for step in range(1, most + 1) if innermost.extent % step == 0)

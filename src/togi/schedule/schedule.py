@@ -15,11 +15,13 @@ class Loop:
 @dataclass(frozen=True)
 class Schedule:
     loops: tuple[Loop, ...]
-    """One for each axis, outermost first and reduction axes last. One step of them all is the register tile."""
+    """One for each axis, outermost first, reduction axes last. One step of them all is the register tile."""
     vector: str | None = None
     """The axis that runs along the lanes. Its step is a whole number of vectors."""
     parallel: str | None = None
     """The output axis that threads share."""
+    window: str | None = None
+    """A reduction axis whose steps within the tile share their loads, at the price of holding its weights."""
     blocks: tuple[Loop, ...] = ()
     """Cache blocking: further loops outside the rest, whose steps are whole numbers of tiles."""
     prefetch: bool = False
@@ -29,9 +31,8 @@ class Schedule:
         return next((loop.step for loop in self.loops if loop.axis == axis), 1)
 
     def __str__(self) -> str:
+        roles = {"vector": self.vector, "window": self.window, "parallel": self.parallel}
         parts = [f"blocks({' '.join(map(str, self.blocks))})"] * bool(self.blocks)
         parts.append(f"loops({' '.join(map(str, self.loops))})")
-        parts += [
-            f"{role}({axis})" for role, axis in (("vector", self.vector), ("parallel", self.parallel)) if axis
-        ]
+        parts += [f"{role}({axis})" for role, axis in roles.items() if axis]
         return " ".join(parts + ["prefetch"] * self.prefetch)

@@ -10,11 +10,14 @@ from togi.targets import Target
 from togi.tensor import Axis
 
 _MOST_VECTORS = 8
-_LONGEST_UNROLLED_WINDOW = 7
+_MOST_PIXELS = 14
+LONGEST_UNROLLED_WINDOW = 7
 # Entering and leaving a tile's loops, in cycles.
 _TILE_OVERHEAD = 8
 # Loads are never quite free beside arithmetic; this breaks ties toward tiles that need fewer.
-_LOAD_FRICTION = 0.1
+_FRICTION = 0.1
+_L2_BYTES_PER_CYCLE = 20
+_L3_BYTES_PER_CYCLE = 8
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,12 @@ class Tile:
 
 def legal_tiles(profile: Profile, target: Target) -> Iterator[Tile]:
     nest = profile.nest
-    free = [axis for axis in nest.axes if axis is not nest.row]
+    free = [axis for axis in nest.axes if axis is not nest.row and axis not in nest.unrolled]
     streams = profile.term_streams + profile.epilogue_streams
     contiguous = [
         axis for axis in (*free, *nest.reduce_axes) if any(s.strides.get(axis) == 1 for s in streams)
     ]
-    most = target.vector_registers if nest.reduction else 4
+    most = target.vector_registers if nest.reduction else 1 if nest.unrolled else 4
     yield Tile(None)
     for vector in dict.fromkeys(free[-1:] + contiguous):
         if vector in nest.reduce_axes[:-1]:
@@ -49,10 +52,10 @@ def legal_tiles(profile: Profile, target: Target) -> Iterator[Tile]:
                     tap
                     for tap in nest.reduce_axes
                     if tap is not vector
-                    and tap.extent <= _LONGEST_UNROLLED_WINDOW
+                    and tap.extent <= LONGEST_UNROLLED_WINDOW
                     and profile.slides(pixel, tap)
                 ]
-                sizes = range(2, min(pixel.extent, most // vectors) + 1)
+                sizes = range(2, min(pixel.extent, most // vectors, _MOST_PIXELS) + 1)
                 for pixels, window in itertools.product(sizes, [None, *windows]):
                     yield Tile(vector, vectors, pixel, pixels, window)
 
@@ -95,7 +98,9 @@ def _tile_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, target
     steps = math.prod(axis.extent for axis in nest.reduce_axes) / taps if nest.reduction else 0
     arithmetic = sums * taps * profile.term_operations * (1 if target.fused_multiply_add else 2)
     loads = load_count(profile.term_streams)
-    step = _LOAD_FRICTION * loads + max(
+    refill = _refill_cycles(tile, vectors, pixels, profile, target)
+    step = _FRICTION * (loads + refill) + max(
+        refill,
         arithmetic / core.vector_ports,
         loads / core.load_ports,
         (arithmetic + loads + 1) / core.issue_width,
@@ -112,6 +117,21 @@ def _tile_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, target
     return steps * step + epilogue + load_count(profile.epilogue_streams) / core.load_ports + _TILE_OVERHEAD
 
 
+def _refill_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, target: Target) -> float:
+    """The time for one step's weights to arrive, if they are too many to stay in the nearest cache."""
+    total = 0.0
+    depth = math.prod(axis.extent for axis in profile.nest.reduce_axes)
+    for stream in profile.term_streams:
+        if tile.vector not in stream.strides or not stream.constant:
+            continue
+        reused = tile.pixel is not None and tile.pixel not in stream.strides
+        live_bytes = min(stream.bytes, vectors * target.vector_bytes * depth) if reused else stream.bytes
+        if live_bytes > target.core.l1_bytes // 2:
+            rate = _L2_BYTES_PER_CYCLE if live_bytes <= target.core.l2_bytes * 3 // 4 else _L3_BYTES_PER_CYCLE
+            total += _values(stream, tile, vectors, pixels, profile) * target.vector_bytes / rate
+    return total
+
+
 def _values(stream: Stream, tile: Tile, vectors: int, pixels: int, profile: Profile) -> int:
     """The distinct values of a stream in one step of the tile."""
     across = vectors if tile.vector in stream.strides else 1
@@ -124,6 +144,7 @@ def _values(stream: Stream, tile: Tile, vectors: int, pixels: int, profile: Prof
 
 
 def _load_cost(stream: Stream, tile: Tile, target: Target) -> float:
-    if tile.vector is None or stream.strides.get(tile.vector, 0) in (0, 1):
-        return 1
-    return 2 * target.lanes
+    stride = stream.strides.get(tile.vector, 0) if tile.vector else 1
+    if stride == 0:
+        return 1 if target.broadcasts_from_memory else 2
+    return 1 if stride == 1 else 2 * target.lanes

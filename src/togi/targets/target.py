@@ -24,6 +24,7 @@ class Target:
     vector_bytes: int
     vector_registers: int
     fused_multiply_add: bool
+    broadcasts_from_memory: bool
     masked_memory: bool
     """Whether loading or storing some lanes of a vector is one cheap instruction."""
     rounds_floats: bool

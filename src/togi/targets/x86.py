@@ -28,6 +28,7 @@ def x86_target(name: str, available: frozenset[str], core: Core) -> Target:
         vector_bytes=64 if level >= _V4 else 32 if level >= _V3 else 16,
         vector_registers=32 if level >= _V4 else 16,
         fused_multiply_add=level >= _V3,
+        broadcasts_from_memory=level >= _V3,
         masked_memory=level >= _V4,
         rounds_floats=level >= _V2,
         core=core,

@@ -6,6 +6,7 @@ product = compute((rows, columns), lambda i, j: sum_over([depth], lambda k: a[i,
 from togi.tensor.evaluator import evaluate, evaluate_over
 from togi.tensor.expression import (
     Apply,
+    Choice,
     Computed,
     Concatenation,
     Constant,
@@ -25,6 +26,7 @@ from togi.tensor.expression import (
 from togi.tensor.index import Axis, Index, lookup, ravel, unravel
 from togi.tensor.language import (
     cast,
+    choose,
     clamp,
     compute,
     concatenate,
@@ -46,6 +48,7 @@ from togi.tensor.program import Origin, Program
 __all__ = [
     "Apply",
     "Axis",
+    "Choice",
     "Computed",
     "Concatenation",
     "Constant",
@@ -64,6 +67,7 @@ __all__ = [
     "Within",
     "apply",
     "cast",
+    "choose",
     "clamp",
     "compute",
     "concatenate",

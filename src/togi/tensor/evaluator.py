@@ -10,6 +10,7 @@ import numpy as np
 from togi.specs import Array
 from togi.tensor.expression import (
     Apply,
+    Choice,
     Computed,
     Concatenation,
     Constant,
@@ -85,6 +86,8 @@ class _Scope:
                 return perform(expr.op, expr.dtype, *map(self.value, expr.operands))
             case Load():
                 return self._load(expr)
+            case Choice():
+                return np.choose(self._index(expr.selector), [self.value(option) for option in expr.options])
             case Take():
                 return np.asarray(expr.table.values.take(self.value(expr.position), mode="clip"))
             case Guarded():

@@ -143,6 +143,23 @@ class Take(Expr):
         return (self.position,)
 
 
+@dataclass(frozen=True, eq=False)
+class Choice(Expr):
+    """`options[selector]`. A schedule unrolls the selector, so that nothing is chosen at run time."""
+
+    selector: Index
+    options: tuple[Expr, ...]
+    dtype: DType
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.options
+
+    @property
+    def indices_used(self) -> tuple[Index, ...]:
+        return (self.selector,)
+
+
 @dataclass(frozen=True)
 class Within:
     """The condition `0 <= index < extent`."""

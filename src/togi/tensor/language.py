@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from togi.tensor.expression import (
+    Choice,
     Computed,
     Concatenation,
     Constant,
@@ -100,6 +101,11 @@ def quantize(real: Expr, zero_point: int, low: int, high: int, dtype: DTypeLike)
     The result has at most 16 bits.
     """
     return apply("quantize", real, zero_point, low, high, dtype=np.dtype(dtype))
+
+
+def choose(selector: Index, options: Sequence[Expr]) -> Expr:
+    """`selector` is an axis, or an axis modulo the number of options."""
+    return Choice(selector, tuple(options), options[0].dtype) if selector.terms else options[selector.offset]
 
 
 def take(table: Constant, position: Expr) -> Expr:

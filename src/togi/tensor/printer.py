@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from togi.tensor.expression import (
     Apply,
+    Choice,
     Computed,
     Concatenation,
     Expr,
@@ -41,6 +42,8 @@ def format_expr(expr: Expr, name_of: Callable[[Tensor], str] = lambda tensor: te
                 return str(node.dtype.type(node.value))
             case Load():
                 return f"{name_of(node.tensor)}[{', '.join(map(str, node.indices))}]"
+            case Choice():
+                return f"[{', '.join(map(text, node.options))}][{node.selector}]"
             case Take():
                 return f"{name_of(node.table)}[{text(node.position)}]"
             case Guarded():

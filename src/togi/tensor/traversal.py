@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from togi.tensor.expression import (
     Apply,
+    Choice,
     Computed,
     Concatenation,
     Expr,
@@ -17,7 +18,7 @@ from togi.tensor.expression import (
     apply,
 )
 from togi.tensor.index import Axis, Index
-from togi.tensor.language import guarded
+from togi.tensor.language import choose, guarded
 
 Node = TypeVar("Node")
 
@@ -73,6 +74,8 @@ def with_children(node: Expr, children: tuple[Expr, ...]) -> Expr:
         return apply(node.op, *children, dtype=node.dtype)
     if isinstance(node, Guarded):
         return guarded(node.conditions, children[0], node.fill.value)
+    if isinstance(node, Choice):
+        return choose(node.selector, children)
     if isinstance(node, Take):
         return Take(node.table, children[0], node.dtype)
     assert isinstance(node, Reduce)
@@ -85,6 +88,8 @@ def substitute(expr: Expr, values: Mapping[Axis, Index]) -> Expr:
     def rule(node: Expr) -> Expr:
         if isinstance(node, Load):
             return Load(node.tensor, tuple(index.substitute(values) for index in node.indices), node.dtype)
+        if isinstance(node, Choice):
+            return choose(node.selector.substitute(values), node.options)
         if isinstance(node, Guarded):
             conditions = (Within(c.index.substitute(values), c.extent) for c in node.conditions)
             return guarded(conditions, node.value, node.fill.value)

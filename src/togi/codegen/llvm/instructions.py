@@ -8,6 +8,7 @@ import numpy as np
 from togi.codegen.llvm.spelling import overload_suffix, type_text, typed, value_text
 from togi.codegen.loops.ir import BOOL, Immediate, Instruction, Register, Type, Value
 from togi.targets import Target
+from togi.targets.x86 import x86_target
 
 _INT32 = np.dtype(np.int32)
 # The spelling for floats, for signed integers, and for unsigned integers and booleans.
@@ -111,6 +112,11 @@ class InstructionWriter:
                 return self._store(operands[0], operands[1], detail or operands[1].type.lanes)
             case "atomic_store", _:
                 return f"store atomic {typed(operands[1])}, {typed(operands[0])} seq_cst, align 8"
+            case "finish", _:
+                # An empty statement that claims to read the values. It emits nothing and needs no assembler.
+                held = self._in_registers(operands)
+                constraints = ",".join("v" * len(held))
+                return f'call void asm sideeffect "", "{constraints}"({", ".join(map(typed, held))})'
             case "prefetch", _:
                 for_reading, into_second_level, as_data = (
                     Immediate(flag, Type(_INT32)) for flag in (0, 2, 1)
@@ -123,6 +129,11 @@ class InstructionWriter:
             case "call", None:
                 return f"call void {value_text(operands[0])}({', '.join(map(typed, operands[1:]))})"
         raise NotImplementedError(f"{op} has no LLVM spelling")
+
+    def _in_registers(self, vectors: Sequence[Value]) -> Sequence[Value]:
+        """As many as can each have a register. LLVM ends the process if it is asked for more."""
+        machine = x86_target(self._target.name, self._target.features, self._target.core)
+        return vectors[: machine.vector_registers] if self._target.lanes <= machine.lanes else ()
 
     def _call(self, name: str, result: Type | None, operands: Sequence[Value]) -> str:
         returns = type_text(result) if result else "void"

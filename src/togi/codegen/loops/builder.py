@@ -38,7 +38,7 @@ _RIGHT_IDENTITY = {"add": 0, "sub": 0, "mul": 1, "div": 1}
 @dataclass
 class _Scope:
     statements: list[Statement] = field(default_factory=list)
-    known: dict[Hashable, Register] = field(default_factory=dict)
+    known: dict[tuple[Hashable, ...], Register] = field(default_factory=dict)
 
 
 class Builder:
@@ -71,6 +71,11 @@ class Builder:
         result = self._scopes[depth].known[key] = self._register(kind, depth)
         self._scopes[depth].statements.append(Instruction(result, op, operands, detail))
         return result
+
+    def forget(self, op: str) -> None:
+        """Makes later uses of `op` compute again, where keeping the values would cost registers."""
+        scope = self._scopes[-1]
+        scope.known = {key: value for key, value in scope.known.items() if key[0] != op}
 
     def observe(self, op: str, kind: Type, *operands: Value, detail: Detail = None) -> Register:
         """A value that may differ each time it is asked for."""

@@ -12,6 +12,7 @@ An instruction is one of the scalar primitives of `togi.tensor`, applied lane by
     load p, store p v      the first `detail` lanes, or all of them; a load gives zero in the others
     table                  a pointer to the words `detail`
     prefetch p
+    finish v ...           the vectors are computed before any later load, which keeps a tile in registers
     variable, get x, set x v
     atomic_load p, atomic_store p v, atomic_add p v
     call ...               the function or LLVM intrinsic named `detail`; with none, the first operand

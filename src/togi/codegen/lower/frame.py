@@ -54,6 +54,9 @@ class Frame:
         self.vector = self.axes[schedule.vector] if schedule.vector else None
         self.runs: dict[Axis, Run] = {}
         self.origins: dict[Axis, Value] = {}
+        self._tile_numbers = {
+            axis: Axis(-(-axis.extent // self.step(axis)), axis.name) for axis in self.axes.values()
+        }
         self._packing = packing
         self._bases = dict(zip(nest.buffers, buffers, strict=True))
         self.accesses = {load: self._access(load) for load in nest.loads}
@@ -63,8 +66,9 @@ class Frame:
         return self.schedule.step(axis.name)
 
     def is_uniform(self, condition: Within) -> bool:
-        """Whether every point of a tile gives the same answer."""
-        return all(self.step(axis) == 1 for axis in condition.index.axes)
+        """Whether it guards a step of the reduction, and every point of a tile gives the same answer."""
+        axes = condition.index.axes
+        return not axes.isdisjoint(self.nest.reduce_axes) and all(self.step(axis) == 1 for axis in axes)
 
     def points(self, axes: Iterable[Axis]) -> Iterator[Point]:
         """The tile's points along `axes`, with the vector axis changing fastest."""
@@ -90,8 +94,21 @@ class Frame:
             ranges[axis] = run.first + offset, run.last + offset + width - 1
         return ranges
 
+    def at(self, index: Index, offsets: Mapping[Axis, int]) -> Index:
+        """`index` at some offsets into the tile. Tiles start on whole steps, which often settles a division."""
+        values = {}
+        for axis in index.axes & offsets.keys():
+            run = self.runs[axis]
+            if run.first == run.last:
+                values[axis] = Index.of(run.first + offsets[axis])
+            elif index.stride(axis) is None:
+                values[axis] = self._tile_numbers[axis].index * self.step(axis) + offsets[axis]
+            else:
+                values[axis] = axis.index + offsets[axis]
+        return index.substitute(values)
+
     def test(self, condition: Within, point: Point) -> Value:
-        position = self.index(_moved(condition.index, point.offsets))
+        position = self.index(self.at(condition.index, point.offsets))
         builder = self.builder
         above, below = (
             builder.words("less_equal", 0, position),
@@ -101,7 +118,7 @@ class Frame:
 
     def pointer(self, access: Access, point: Point) -> Value:
         irregular = {axis: point.offsets[axis] for axis, stride in access.inner.items() if stride is None}
-        origin = _moved(access.origin, irregular)
+        origin = self.at(access.origin, irregular)
         pointer = access.base
         for value, weight in self._terms(origin):
             pointer = (
@@ -136,7 +153,12 @@ class Frame:
     def _atom(self, atom: Atom) -> Value:
         builder = self.builder
         if isinstance(atom, Axis):
-            return self.origins[atom]
+            axis = self.axes[atom.name]
+            return (
+                self.origins[axis]
+                if atom is axis
+                else builder.words("div", self.origins[axis], self.step(axis))
+            )
         if isinstance(atom, Lookup):
             # A guard's own test may look up a position that only another guard keeps in range.
             return builder.pure("cast", WORD, self.entry(atom.table, self.index(atom.position)))
@@ -165,7 +187,3 @@ class Frame:
 
 def _direct(base: Value, item_bytes: int, address: Index) -> Access:
     return Access(base, item_bytes, address, {axis: address.stride(axis) for axis in address.axes})
-
-
-def _moved(index: Index, offsets: Mapping[Axis, int]) -> Index:
-    return index.substitute({axis: axis.index + offset for axis, offset in offsets.items() if offset})

@@ -3,7 +3,9 @@
 The first tile to use a panel would otherwise wait for main memory, and the others would leave it idle.
 """
 
-from togi.codegen.lower.frame import Frame
+from collections.abc import Sequence
+
+from togi.codegen.lower.frame import Frame, Point
 from togi.tensor import Expr
 from togi.tensor.traversal import loads
 
@@ -29,3 +31,14 @@ def prefetch_next_panel(frame: Frame, term: Expr) -> None:
                 pointer = builder.offset(pointer, frame.origins[axis], stride)
         for line in range(0, share, _CACHE_LINE):
             builder.do("prefetch", builder.offset(pointer, line))
+
+
+def prefetch_epilogue(frame: Frame, points: Sequence[Point]) -> None:
+    """Asks for the lines that the epilogue will touch, which lie too far apart for the hardware to foresee."""
+    nest = frame.nest
+    summed = loads(nest.reduction) if nest.reduction else []
+    read = [frame.accesses[load] for load in nest.loads if load not in summed]
+    for access in frame.output, *(access for access in read if not access.padded):
+        lines = {access.distance(point) * access.item_bytes // _CACHE_LINE: point for point in points}
+        for point in lines.values():
+            frame.builder.do("prefetch", frame.pointer(access, point))

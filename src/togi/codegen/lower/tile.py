@@ -1,23 +1,28 @@
 """One register tile: its sums, the reduction loops that fill them, and the epilogue that stores them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from togi.codegen.loops import Immediate, Type, Value
 from togi.codegen.loops.ir import Register
 from togi.codegen.lower.frame import Frame, Point
-from togi.codegen.lower.prefetch import prefetch_next_panel
+from togi.codegen.lower.prefetch import prefetch_epilogue, prefetch_next_panel
 from togi.codegen.lower.runs import cut_into_runs
 from togi.codegen.lower.values import Known, Values
 from togi.tensor import Apply, Axis, Expr, Guarded, Literal, Load, Reduce, Within, guarded
 from togi.tensor.primitives import identity
 from togi.tensor.traversal import loads, rewrite, walk
 
+_Key = tuple[int, int]
+"""A sum's point, by number, and where the lanes run along the reduction its offset there."""
+
 
 def lower_tile(frame: Frame, values: Values) -> None:
     nest = frame.nest
     points = list(frame.points(nest.axes))
     results: list[Known] = [{} for _ in points]
+    if frame.schedule.prefetch:
+        prefetch_epilogue(frame, points)
     if nest.reduction:
         results = _Sums(frame, values, nest.reduction, points).compute()
     for point, known in zip(points, results, strict=True):
@@ -30,8 +35,8 @@ class _Sums:
         self._builder = frame.builder
         self._identity = Immediate(identity(reduction.op, reduction.dtype), Type(reduction.dtype))
         self._across_lanes = frame.vector in reduction.axes
-        self._variables: dict[tuple[int, int], Register] = {}
-        """By the number of the point and, where the lanes run along the reduction, the offset there."""
+        self._fills_registers = frame.vector is not None and reduction.dtype.itemsize == 4
+        self._variables: dict[_Key, Register] = {}
 
     def compute(self) -> list[Known]:
         frame, values = self._frame, self._values
@@ -76,49 +81,49 @@ class _Sums:
             self._loops(axes[1:], term)
 
     def _accumulate(self, term: Expr) -> None:
-        frame, values, op = self._frame, self._values, self._reduction.op
+        frame = self._frame
         if frame.schedule.prefetch:
             prefetch_next_panel(frame, term)
         totals = {key: self._builder.get(variable) for key, variable in self._variables.items()}
-        for number, point in self._in_register_order(term):
-            key = number, point.offsets[frame.vector] if frame.vector and self._across_lanes else 0
-            if self._adds_nothing(term, point):
-                continue
-            if self._across_lanes and point.lanes < frame.target.lanes:
-                partial = values.blend(point.lanes, values.compute(term, point, {}), self._identity)
-                totals[key] = values.operate(op, partial.type, totals[key], partial)
-            else:
-                totals[key] = values.accumulate(op, totals[key], term, point, {})
+        for step in self._steps():
+            self._builder.forget("load")
+            for batch in self._sharing_a_load(term, step):
+                keys = [self._add_term(totals, term, number, point) for number, point in batch]
+                if len(batch) > 1 and self._fills_registers:
+                    self._builder.do("finish", *(totals[key] for key in dict.fromkeys(keys)))
         for key, variable in self._variables.items():
             self._builder.set(variable, totals[key])
 
-    def _in_register_order(self, term: Expr) -> Iterator[tuple[int, Point]]:
-        """The tile's terms, ordered so that the load with the most distinct values holds one register.
+    def _add_term(self, totals: dict[_Key, Value], term: Expr, number: int, point: Point) -> _Key:
+        frame, values, op = self._frame, self._values, self._reduction.op
+        key = number, point.offsets[frame.vector] if frame.vector and self._across_lanes else 0
+        if self._across_lanes and point.lanes < frame.target.lanes:
+            partial = values.blend(point.lanes, values.compute(term, point, {}), self._identity)
+            totals[key] = values.operate(op, partial.type, totals[key], partial)
+        else:
+            totals[key] = values.accumulate(op, totals[key], term, point, {})
+        return key
 
-        Steps of the reduction are taken one at a time, except along a window, whose steps share loads.
-        """
-        frame = self._frame
-        accesses = [frame.accesses[load] for load in loads(term)]
-        windows = {
-            axis
-            for axis in self._reduction.axes
-            for access in accesses
-            if (stride := access.inner.get(axis))
-            and not access.padded
-            and any(
-                0 < access.distance(point) / stride < frame.runs[axis].size
-                for point in self._points
-                if access.distance(point) % stride == 0
+    def _steps(self) -> Iterable[list[Point]]:
+        """The tile's points along the reduction, singly, but with those of a window together."""
+        steps: dict[tuple[int, ...], list[Point]] = defaultdict(list)
+        window = self._frame.schedule.window
+        for point in self._frame.points(self._reduction.axes):
+            steps[tuple(offset for axis, offset in point.offsets.items() if axis.name != window)].append(
+                point
             )
-        }
-        groups: dict[tuple[int, ...], list[tuple[int, Point]]] = defaultdict(list)
-        for step in frame.points(self._reduction.axes):
-            key = tuple(offset for axis, offset in step.offsets.items() if axis not in windows)
-            groups[key] += [(number, point | step) for number, point in enumerate(self._points)]
-        for group in groups.values():
-            places = [[access.distance(point) for _, point in group] for access in accesses]
-            streamed = max(places, key=lambda distances: len(set(distances)), default=[0] * len(group))
-            yield from (group[position] for position in sorted(range(len(group)), key=streamed.__getitem__))
+        return steps.values()
+
+    def _sharing_a_load(self, term: Expr, step: list[Point]) -> list[list[tuple[int, Point]]]:
+        """A step's terms, grouped by the load that has the most distinct values, which so needs one register."""
+        terms = [(number, point | inner) for inner in step for number, point in enumerate(self._points)]
+        places = [[self._frame.accesses[load].distance(point) for _, point in terms] for load in loads(term)]
+        streamed = max(places, key=lambda distances: len(set(distances)), default=[0] * len(terms))
+        batches = defaultdict(list)
+        for distance, (number, point) in zip(streamed, terms, strict=True):
+            if not self._adds_nothing(term, point):
+                batches[distance].append((number, point))
+        return [batches[distance] for distance in sorted(batches)]
 
     def _adds_nothing(self, term: Expr, point: Point | None = None) -> bool:
         """Whether the term is padding that leaves the sum as it is."""

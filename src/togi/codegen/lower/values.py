@@ -3,7 +3,7 @@
 from togi.codegen.loops import BOOL, WORD, Immediate, Type, Value
 from togi.codegen.lower.elementary import expansion, safe_divisor
 from togi.codegen.lower.frame import Access, Frame, Point
-from togi.tensor import Apply, Expr, Guarded, Literal, Load, Take, Within
+from togi.tensor import Apply, Choice, Expr, Guarded, Literal, Load, Take, Within
 
 Known = dict[Expr, Value]
 
@@ -65,6 +65,10 @@ class Values:
                 return Immediate(expr.value, Type(expr.dtype))
             case Load():
                 return self._load(expr, point)
+            case Choice():
+                selector = self._frame.at(expr.selector, point.offsets)
+                assert not selector.terms, "the schedule must unroll the axes of a choice"
+                return self.compute(expr.options[selector.offset], point, known)
             case Take():
                 return self._take(expr, self.compute(expr.position, point, known))
             case Guarded():
@@ -151,7 +155,7 @@ class Values:
 
     def _lane_by_lane(self, expr: Expr, point: Point, known: Known) -> Value:
         scalars = []
-        sums = {node: value for node, value in known.items() if node is self._frame.nest.reduction}
+        sums: Known = {node: value for node, value in known.items() if node is self._frame.nest.reduction}
         for lane in range(point.lanes):
             in_lane = {node: self._extract(value, lane) for node, value in sums.items()}
             scalars.append(self.compute(expr, self._frame.lane(point, lane), in_lane))

@@ -1,0 +1,212 @@
+"""Another declaration of a 3×3 convolution, with fewer multiplications: Winograd's F(m, 3).
+
+Patches of the input are transformed, multiplied by transformed weights as (m + 2)² matrix products, and
+transformed back into m × m outputs. Tiles beyond 4 lose too much accuracy.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from togi.plan.fusion import Stage
+from togi.targets import Target
+from togi.tensor import (
+    Apply,
+    Axis,
+    Computed,
+    Constant,
+    Expr,
+    Index,
+    Load,
+    Reduce,
+    Within,
+    choose,
+    compute,
+    constant,
+    evaluate_over,
+    guarded,
+    sum_over,
+)
+from togi.tensor.traversal import reduction_of, rewrite, substitute, walk
+
+Transform = Callable[[Sequence[Expr]], list[Expr]]
+
+# What one core draws from main memory, which bounds a product whose weights are each used only a few times.
+_MEMORY_BYTES_PER_CYCLE = 4
+# Transforming one vector of a patch, with its trip through the outer caches.
+_TRANSFORM_CYCLES = 5
+# The estimates are rough, and the direct form is more accurate and has smaller weights.
+_REQUIRED_GAIN = 1.25
+
+
+@dataclass(frozen=True)
+class _Algorithm:
+    outputs: int
+    weights: list[list[float]]
+    forward: Transform
+    backward: Transform
+
+    @property
+    def points(self) -> int:
+        return self.outputs + 2
+
+
+def _forward_4(d: Sequence[Expr]) -> list[Expr]:
+    even_1, odd_1 = d[2] * -4 + d[4], d[1] * -4 + d[3]
+    even_2, odd_2 = d[4] - d[2], d[3] - d[1]
+    first, last = d[0] * 4 + (d[2] * -5 + d[4]), d[1] * 4 + (d[3] * -5 + d[5])
+    return [first, even_1 + odd_1, even_1 - odd_1, odd_2 * 2 + even_2, odd_2 * -2 + even_2, last]
+
+
+def _backward_4(m: Sequence[Expr]) -> list[Expr]:
+    even_1, odd_1, even_2, odd_2 = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
+    return [m[0] + even_1 + even_2, odd_2 * 2 + odd_1, even_2 * 4 + even_1, odd_2 * 8 + odd_1 + m[5]]
+
+
+def _weight_rows(points: Sequence[int], scales: Sequence[float]) -> list[list[float]]:
+    """The filter as a polynomial at each point, and at infinity."""
+    return [[s, s * p, s * p * p] for p, s in zip(points, scales, strict=True)] + [[0, 0, 1]]
+
+
+_ALGORITHMS = (
+    _Algorithm(
+        2,
+        _weight_rows((0, 1, -1), (1, 1 / 2, 1 / 2)),
+        lambda d: [d[0] - d[2], d[1] + d[2], d[2] - d[1], d[3] - d[1]],
+        lambda m: [m[0] + m[1] + m[2], m[1] - m[2] + m[3]],
+    ),
+    _Algorithm(
+        4, _weight_rows((0, 1, -1, 2, -2), (1 / 4, -1 / 6, -1 / 6, 1 / 24, 1 / 24)), _forward_4, _backward_4
+    ),
+)
+
+
+@dataclass(frozen=True)
+class _Convolution:
+    reduction: Reduce
+    activation: Expr
+    weight: Load
+    batch: tuple[Axis, ...]
+    pixels: tuple[Axis, ...]
+    taps: tuple[Axis, ...]
+    channel_in: Axis
+    channel_out: Axis
+
+    def patches(self, outputs: int) -> list[int]:
+        return [axis.extent for axis in self.batch] + [-(-axis.extent // outputs) for axis in self.pixels]
+
+
+def with_winograd(stage: Stage, target: Target) -> list[Stage]:
+    """The stages that replace `stage`; itself, unless it is a dense 3×3 of stride 1 that would gain."""
+    convolution = _match(stage)
+    if convolution is None:
+        return [stage]
+    best = min(_ALGORITHMS, key=lambda algorithm: _cycles(convolution, algorithm, target))
+    if _cycles(convolution, best, target) * _REQUIRED_GAIN > _cycles(convolution, None, target):
+        return [stage]
+    return _declare(stage, convolution, best)
+
+
+def _match(stage: Stage) -> _Convolution | None:
+    reduction = reduction_of(stage.body)
+    if reduction is None or reduction.op != "add" or reduction.dtype.kind != "f" or len(reduction.axes) != 3:
+        return None
+    if not (isinstance(reduction.term, Apply) and reduction.term.op == "mul"):
+        return None
+    activation, weight = reduction.term.operands
+    indices = [index for node in walk(activation) for index in node.indices_used]
+    if not (isinstance(weight, Load) and isinstance(weight.tensor, Constant)):
+        return None
+    moving = [axis for axis in stage.output.axes if axis in activation.free_axes]
+    windows = {
+        pixel: tap
+        for pixel in moving
+        for tap in reduction.axes
+        if tap.extent == 3
+        and all(index.is_affine and index.stride(pixel) == index.stride(tap) for index in indices)
+    }
+    channels_in = [axis for axis in reduction.axes if axis not in windows.values()]
+    channels_out = [axis for axis in stage.output.axes if axis in weight.free_axes]
+    if (len(windows), len(channels_in), len(channels_out)) != (2, 1, 1) or channels_out[0] in moving:
+        return None
+    batch = tuple(axis for axis in moving if axis not in windows)
+    taps = tuple(windows.values())
+    return _Convolution(
+        reduction, activation, weight, batch, tuple(windows), taps, channels_in[0], channels_out[0]
+    )
+
+
+def _cycles(convolution: _Convolution, algorithm: _Algorithm | None, target: Target) -> float:
+    inputs, outputs = convolution.channel_in.extent, convolution.channel_out.extent
+    vectors_in, vectors_out = (-(-channels // target.lanes) for channels in (inputs, outputs))
+    products, patches = (algorithm.points**2, algorithm.outputs) if algorithm else (9, 1)
+    values = products * math.prod(convolution.patches(patches))
+    arithmetic = (
+        values * inputs * vectors_out / (target.core.vector_ports if target.fused_multiply_add else 1)
+    )
+    transforms = values * (vectors_in + vectors_out) * _TRANSFORM_CYCLES if algorithm else 0
+    return max(arithmetic, 4 * products * inputs * outputs / _MEMORY_BYTES_PER_CYCLE) + transforms
+
+
+def _declare(stage: Stage, convolution: _Convolution, algorithm: _Algorithm) -> list[Stage]:
+    size, points, name = algorithm.outputs, algorithm.points, stage.output.name
+    patches = convolution.patches(size)
+
+    def input_patch(row: Index, column: Index, *place: Index) -> Expr:
+        *batch, patch_row, patch_column, channel = place
+
+        def element(down: int, across: int) -> Expr:
+            pixel = patch_row * size + down, patch_column * size + across
+            axes = (*convolution.batch, *convolution.pixels, *convolution.taps, convolution.channel_in)
+            values = dict(zip(axes, (*batch, *pixel, Index(), Index(), channel), strict=True))
+            # The last patch may reach beyond what the convolution reads.
+            read = (
+                Within(index, axis.extent + 2) for index, axis in zip(pixel, convolution.pixels, strict=True)
+            )
+            return guarded(read, substitute(convolution.activation, values), 0)
+
+        return _transformed(algorithm.forward, element, points, row, column)
+
+    inputs = compute(
+        (points, points, *patches, convolution.channel_in.extent), input_patch, f"{name}/patches"
+    )
+    filters = evaluate_over(
+        (*convolution.taps, convolution.channel_in, convolution.channel_out), convolution.weight
+    )
+    rows = np.array(algorithm.weights)
+    transform = np.kron(rows, rows).astype(np.float32)
+    weights = constant(
+        (transform @ filters.reshape(9, -1)).reshape(points, points, *filters.shape[2:]), "winograd"
+    )
+
+    def product(row: Index, column: Index, *place: Index) -> Expr:
+        *patch, channel = place
+        depth = [convolution.channel_in.extent]
+        return sum_over(depth, lambda k: inputs[(row, column, *patch, k)] * weights[row, column, k, channel])
+
+    products = compute(
+        (points, points, *patches, convolution.channel_out.extent), product, f"{name}/products"
+    )
+    place = (
+        *(axis.index for axis in convolution.batch),
+        *(axis.index // size for axis in convolution.pixels),
+        convolution.channel_out.index,
+    )
+    row, column = (axis.index % size for axis in convolution.pixels)
+    result = _transformed(algorithm.backward, lambda i, j: products[(i, j, *place)], points, row, column)
+    body = rewrite(stage.body, lambda node: result if node is convolution.reduction else node)
+
+    def helper(tensor: Computed) -> Stage:
+        return Stage(tensor, tensor.body, stage.fused, order=tuple(range(tensor.rank)))
+
+    return [helper(inputs), helper(products), replace(stage, body=body)]
+
+
+def _transformed(
+    transform: Transform, element: Callable[[int, int], Expr], points: int, row: Index, column: Index
+) -> Expr:
+    """One entry of a square of elements after `transform` along its columns and then its rows."""
+    columns = [transform([element(down, across) for down in range(points)]) for across in range(points)]
+    return choose(row, [choose(column, transform(values)) for values in zip(*columns, strict=True)])
