@@ -1,13 +1,17 @@
 """What a model says about its inputs and outputs."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
+
+# How integer operators round: through float32, or in fixed point as LiteRT's reference kernels do.
+Rounding = Literal["fast", "reference"]
+ROUNDINGS: tuple[Rounding, ...] = ("fast", "reference")
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from togi.graph.declaration import declare_model
 from togi.graph.evaluation import evaluate_model
 from togi.graph.printer import format_graph
+from togi.graph.quantized import with_integer_operators
 from togi.graph.support import check_supported
 
-__all__ = ["check_supported", "declare_model", "evaluate_model", "format_graph"]
+__all__ = ["check_supported", "declare_model", "evaluate_model", "format_graph", "with_integer_operators"]

@@ -9,13 +9,18 @@ import onnx_ir as ir
 from togi import ops
 from togi.errors import ModelError, UnsupportedError
 from togi.graph.folding import fold_constants
-from togi.graph.support import check_supported, needed_nodes, operator_name
+from togi.graph.nodes import needed_nodes, operator_name
+from togi.graph.quantized import with_integer_operators
+from togi.graph.support import check_supported
 from togi.graph.values import array_of, attribute_value, is_fixed, placeholder_for
+from togi.specs import Rounding
 from togi.tensor import Computed, Constant, Origin, Program, Tensor, constant
 from togi.tensor.traversal import walk
 
 
-def declare_model(model: ir.Model, shapes: Mapping[str, tuple[int, ...]]) -> Program:
+def declare_model(
+    model: ir.Model, shapes: Mapping[str, tuple[int, ...]], rounding: Rounding = "fast"
+) -> Program:
     """The model's outputs in terms of its inputs. Whatever depends on constants alone is evaluated here.
 
     `shapes` gives the inputs' shapes by name, and may leave out those that the model fixes.
@@ -25,6 +30,7 @@ def declare_model(model: ir.Model, shapes: Mapping[str, tuple[int, ...]]) -> Pro
         UnsupportedError: The model needs an operator, or a form of one, that togi lacks.
     """
     check_supported(model)
+    model = with_integer_operators(model, rounding)
     graph = model.graph
     inputs = {value: placeholder_for(value, shapes.get(value.name or "")) for value in graph.inputs}
     nodes = needed_nodes(graph)

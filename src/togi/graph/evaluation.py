@@ -7,17 +7,19 @@ import onnx_ir as ir
 
 from togi.errors import InputError
 from togi.graph.declaration import declare_model
-from togi.specs import Array
+from togi.specs import Array, Rounding
 from togi.tensor import Tensor, evaluate
 
 
-def evaluate_model(model: ir.Model, inputs: Mapping[str, Array]) -> dict[str, Array]:
+def evaluate_model(
+    model: ir.Model, inputs: Mapping[str, Array], rounding: Rounding = "fast"
+) -> dict[str, Array]:
     """The outputs by name, as arrays of their own."""
     names = [value.name or "" for value in model.graph.inputs]
     if set(inputs) != set(names):
         raise InputError(f"The model's inputs are {names}, not {list(inputs)}.")
     arrays = {name: np.asarray(array) for name, array in inputs.items()}
-    program = declare_model(model, {name: array.shape for name, array in arrays.items()})
+    program = declare_model(model, {name: array.shape for name, array in arrays.items()}, rounding)
     feeds: dict[Tensor, Array] = {tensor: arrays[tensor.name] for tensor in program.inputs}
     for tensor, array in feeds.items():
         if array.dtype != tensor.dtype:

@@ -2,7 +2,8 @@
 
 import onnx_ir as ir
 
-from togi.graph.support import operator_name
+from togi.graph.nodes import operator_name
+from togi.graph.quantized import STAYS_FLOAT
 
 _MOST_ELEMENTS_SHOWN = 8
 
@@ -22,7 +23,10 @@ def _format_node(node: ir.Node) -> str:
     arguments += [f"{name}={_attribute(attribute)}" for name, attribute in node.attributes.items()]
     results = ", ".join(value.name or "_" for value in node.outputs)
     line = f"{results} = {operator_name(node)}({', '.join(arguments)})"
-    return line if node.name in (None, results) else f"{line}  # {node.name}"
+    remarks = [] if node.name in (None, results) else [f"{node.name}"]
+    if STAYS_FLOAT in node.meta:
+        remarks.append(f"stays in float: {node.meta[STAYS_FLOAT]}")
+    return "  # ".join([line, *remarks])
 
 
 def _typed(value: ir.Value) -> str:

@@ -10,7 +10,7 @@ from togi.tensor import Expr, Index, Tensor, Within, compute, guarded, padded, s
 
 @operator("Conv")
 def conv(node: Node) -> Tensor:
-    x, weights, groups = _operands(node)
+    x, weights, groups = checked_operands(node)
     outputs, channels_per_group, *kernel = weights.shape
     require(x.shape[1] == channels_per_group * groups, _mismatch(x, weights, groups))
     bias = _bias(node, outputs)
@@ -37,7 +37,7 @@ def conv_transpose(node: Node) -> Tensor:
     Along a dimension, the output at `cell * stride + phase` receives the input at `cell - tap` through the
     weight at `tap * stride + phase`. So the indices stay affine, and no inserted zero is multiplied.
     """
-    x, weights, groups = _operands(node)
+    x, weights, groups = checked_operands(node)
     channels, outputs_per_group, *kernel = weights.shape
     require(x.shape[1] == channels, _mismatch(x, weights, groups))
     outputs, channels_per_group, rank = outputs_per_group * groups, channels // groups, len(kernel)
@@ -88,7 +88,7 @@ def _filters_by_phase(weights: Tensor, windows: Sequence[Window], groups: int) -
     return compute((outputs_per_group * groups, channels_per_group, *taps, *strides), element)
 
 
-def _operands(node: Node) -> tuple[Tensor, Tensor, int]:
+def checked_operands(node: Node) -> tuple[Tensor, Tensor, int]:
     x, weights, groups = node.input(0), node.input(1), node.integer("group", 1)
     fits = x.rank == weights.rank >= 3 and weights.size > 0 and groups > 0 and weights.shape[0] % groups == 0
     require(fits, _mismatch(x, weights, groups))

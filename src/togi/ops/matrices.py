@@ -1,5 +1,6 @@
 """Matrix products."""
 
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from togi.errors import UnsupportedError
@@ -39,8 +40,13 @@ def gemm(node: Node) -> Tensor:
 
 @operator("MatMul")
 def matmul(node: Node) -> Tensor:
+    return matrix_product(node.input(0), node.input(1), Expr.__mul__, lambda total, _: total)
+
+
+def matrix_product(
+    a: Tensor, b: Tensor, times: Callable[[Expr, Expr], Expr], finish: Callable[[Expr, Sequence[Index]], Expr]
+) -> Tensor:
     """As in NumPy: leading dimensions broadcast, and a vector has no rows, or no columns."""
-    a, b = node.input(0), node.input(1)
     require(a.rank > 0 and b.rank > 0 and a.shape[-1] == b.shape[-2:][0], _mismatch(a, b))
     batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
     rows, columns = a.shape[-2:-1], b.shape[-2:][1:]
@@ -49,7 +55,8 @@ def matmul(node: Node) -> Tensor:
         outer, inner = at[: len(batch)], at[len(batch) :]
         row, column = inner[: len(rows)], inner[len(rows) :]
         left, right = broadcast_indices(a.shape[:-2], outer), broadcast_indices(b.shape[:-2], outer)
-        return sum_over([a.shape[-1]], lambda k: a[(*left, *row, k)] * b[(*right, k, *column)])
+        total = sum_over([a.shape[-1]], lambda k: times(a[(*left, *row, k)], b[(*right, k, *column)]))
+        return finish(total, at)
 
     return compute((*batch, *rows, *columns), element)
 

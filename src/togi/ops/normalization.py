@@ -106,7 +106,7 @@ def local_response_normalization(node: Node) -> Tensor:
 
 @operator("Softmax")
 def softmax(node: Node) -> Tensor:
-    x, dimensions = node.input(0), _softmax_dimensions(node)
+    x, dimensions = node.input(0), softmax_dimensions(node)
     peaks = reduced("max", x.shape, dimensions, lambda at: x[at])
     weights = elementwise(lambda value, peak: exp(value - peak), x, peaks)
     shares = reduced("add", x.shape, dimensions, lambda at: weights[at], lambda total: 1 / total)
@@ -115,7 +115,7 @@ def softmax(node: Node) -> Tensor:
 
 @operator("LogSoftmax")
 def log_softmax(node: Node) -> Tensor:
-    x, dimensions = node.input(0), _softmax_dimensions(node)
+    x, dimensions = node.input(0), softmax_dimensions(node)
     peaks = reduced("max", x.shape, dimensions, lambda at: x[at])
     gaps = elementwise(Expr.__sub__, x, peaks)
     # The peak's own 1 stays out of the sum, where it would swamp the small log of a confident answer.
@@ -125,7 +125,7 @@ def log_softmax(node: Node) -> Tensor:
     return elementwise(Expr.__sub__, gaps, logs)
 
 
-def _softmax_dimensions(node: Node) -> Sequence[int]:
+def softmax_dimensions(node: Node) -> Sequence[int]:
     if node.opset < 13:
         return _trailing_dimensions(node, 1)
     return [dimension_of(node.integer("axis", -1), node.input(0).rank)]

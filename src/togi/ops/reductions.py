@@ -33,20 +33,20 @@ _RECIPES = {
 
 @operator(*_RECIPES)
 def reduce_by_recipe(node: Node) -> Tensor:
-    x, dimensions, recipe = node.input(0), _dimensions(node), _RECIPES[node.operator]
+    x, dimensions, recipe = node.input(0), reduced_dimensions(node), _RECIPES[node.operator]
     result = reduced(recipe.op, x.shape, dimensions, lambda at: recipe.term(x[at]), recipe.finish)
-    return _shaped(node, result, dimensions)
+    return with_kept_dimensions(node, result, dimensions)
 
 
 @operator("ReduceMean")
 def reduce_mean(node: Node) -> Tensor:
-    x, dimensions = node.input(0), _dimensions(node)
-    return _shaped(node, averaged(x.shape, dimensions, lambda at: x[at]), dimensions)
+    x, dimensions = node.input(0), reduced_dimensions(node)
+    return with_kept_dimensions(node, averaged(x.shape, dimensions, lambda at: x[at]), dimensions)
 
 
 @operator("ReduceLogSumExp")
 def reduce_log_sum_exp(node: Node) -> Tensor:
-    x, dimensions = node.input(0), _dimensions(node)
+    x, dimensions = node.input(0), reduced_dimensions(node)
     # Subtracting the peak keeps exp from overflowing, but an infinite one would turn the answer into NaN.
     peaks = reduced(
         "max",
@@ -56,7 +56,7 @@ def reduce_log_sum_exp(node: Node) -> Tensor:
         lambda peak: select(absolute(peak) < np.inf, peak, 0),
     )
     logs = reduced("add", x.shape, dimensions, lambda at: exp(x[at] - broadcast(peaks, at)), log)
-    return _shaped(node, elementwise(Expr.__add__, logs, peaks), dimensions)
+    return with_kept_dimensions(node, elementwise(Expr.__add__, logs, peaks), dimensions)
 
 
 @operator("ArgMax", "ArgMin")
@@ -73,10 +73,12 @@ def arg_extreme(node: Node) -> Tensor:
     def candidate(at: tuple[Index, ...]) -> Expr:
         return select(equal(x[at], broadcast(extremes, at)), positions[at[dimension]], worst)
 
-    return _shaped(node, reduced("max" if last else "min", x.shape, [dimension], candidate), [dimension])
+    return with_kept_dimensions(
+        node, reduced("max" if last else "min", x.shape, [dimension], candidate), [dimension]
+    )
 
 
-def _dimensions(node: Node) -> list[int]:
+def reduced_dimensions(node: Node) -> list[int]:
     rank = node.input(0).rank
     axes = node.moved_integers("axes", 1, since=13 if node.operator == "ReduceSum" else 18, default=())
     if not axes and not node.flag("noop_with_empty_axes"):
@@ -84,7 +86,7 @@ def _dimensions(node: Node) -> list[int]:
     return sorted({dimension_of(axis, rank) for axis in axes})
 
 
-def _shaped(node: Node, result: Tensor, dimensions: Sequence[int]) -> Tensor:
+def with_kept_dimensions(node: Node, result: Tensor, dimensions: Sequence[int]) -> Tensor:
     if node.flag("keepdims", True):
         return result
     return reshaped(result, [n for dimension, n in enumerate(result.shape) if dimension not in dimensions])

@@ -36,7 +36,8 @@ def supported_operators() -> Set[str]:
 
 def declare(node: Node) -> tuple[Tensor, ...]:
     """The node's outputs, in order. Trailing ones that togi cannot compute are left out."""
-    check_against_schema(node)
+    if "." not in node.operator:  # ONNX has no schemas for other domains.
+        check_against_schema(node)
     outputs = _outputs(node)
     for output in outputs:
         checked_shape(output.shape)

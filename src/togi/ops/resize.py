@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from togi.errors import UnsupportedError
-from togi.ops.functions import real
+from togi.ops.functions import is_integer
 from togi.ops.node import Node, require
 from togi.ops.patterns import tabulated
 from togi.ops.registry import operator
 from togi.ops.shapes import checked_shape, dimensions_of, replaced
 from togi.specs import Array
-from togi.tensor import Expr, Index, Tensor, compute, constant, sum_over
+from togi.tensor import Expr, Index, Tensor, cast, compute, constant, sum_over
 
 _HALF = Fraction(1, 2)
 
@@ -58,11 +58,17 @@ def resize(node: Node) -> Tensor:
     if mode == "nearest" or 0 in shape:
         tables = [_nearest_sources(node, scaling) for scaling in scalings]
         return compute(shape, lambda *at: x[tuple(map(tabulated, tables, at))])
-    # The filters are separable. Shrinking comes first, to leave less for the other passes.
-    for dimension, scaling in sorted(enumerate(scalings), key=lambda entry: entry[1].scale):
-        if scaling.scale != 1:
-            x = _filtered(x, dimension, *_filter_taps(node, mode, scaling))
+    for dimension, sources, weights in filter_passes(node, mode):
+        if is_integer(x.dtype):
+            raise UnsupportedError(f"it is supported for floats, not {x.dtype}")
+        x = filtered(x, dimension, sources, weights.astype(x.dtype))
     return x
+
+
+def filter_passes(node: Node, mode: str) -> list[tuple[int, Array, Array]]:
+    """The filters are separable. Shrinking comes first, to leave less for the other passes."""
+    ordered = sorted(enumerate(_scalings(node)), key=lambda entry: entry[1].scale)
+    return [(d, *_filter_taps(node, mode, scaling)) for d, scaling in ordered if scaling.scale != 1]
 
 
 def _is_legacy(node: Node) -> bool:
@@ -149,14 +155,15 @@ def _cubic(distance: Array, a: float) -> Array:
     return np.select([distance <= 1, distance < 2], [near, far])
 
 
-def _filtered(x: Tensor, dimension: int, sources: Array, weights: Array) -> Tensor:
+def filtered(x: Tensor, dimension: int, sources: Array, weights: Array) -> Tensor:
+    """One pass, in the type of the weights."""
     extent, taps = sources.shape
-    shares = constant(weights.astype(x.dtype), "shares")
+    shares = constant(weights, "shares")
 
     def element(*at: Index) -> Expr:
         def product(tap: Index) -> Expr:
             source = tabulated(sources.reshape(-1), at[dimension] * taps + tap)
-            return real(x[replaced(at, [dimension], [source])]) * shares[at[dimension], tap]
+            return cast(x[replaced(at, [dimension], [source])], shares.dtype) * shares[at[dimension], tap]
 
         return sum_over([taps], product)
 

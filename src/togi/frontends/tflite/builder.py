@@ -1,4 +1,8 @@
-"""Collects the ONNX nodes that the converters emit, and tracks what each TFLite tensor has become."""
+"""Collects the ONNX nodes that the converters emit, and tracks what each TFLite tensor has become.
+
+Converters know only real numbers. The builder dequantises what they read and quantises what they return, so
+a quantised operator becomes a standard quantised group, and later an integer operator.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -7,12 +11,13 @@ import onnx_ir as ir
 
 from togi.errors import UnsupportedError
 from togi.frontends.names import UniqueNames
-from togi.frontends.signature import QUANTIZATION
+from togi.frontends.signature import QUANTIZATION, STANDALONE_QUANTIZER
 from togi.frontends.source import DamageError
+from togi.frontends.tflite.quantization import Arithmetic, arithmetic_of, bias_quantization, check_parameters
 from togi.frontends.tflite.records import Operator, Subgraph, Tensor
 from togi.specs import Array, Quantization
 
-OPSET = 19
+OPSET = 21  # The first in which QuantizeLinear has 16 bits.
 
 Operand = Tensor | ir.Value | Array | None
 Attribute = int | float | str | Sequence[int]
@@ -37,17 +42,24 @@ class Builder:
         self._name_prefix = ""
         self._values: dict[Tensor, ir.Value] = {}
         self._folded: dict[Tensor, Array] = {}
+        self._float_weights: dict[Tensor, ir.Value] = {}
+        self._dequantized: dict[Tensor, ir.Value] = {}
+        self._arithmetic = Arithmetic.FLOAT
         for tensor in subgraph.inputs:
             self._define(tensor, _declared(ir.Value(), tensor))
             self._graph.inputs.append(self._values[tensor])
 
     def convert(self, operator: Operator, converter: Converter) -> None:
         self._name_prefix = operator.name
+        self._arithmetic = arithmetic_of(operator)
+        check_parameters(operator, self._arithmetic)
         returned = converter(self, operator)
         results = [returned] if isinstance(returned, ir.Value | np.ndarray) else returned
         if len(results) != len(operator.outputs):
             raise DamageError(f"it has {len(operator.outputs)} outputs instead of {len(results)}")
         for tensor, result in zip(operator.outputs, results, strict=True):
+            if self._holds_codes(tensor):
+                result = self._quantized(result, tensor, operator)
             self._define(tensor, result)
 
     def skip(self, operator: Operator) -> None:
@@ -56,6 +68,7 @@ class Builder:
             self._values[tensor] = ir.Value(name=tensor.name)
 
     def finish(self) -> ir.Graph:
+        self._arithmetic = Arithmetic.VERBATIM
         for tensor in self._subgraph.outputs:
             value = self._value(tensor)
             if value.is_graph_output():  # Listed twice, and results are told apart by name.
@@ -90,10 +103,20 @@ class Builder:
         return tensor.quantization.dequantize(tensor.data) if tensor.quantization else tensor.data
 
     def transposed(self, tensor: Tensor, permutation: Sequence[int]) -> ir.Value | Array:
-        """Weights are laid out anew here; anything else gets a Transpose node."""
-        if self.is_constant(tensor):
+        """Float weights are laid out anew here; anything else gets a Transpose node."""
+        if self.is_constant(tensor) and self._arithmetic is Arithmetic.FLOAT:
             return np.ascontiguousarray(self.constant(tensor).transpose(permutation))
         return self.emit("Transpose", tensor, perm=permutation)
+
+    def bias(self, operator: Operator) -> Operand:
+        """The third input. Integer kernels add it straight to their sums, whatever scale it declares."""
+        bias = operator.optional_input(2)
+        if bias is None or bias.data is None or (quantization := bias_quantization(operator)) is None:
+            return bias
+        narrow = bias.data.astype(np.int32)
+        if not np.array_equal(narrow, bias.data):  # ONNX cannot dequantise int64.
+            return quantization.dequantize(bias.data)
+        return self.emit("DequantizeLinear", narrow, quantization.scale, axis=0)
 
     def indices(self, tensor: Tensor) -> ir.Value | Array:
         """An integer tensor as int64, whether it is constant or not."""
@@ -112,17 +135,49 @@ class Builder:
 
     def _input(self, operand: Operand, name_if_new: str) -> ir.Value | None:
         if isinstance(operand, Tensor):
-            return self._value(operand)
+            return self._real(operand) if self._holds_codes(operand) else self._value(operand)
         if isinstance(operand, np.ndarray):
             return self._initializer(self._value_names.claim(name_if_new), operand)
         return operand
 
     def _value(self, tensor: Tensor) -> ir.Value:
+        """The tensor as it is stored, unless it is a quantised constant among floats."""
+        if tensor.data is not None and tensor.quantization and self._is_read_as_float(tensor):
+            if tensor not in self._float_weights:
+                name = self._value_names.claim(f"{tensor.name}/real")
+                self._float_weights[tensor] = self._initializer(name, self.constant(tensor))
+            return self._float_weights[tensor]
         if tensor not in self._values:
             if not self.is_constant(tensor):
                 raise DamageError(f"tensor '{tensor.name}' is read before anything writes it")
-            self._values[tensor] = self._initializer(tensor.name, self.constant(tensor))
+            stored = self._folded[tensor] if tensor.data is None else tensor.data
+            self._values[tensor] = self._initializer(tensor.name, stored)
         return self._values[tensor]
+
+    def _is_read_as_float(self, weights: Tensor) -> bool:
+        return self._arithmetic is not Arithmetic.VERBATIM and not self._holds_codes(weights)
+
+    def _holds_codes(self, tensor: Tensor) -> bool:
+        return self._arithmetic is Arithmetic.QUANTIZED and tensor.is_quantized
+
+    def _real(self, tensor: Tensor) -> ir.Value:
+        if tensor not in self._dequantized:
+            self._dequantized[tensor] = self._emit_linear("DequantizeLinear", self._value(tensor), tensor)
+        return self._dequantized[tensor]
+
+    def _quantized(self, real: Result, tensor: Tensor, operator: Operator) -> ir.Value:
+        value = self._emit_linear("QuantizeLinear", real, tensor)
+        if operator.kind == "QUANTIZE" and not operator.input(0).is_quantized:
+            self._graph[-1].metadata_props[STANDALONE_QUANTIZER] = "true"
+        return value
+
+    def _emit_linear(self, op_type: str, operand: Result, tensor: Tensor) -> ir.Value:
+        assert tensor.quantization is not None
+        axis = tensor.quantization.axis
+        shape = () if axis is None else (-1,)
+        scale = tensor.quantization.scale.reshape(shape)
+        zero_point = tensor.quantization.zero_point.astype(tensor.dtype.numpy()).reshape(shape)
+        return self.emit(op_type, operand, scale, zero_point, **({} if axis is None else {"axis": axis}))
 
     def _initializer(self, name: str, array: Array) -> ir.Value:
         value = ir.val(name, const_value=ir.Tensor(array, name=name))

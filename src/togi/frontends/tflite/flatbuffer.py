@@ -137,7 +137,10 @@ def _quantization(name: str, table: Any, shape: Sequence[int]) -> AffineQuantiza
     if table is None or table.ScaleLength() == 0 or not table.ScaleAsNumpy().any():
         return None
     scale = table.ScaleAsNumpy()
-    zero_point = np.broadcast_to(np.array(_integers(table.ZeroPointAsNumpy()) or 0, np.int64), scale.shape)
+    zero_points = _integers(table.ZeroPointAsNumpy()) or [0]
+    if len(zero_points) not in (1, scale.size):
+        raise DamageError(f"tensor '{name}' has {len(zero_points)} zero points for {scale.size} scales")
+    zero_point = np.broadcast_to(np.array(zero_points, np.int64), scale.shape)
     if scale.size == 1:
         return AffineQuantization(scale, zero_point, axis=None)
     # Old converters gave the bias of a depthwise convolution the axis of its weights.

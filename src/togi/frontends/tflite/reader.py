@@ -12,7 +12,7 @@ from togi.frontends.tflite.flatbuffer import DECODING_ERRORS, decode
 from togi.frontends.tflite.operators import CONVERTERS
 from togi.frontends.tflite.records import Operator, Subgraph
 
-_IR_VERSION = 9  # The one that came with the builder's opset.
+_IR_VERSION = 10  # The one that came with the builder's opset.
 _NAMES_SHOWN = 8
 
 
@@ -49,8 +49,8 @@ def _converter(operator: Operator) -> Converter:
     for tensor in (*operator.inputs, *operator.outputs):
         if tensor.unsupported_kind:
             raise UnsupportedError(f"on {tensor.unsupported_kind} tensors")
-        if tensor.quantization and tensor.data is None:
-            raise UnsupportedError("on quantised activations")
+        if tensor.quantization and tensor.data is None and not tensor.is_quantized:
+            raise UnsupportedError(f"on quantised {tensor.dtype.name.lower()} activations")
     return CONVERTERS[operator.kind]
 
 
@@ -60,4 +60,4 @@ def _listing(unsupported: Mapping[str, Sequence[str]]) -> str:
         shown = ", ".join(f"'{name}'" for name in names[:_NAMES_SHOWN])
         rest = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
         lines.append(f"  {description}: {shown}{rest}")
-    return "\n".join([*lines, "Export the model without them, with float activations."])
+    return "\n".join([*lines, "Export the model without them."])

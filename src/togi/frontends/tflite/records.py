@@ -8,7 +8,9 @@ import numpy as np
 import onnx_ir as ir
 
 from togi.frontends.source import DamageError
-from togi.specs import Array
+from togi.specs import Array, DType
+
+ACTIVATION_TYPES = (ir.DataType.INT8, ir.DataType.UINT8, ir.DataType.INT16)
 
 # A flatbuffer table with no fields, and where in it the table starts. It reads as the schema's defaults.
 _EMPTY_TABLE = (b"\x04\x00\x04\x00\x04\x00\x00\x00", 4)
@@ -40,6 +42,16 @@ class Tensor:
     @property
     def rank(self) -> int | None:
         return None if self.shape is None else len(self.shape)
+
+    @property
+    def is_quantized(self) -> bool:
+        """Whether it has a scale and a type that activations can have. Biases are wider."""
+        return self.quantization is not None and self.dtype in ACTIVATION_TYPES
+
+    @property
+    def real_dtype(self) -> DType:
+        """The type of the numbers that it stands for."""
+        return np.dtype(np.float32) if self.quantization else self.dtype.numpy()
 
     def extent(self, axis: int) -> int | None:
         """None where the dimension is free or not recorded."""

@@ -28,5 +28,5 @@ def fused_activation(builder: Builder, operator: Operator, options: Any, value: 
 
 
 def clip(builder: Builder, operator: Operator, value: Operand, low: int, high: int) -> ir.Value:
-    dtype = operator.outputs[0].dtype.numpy()
+    dtype = operator.outputs[0].real_dtype
     return builder.emit("Clip", value, np.array(low, dtype), np.array(high, dtype))

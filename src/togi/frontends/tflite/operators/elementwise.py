@@ -59,7 +59,11 @@ def dequantize(builder: Builder, operator: Operator) -> Result:
     """Folds float16 and integer weights, so that their users see a constant."""
     if builder.is_constant(operator.input(0)):
         return np.asarray(builder.constant(operator.input(0)), np.float32)
-    return cast(builder, operator)
+    return (
+        builder.emit("Identity", operator.input(0))
+        if operator.input(0).is_quantized
+        else cast(builder, operator)
+    )
 
 
 CONVERTERS: dict[str, Converter] = {
@@ -92,6 +96,7 @@ CONVERTERS: dict[str, Converter] = {
     "NOT_EQUAL": not_equal,
     "POW": direct("Pow", arity=2),
     "PRELU": direct("PRelu", arity=2),
+    "QUANTIZE": direct("Identity"),  # The builder quantises every result that needs it.
     "RELU": direct("Relu"),
     "RELU6": clamp(0, 6),
     "RELU_0_TO_1": clamp(0, 1),

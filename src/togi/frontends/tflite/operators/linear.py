@@ -13,7 +13,7 @@ def fully_connected(builder: Builder, operator: Operator) -> ir.Value:
     options = operator.options(tflite.FullyConnectedOptions)
     if options.WeightsFormat() != tflite.FullyConnectedOptionsWeightsFormat.DEFAULT:
         raise UnsupportedError("with shuffled weights")
-    data, weights, bias = operator.input(0), operator.input(1), operator.optional_input(2)
+    data, weights, bias = operator.input(0), operator.input(1), builder.bias(operator)
     if options.KeepNumDims() and data.rank != 2:
         result = builder.emit("MatMul", data, builder.transposed(weights, (1, 0)))
         if bias is not None:

@@ -34,7 +34,7 @@ def softmax(builder: Builder, operator: Operator) -> ir.Value:
     logits: Operand = operator.input(0)
     beta = operator.options(tflite.SoftmaxOptions).Beta()
     if beta != 1:
-        logits = builder.emit("Mul", logits, np.array(beta, operator.input(0).dtype.numpy()))
+        logits = builder.emit("Mul", logits, np.array(beta, operator.input(0).real_dtype))
     return builder.emit("Softmax", logits, axis=-1)
 
 

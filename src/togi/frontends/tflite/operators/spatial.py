@@ -80,7 +80,7 @@ def _convolve(
 ) -> ir.Value:
     dilations = (options.DilationHFactor(), options.DilationWFactor())
     window = _window(operator, options, _filter_shape(operator)[1:3], dilations)
-    weights, bias = builder.transposed(operator.input(1), weight_order), operator.optional_input(2)
+    weights, bias = builder.transposed(operator.input(1), weight_order), builder.bias(operator)
     result = _on_image(builder, operator, "Conv", weights, bias, group=groups, dilations=dilations, **window)
     return fused_activation(builder, operator, options, result)
 

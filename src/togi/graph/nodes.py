@@ -1,0 +1,27 @@
+"""Which nodes a model needs, and what their operators are called."""
+
+import onnx_ir as ir
+
+
+def needed_nodes(graph: ir.Graph) -> list[ir.Node]:
+    """The nodes on which some output depends, in the graph's own order, which is topological."""
+    wanted: set[ir.Value | None] = set(graph.outputs)
+    needed = []
+    for node in reversed(graph):
+        if not wanted.isdisjoint(node.outputs):
+            needed.append(node)
+            # A branch or a loop's body reads outer values without listing them as inputs.
+            for reader in (node, *nested_nodes(node)):
+                wanted.update(reader.inputs)
+    return needed[::-1]
+
+
+def operator_name(node: ir.Node) -> str:
+    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+
+
+def nested_nodes(node: ir.Node) -> list[ir.Node]:
+    branches = [
+        attribute for attribute in node.attributes.values() if attribute.type == ir.AttributeType.GRAPH
+    ]
+    return [inner for branch in branches for inner in branch.as_graph().all_nodes()]

@@ -1,0 +1,110 @@
+"""Adds nodes to a graph, and reads the values in it that are known at compile time."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from togi import ops
+from togi.errors import TogiError
+from togi.frontends.names import UniqueNames
+from togi.graph.nodes import operator_name
+from togi.graph.values import array_of, attribute_value
+from togi.specs import Array
+from togi.tensor import constant, evaluate
+
+Input = ir.Value | Array | None
+
+
+class Editor:
+    """New nodes go before `place`, and their outputs are named after its own."""
+
+    def __init__(self, model: ir.Model) -> None:
+        self.graph = model.graph
+        self.place = self.graph[0]
+        self._opset = model.opset_imports.get("", 0)
+        values = [*self.graph.inputs, *(value for node in self.graph for value in node.outputs)]
+        self._names = UniqueNames([*self.graph.initializers, *(value.name or "" for value in values)])
+        self._known: dict[ir.Value, Array | None] = {}
+        self._varying = set(self.graph.inputs)
+        for node in self.graph:
+            self._note(node)
+
+    def add(
+        self,
+        operator: str,
+        inputs: Sequence[Input],
+        attributes: Mapping[str, Any],
+        like: ir.Node | None = None,
+    ) -> ir.Node:
+        """The node takes its name and its count of outputs from `like`, so that profiles know its source."""
+        domain, _, op_type = operator.rpartition(".")
+        stem = f"{self.place.outputs[0].name}/{op_type}"
+        outputs = [
+            ir.Value(name=value.name and self._names.claim(stem)) for value in (like or self.place).outputs
+        ]
+        operands = [self._value(operand, stem) for operand in inputs]
+        node = ir.node(
+            op_type, operands, attributes, domain=domain, outputs=outputs, name=(like or self.place).name
+        )
+        self.graph.insert_before(self.place, node)
+        self._note(node)
+        return node
+
+    def replace(self, operator: str, inputs: Sequence[Input], attributes: Mapping[str, Any]) -> None:
+        """Makes another node of `place`, with the same outputs."""
+        node, stem = self.place, f"{self.place.outputs[0].name}"
+        node.domain, _, node.op_type = operator.rpartition(".")
+        node.resize_inputs(len(inputs))
+        for position, operand in enumerate(inputs):
+            node.replace_input_with(position, self._value(operand, stem))
+        node.attributes.clear()
+        node.attributes.update((each.name, each) for each in ir.convenience.convert_attributes(attributes))
+
+    def known(self, value: ir.Value | None) -> Array | None:
+        """None for a value that is absent, depends on an input, or will fail when it is declared."""
+        if value is None or value in self._varying:
+            return None
+        if value not in self._known:
+            try:
+                self._known[value] = self._evaluated(value)
+            except TogiError:
+                self._known[value] = None
+        return self._known[value]
+
+    def _evaluated(self, value: ir.Value) -> Array | None:
+        if (node := value.producer()) is None:
+            return None if value.const_value is None else array_of(value.const_value)
+        arrays = {operand: self.known(operand) for operand in node.inputs if operand is not None}
+        inputs = {operand: constant(array) for operand, array in arrays.items() if array is not None}
+        if len(inputs) < len(arrays) or operator_name(node) not in ops.supported_operators():
+            return None
+        attributes = {name: attribute_value(attribute) for name, attribute in node.attributes.items()}
+        operands = tuple(None if operand is None else inputs[operand] for operand in node.inputs)
+        results = ops.declare(
+            ops.Node(operator_name(node), self._opset, attributes, operands, len(node.outputs))
+        )
+        result = dict(zip(node.outputs, results, strict=False)).get(value)
+        return None if result is None else evaluate([result])[0]
+
+    def _note(self, node: ir.Node) -> None:
+        if not self._varying.isdisjoint(node.inputs):
+            self._varying.update(node.outputs)
+
+    def _value(self, operand: Input, stem: str) -> ir.Value | None:
+        if not isinstance(operand, np.ndarray):
+            return operand
+        name = self._names.claim(f"{stem}/constant")
+        value = ir.val(name, const_value=ir.Tensor(operand, name=name))
+        self.graph.register_initializer(value)
+        return value
+
+
+def optional_input(node: ir.Node, position: int) -> ir.Value | None:
+    return node.inputs[position] if position < len(node.inputs) else None
+
+
+def setting(node: ir.Node, name: str, default: object) -> Any:
+    """The value of an attribute. One of the wrong kind is left for the node's declaration to report."""
+    return node.attributes[name].value if name in node.attributes else default

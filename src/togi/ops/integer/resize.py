@@ -1,0 +1,41 @@
+"""Linear resizing of 8-bit tensors, with weights in fixed point."""
+
+import numpy as np
+
+from togi.ops.integer.coding import operand_of, plus, result_of, sum_type
+from togi.ops.integer.fixed_point import Multiplier
+from togi.ops.integer.rescaling import rescaled
+from togi.ops.node import Node, require
+from togi.ops.patterns import elementwise
+from togi.ops.registry import operator
+from togi.ops.resize import filter_passes, filtered
+from togi.specs import Array
+from togi.tensor import Tensor, cast
+
+# Two passes then fit in int32, and each errs by a sixteenth of a step at most.
+_MOST_WEIGHT_BITS = 11
+_MOST_BITS_IN_ALL = 33
+
+
+@operator("togi.Resize")
+def resize(node: Node) -> Tensor:
+    x, y, mode = operand_of(node), result_of(node), node.choice("mode", "linear")
+    require(x.is_byte, f"tensor '{x.tensor.name}' must have 8 bits")
+    passes = filter_passes(node, mode)
+    bits = min(_MOST_WEIGHT_BITS, _MOST_BITS_IN_ALL // max(len(passes), 1))
+    unit = 1 << bits * len(passes)
+    dtype, sums = sum_type(255 * unit), x.tensor
+    for dimension, sources, weights in passes:
+        sums = filtered(sums, dimension, sources, _fixed(weights, bits).astype(dtype))
+    ratio = x.scale / y.scale / unit
+    return elementwise(
+        lambda total: rescaled(
+            plus(cast(total, dtype), -x.zero_point * unit), ratio, y, (), Multiplier.rounding_once
+        ),
+        sums,
+    )
+
+
+def _fixed(weights: Array, bits: int) -> Array:
+    """The running totals are what is rounded, so that each output's weights still sum to one."""
+    return np.diff(np.rint(weights.cumsum(axis=1) * 2**bits), axis=1, prepend=0)
