@@ -11,6 +11,7 @@ from togi.runtime.compatibility import check_runnable
 from togi.specialization import Specializer
 from togi.specialization.shapes import fixed_shapes
 from togi.specialization.source import ModelLike
+from togi.specs import Rounding
 
 
 def compile(
@@ -19,6 +20,7 @@ def compile(
     target: str = "native",
     threads: int | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    rounding: Rounding = "fast",
     cache: bool = True,
 ) -> Model:
     """Compiles an ONNX or TFLite model into native code.
@@ -29,6 +31,8 @@ def compile(
         threads: The threads that one inference uses. By default, one for each core this process may use.
         shapes: The whole shape of inputs that have free dimensions, by name. While any dimension stays free,
             the model is compiled when it is called, for the shapes that it is called with.
+        rounding: How a quantised model rounds. "fast" goes through float32; "reference" uses integers alone
+            and reproduces LiteRT's reference kernels.
         cache: Whether to reuse compiled code from the disk, and to keep it there.
 
     Raises:
@@ -39,7 +43,7 @@ def compile(
         raise InputError(f"`target` must be a name such as 'native' or 'x86-64-v3', not {target!r}.")
     if not isinstance(shapes, Mapping | None):
         raise InputError(f"`shapes` must be a dict such as {{'input': (1, 3, 224, 224)}}, not {shapes!r}.")
-    specializer = Specializer(source, target, shapes or {}, cache)
+    specializer = Specializer(source, target, shapes or {}, cache, rounding)
     fixed = fixed_shapes(specializer.inputs)
     return Model(specializer if fixed is None else specializer.artifact(fixed), threads)
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import togi
 from togi.errors import UnsupportedError
-from togi.specs import Array
+from togi.specs import Array, Rounding
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,9 @@ class Workload:
     inputs: Mapping[str, Array]
     threads: int
     target: str = "native"
-    """For togi alone, as is `cache`. The peers use all that the CPU has."""
+    """For togi alone, as are `cache` and `rounding`. The peers use all that the CPU has."""
     cache: bool = True
+    rounding: Rounding = "fast"
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -54,7 +55,12 @@ class Engine:
 
 def _load_togi(work: Workload) -> Session:
     model = togi.compile(
-        work.path, target=work.target, threads=work.threads, shapes=work.shapes, cache=work.cache
+        work.path,
+        target=work.target,
+        threads=work.threads,
+        shapes=work.shapes,
+        rounding=work.rounding,
+        cache=work.cache,
     )
 
     def run() -> dict[str, Array]:

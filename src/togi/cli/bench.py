@@ -18,7 +18,14 @@ from togi.bench.report import as_json, milliseconds, race_as_json
 from togi.bench.timing import Latency, time_round
 from togi.cli import terminal
 from togi.cli.models import open_program, settled_artifact
-from togi.cli.options import CacheOption, JsonOption, ShapesOption, TargetOption, ThreadsOption
+from togi.cli.options import (
+    CacheOption,
+    JsonOption,
+    RoundingOption,
+    ShapesOption,
+    TargetOption,
+    ThreadsOption,
+)
 from togi.errors import InputError
 from togi.host import cpu_name, usable_cores
 from togi.model import Model
@@ -63,6 +70,7 @@ def bench(
     target: TargetOption = "native",
     threads: ThreadsOption = None,
     shapes: ShapesOption = None,
+    rounding: RoundingOption = "fast",
     cache: CacheOption = True,
     json: JsonOption = False,
 ) -> None:
@@ -80,13 +88,13 @@ def bench(
     with tempfile.TemporaryDirectory() as scratch, terminal.progress() as step:
         path = model or _write_built_in(Path(scratch), step)
         start = time.perf_counter()
-        artifact = settled_artifact(open_program(path, target, shapes, cache))
+        artifact = settled_artifact(open_program(path, target, shapes, cache, rounding))
         compile_seconds = time.perf_counter() - start
         check_runnable(artifact)
         compiled, inputs = Model(artifact, threads), seeded_inputs(artifact.inputs)
 
         if vs_peers:
-            work = Workload(path, inputs, threads, target, cache)
+            work = Workload(path, inputs, threads, target, cache, rounding)
             result = race(work, rounds=_ROUNDS, seconds=seconds / _ROUNDS, progress=step)
         else:
             step("Timing")

@@ -8,7 +8,15 @@ import typer
 
 from togi.cli.labels import read_labels
 from togi.cli.models import open_model
-from togi.cli.options import CacheOption, JsonOption, ModelArgument, ShapesOption, TargetOption, ThreadsOption
+from togi.cli.options import (
+    CacheOption,
+    JsonOption,
+    ModelArgument,
+    RoundingOption,
+    ShapesOption,
+    TargetOption,
+    ThreadsOption,
+)
 from togi.cli.pictures import Normalization, picture_as_input, read_picture
 from togi.cli.terminal import progress, show_json, show_table
 from togi.errors import InputError
@@ -39,6 +47,7 @@ def classify(
     target: TargetOption = "native",
     threads: ThreadsOption = None,
     shapes: ShapesOption = None,
+    rounding: RoundingOption = "fast",
     cache: CacheOption = True,
 ) -> None:
     """Say what a picture shows, with an image classifier."""
@@ -47,7 +56,7 @@ def classify(
     normalization = None if mean is None or std is None else Normalization.parse(mean, std)
     picture = read_picture(image)
     with progress():
-        network = open_model(model, target, threads, shapes, cache)
+        network = open_model(model, target, threads, shapes, cache, rounding)
         if len(network.inputs) != 1 or len(network.outputs) != 1:
             raise InputError(
                 f"A classifier has one input and one output, but this model has {len(network.inputs)} "

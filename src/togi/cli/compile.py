@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from togi.cli.models import open_program, settled_artifact
-from togi.cli.options import CacheOption, ModelArgument, ShapesOption, TargetOption
+from togi.cli.options import CacheOption, ModelArgument, RoundingOption, ShapesOption, TargetOption
 from togi.cli.outputs import check_output
 from togi.cli.terminal import format_bytes, progress, show
 from togi.runtime.artifact_file import save_artifact
@@ -20,13 +20,14 @@ def compile(
     ] = None,
     target: TargetOption = "native",
     shapes: ShapesOption = None,
+    rounding: RoundingOption = "fast",
     cache: CacheOption = True,
 ) -> None:
     """Compile a model into a .togi file, which loads without the compiler."""
     output = output or Path(f"{model.stem}.togi")
     check_output(output, model)
     with progress():
-        artifact = settled_artifact(open_program(model, target, shapes, cache))
+        artifact = settled_artifact(open_program(model, target, shapes, cache, rounding))
     save_artifact(artifact, output)
     show(
         f"Wrote {output} for {artifact.target}: {format_bytes(len(artifact.code))} of code and "

@@ -6,7 +6,14 @@ from typing import Annotated, Any
 import typer
 
 from togi.cli.models import UnsettledShapesError, open_program, settle_shapes, settled_artifact
-from togi.cli.options import CacheOption, JsonOption, ModelArgument, ShapesOption, TargetOption
+from togi.cli.options import (
+    CacheOption,
+    JsonOption,
+    ModelArgument,
+    RoundingOption,
+    ShapesOption,
+    TargetOption,
+)
 from togi.cli.terminal import format_bytes, notice, printable, progress, show, show_json, show_table
 from togi.errors import InputError
 from togi.runtime.artifact import Artifact, KernelInfo
@@ -27,19 +34,20 @@ def inspect(
     as_json: JsonOption = False,
     target: TargetOption = "native",
     shapes: ShapesOption = None,
+    rounding: RoundingOption = "fast",
     cache: CacheOption = True,
 ) -> None:
     """Show a model's inputs, outputs and kernels, or one stage of its compilation."""
     if stage is not None:
         with progress():
-            text = _describe_stage(open_program(model, target, shapes, cache), stage)
+            text = _describe_stage(open_program(model, target, shapes, cache, rounding), stage)
         if as_json:
             show_json({"stage": stage, "text": text})
         else:
             show(text)
         return
     with progress():
-        program = _compiled_if_possible(open_program(model, target, shapes, cache))
+        program = _compiled_if_possible(open_program(model, target, shapes, cache, rounding))
     if as_json:
         show_json(_summary(program))
     else:

@@ -19,31 +19,44 @@ from togi.specialization.shapes import (
     format_shape,
     is_fixed,
 )
-from togi.specs import TensorSpec
+from togi.specs import Rounding, TensorSpec
 
 
 class UnsettledShapesError(InputError):
     """A command has no way to know the shapes to compile for."""
 
 
-def open_model(path: Path, target: str, threads: int | None, shapes: list[str] | None, cache: bool) -> Model:
+def open_model(
+    path: Path,
+    target: str,
+    threads: int | None,
+    shapes: list[str] | None,
+    cache: bool,
+    rounding: Rounding = "fast",
+) -> Model:
     """For commands that run the model, and so can learn its shapes from the inputs."""
-    program = open_program(path, target, shapes, cache)
+    program = open_program(path, target, shapes, cache, rounding)
     if isinstance(program, Artifact):
         check_runnable(program)
     return Model(program, threads)
 
 
-def open_program(path: Path, target: str, shapes: list[str] | None, cache: bool) -> Artifact | Specializer:
+def open_program(
+    path: Path, target: str, shapes: list[str] | None, cache: bool, rounding: Rounding = "fast"
+) -> Artifact | Specializer:
     """Compiles nothing yet, and accepts a `.togi` file for any CPU."""
     given = parse_shapes(shapes) or {}
     if path.suffix != ".togi" and not is_artifact_file(path):
-        return Specializer(path, target, given, cache)
+        return Specializer(path, target, given, cache, rounding)
     artifact = load_artifact(path)
     if target not in ("native", artifact.target):
         raise InputError(
             f"'{path}' is already compiled, for {artifact.target}. "
             f"To get code for {target}, pass the model that it came from."
+        )
+    if rounding != "fast":
+        raise InputError(
+            f"'{path}' is already compiled, so --rounding cannot change it. Pass the model that it came from."
         )
     bind_dimensions(artifact.inputs, given)
     return artifact

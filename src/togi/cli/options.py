@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from togi.errors import InputError
+from togi.specs import Rounding
 
 ModelArgument = Annotated[
     Path, typer.Argument(metavar="MODEL", help="An ONNX, TFLite or .togi file.", show_default=False)
@@ -25,6 +26,12 @@ ShapesOption = Annotated[
         metavar="NAME=1x3x224x224",
         help="Fixes the free dimensions of an input. Give it once for each input.",
         show_default=False,
+    ),
+]
+RoundingOption = Annotated[
+    Rounding,
+    typer.Option(
+        "--rounding", help="How a quantised model rounds. reference equals LiteRT's reference kernels."
     ),
 ]
 CacheOption = Annotated[

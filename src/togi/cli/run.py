@@ -8,7 +8,14 @@ import typer
 
 from togi.cli.array_files import InputFile, read_inputs, write_outputs
 from togi.cli.models import open_model
-from togi.cli.options import CacheOption, ModelArgument, ShapesOption, TargetOption, ThreadsOption
+from togi.cli.options import (
+    CacheOption,
+    ModelArgument,
+    RoundingOption,
+    ShapesOption,
+    TargetOption,
+    ThreadsOption,
+)
 from togi.cli.outputs import check_output
 from togi.cli.terminal import progress, show_table
 from togi.errors import InputError
@@ -35,6 +42,7 @@ def run(
     target: TargetOption = "native",
     threads: ThreadsOption = None,
     shapes: ShapesOption = None,
+    rounding: RoundingOption = "fast",
     cache: CacheOption = True,
 ) -> None:
     """Run a model on arrays from NumPy files."""
@@ -42,7 +50,7 @@ def run(
     if output:
         check_output(output, model, *(file.path for file in files))
     with progress():
-        network = open_model(model, target, threads, shapes, cache)
+        network = open_model(model, target, threads, shapes, cache, rounding)
         names = [spec.name for spec in network.inputs]
         if names and not files:
             raise InputError(f"The model needs {', '.join(map(repr, names))}. Give arrays with --input FILE.")

@@ -7,13 +7,13 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from togi.errors import UnsupportedError
+from togi.errors import InputError, UnsupportedError
 from togi.runtime.artifact import Artifact
 from togi.runtime.cache import Cache, cache_key
 from togi.runtime.metadata import DTYPES, decode_spec, encode_spec
 from togi.specialization.shapes import Shapes, narrow
 from togi.specialization.source import ModelLike, open_source
-from togi.specs import TensorSpec
+from togi.specs import ROUNDINGS, Rounding, TensorSpec
 from togi.targets import resolve_target
 
 _log = logging.getLogger(__name__)
@@ -23,8 +23,16 @@ class Specializer:
     """`inputs` and `outputs` are as the file declares them, but for the dimensions that `shapes` fixes."""
 
     def __init__(
-        self, model: ModelLike, target: str, shapes: Mapping[str, Sequence[int]], cache: bool
+        self,
+        model: ModelLike,
+        target: str,
+        shapes: Mapping[str, Sequence[int]],
+        cache: bool,
+        rounding: Rounding = "fast",
     ) -> None:
+        if rounding not in ROUNDINGS:
+            raise InputError(f"`rounding` must be 'fast' or 'reference', not {rounding!r}.")
+        self._rounding: Rounding = rounding
         self._target = resolve_target(target)
         self._cache = Cache.from_environment() if cache else None
         self._source = open_source(model)
@@ -36,7 +44,14 @@ class Specializer:
     def artifact(self, shapes: Shapes) -> Artifact:
         if self._cache is None:
             return self._compile(shapes)
-        key = cache_key("artifact", self._source.digest, self._data_digests, shapes, self._target.fingerprint)
+        key = cache_key(
+            "artifact",
+            self._source.digest,
+            self._data_digests,
+            shapes,
+            self._target.fingerprint,
+            self._rounding,
+        )
         artifact = self._cache.load_artifact(key)
         if artifact is None:
             artifact = self._compile(shapes)
@@ -47,13 +62,13 @@ class Specializer:
         from togi.compiler import describe_stage
 
         with self._source.parsed() as model:
-            return describe_stage(model, self._by_name(shapes), self._target, stage)
+            return describe_stage(model, self._by_name(shapes), self._target, stage, self._rounding)
 
     def _compile(self, shapes: Shapes) -> Artifact:
         from togi.compiler import compile_model
 
         with self._source.parsed() as model:
-            return compile_model(model, self._by_name(shapes), self._target, progress=_log_step)
+            return compile_model(model, self._by_name(shapes), self._target, _log_step, self._rounding)
 
     def _signature(self) -> dict[str, Any]:
         if self._cache is None:

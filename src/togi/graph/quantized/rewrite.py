@@ -10,7 +10,6 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from togi.errors import InputError
 from togi.frontends.signature import STANDALONE_QUANTIZER
 from togi.graph.nodes import needed_nodes, operator_name
 from togi.graph.quantized.codings import (
@@ -26,7 +25,7 @@ from togi.graph.quantized.editor import Editor, optional_input, setting
 from togi.graph.quantized.expansion import EXPANDED_OPERATORS, expand
 from togi.graph.quantized.movement import move_codes, moved_inputs
 from togi.graph.quantized.rules import Group, NoIntegerFormError, integer_form
-from togi.specs import ROUNDINGS, Rounding
+from togi.specs import Rounding
 
 # The key in `ir.Node.meta` of the reason why a node's result is computed in float and then quantised.
 STAYS_FLOAT = "togi.stays_float"
@@ -43,8 +42,6 @@ def with_integer_operators(model: ir.Model, rounding: Rounding) -> ir.Model:
     - an input is float, or is quantised by channel, by block, or with parameters that come at run time;
     - another node, or the caller, needs its unquantised result.
     """
-    if rounding not in ROUNDINGS:
-        raise InputError(f"`rounding` must be {' or '.join(map(repr, ROUNDINGS))}, not {rounding!r}.")
     if _QUANTIZED_OPERATORS.isdisjoint(map(operator_name, model.graph)):
         return model
     model = model.clone()
