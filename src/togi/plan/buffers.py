@@ -29,6 +29,10 @@ class Buffer(Tensor):
         return self.size * self.dtype.itemsize
 
 
+OVERREAD_BYTES = 4
+"""Room after each integer buffer that togi owns, so that a dot product may read a whole last group."""
+
+
 @dataclass(frozen=True)
 class Ring:
     """Only the latest `rows` entries along `dimension` are kept."""

@@ -1,4 +1,4 @@
-"""Finds runs of stages that are better computed row by row, so that what passes between them stays in cache."""
+"""Finds runs of stages to compute row by row, so that what passes between them stays in cache."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -65,7 +65,7 @@ def row_axis(stage: Stage, layouts: Mapping[Tensor, Layout]) -> Axis | None:
     if any(isinstance(node, Choice) for node in nodes):
         return None
     splits = find_splits(index for node in nodes for index in node.indices_used)
-    return axis if len(order) > 2 and (axis := stage.output.axes[order[0]]) not in splits else None
+    return axis if order and (axis := stage.output.axes[order[0]]) not in splits else None
 
 
 def _tensors_read(stage: Stage) -> list[Tensor]:
@@ -88,6 +88,8 @@ def _window(tensor: Tensor, reader: Stage, layouts: Mapping[Tensor, Layout]) -> 
 
 def _pays(chain: Chain, layouts: Mapping[Tensor, Layout], core: Core) -> bool:
     """Whether the last link spares traffic beyond the second-level cache, and the chain itself fits there."""
+    if any(len(memory_order(stage.output, layouts[stage.output])) < 3 for stage in chain.stages):
+        return False
     rows = [row_axis(stage, layouts) for stage in chain.stages]
     if any(row is None or row.extent < _FEWEST_ROWS for row in rows):
         return False

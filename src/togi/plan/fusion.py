@@ -20,8 +20,10 @@ class Stage:
     body: Expr
     fused: tuple[Computed, ...]
     """The tensors that it computes, producers first."""
-    order: tuple[int, ...] | None = None
-    """The memory order of the output's dimensions, where the algorithm depends on one."""
+    innermost: tuple[int, ...] = ()
+    """Dimensions of the output that its readers need last in memory, in this order."""
+    largest: int | None = None
+    """A bound on the magnitude of an integer output that is tighter than its type's."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ says, and the transposes between them become strides.
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from togi.plan.buffers import Buffer, Layout, Region, Ring
+from togi.plan.buffers import OVERREAD_BYTES, Buffer, Layout, Region, Ring
 from togi.plan.fusion import Fusion, Stage
 from togi.tensor import Axis, Constant, Load, Tensor
 from togi.tensor.index import row_major_strides
@@ -33,7 +33,10 @@ def assign_layouts(inputs: Sequence[Tensor], fusion: Fusion) -> dict[Tensor, Lay
         outermost = nesting.pop()
         if outermost not in layouts:
             layouts[outermost] = _allocate(
-                outermost, stage.order or _preferred_order(stage, layouts), Region.ARENA
+                outermost,
+                [d for d in _preferred_order(stage, layouts) if d not in stage.innermost]
+                + [*stage.innermost],
+                Region.ARENA,
             )
         for part in reversed(nesting):
             slot = fusion.slots[part]
@@ -47,6 +50,11 @@ def assign_layouts(inputs: Sequence[Tensor], fusion: Fusion) -> dict[Tensor, Lay
 def memory_order(tensor: Tensor, layout: Layout) -> list[int]:
     """The dimensions that are longer than 1, outermost first."""
     return sorted((d for d in range(tensor.rank) if tensor.shape[d] > 1), key=lambda d: -layout.strides[d])
+
+
+def laid_out_like(tensor: Tensor, model: Tensor, layout: Layout) -> Layout:
+    """A buffer for `tensor` with its dimensions in the order that `layout` gives those of `model`."""
+    return _allocate(tensor, memory_order(model, layout), Region.ARENA)
 
 
 def as_ring(tensor: Tensor, layout: Layout, rows: int) -> Layout:
@@ -63,6 +71,8 @@ def _allocate(tensor: Tensor, order: Sequence[int], region: Region, ring: Ring |
             size += _CACHE_LINE // tensor.dtype.itemsize
         strides[dimension] = size
         size *= ring.rows if ring and ring.dimension == dimension else tensor.shape[dimension]
+    if tensor.dtype.kind in "iu":
+        size += OVERREAD_BYTES // tensor.dtype.itemsize
     return Layout(Buffer(tensor.name, (size,), tensor.dtype, region), tuple(strides), ring=ring)
 
 

@@ -8,12 +8,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from togi.plan.buffers import Buffer, Layout
+from togi.plan.buffers import Buffer, Layout, Region
 from togi.plan.fusion import Stage
 from togi.plan.splitting import find_splits, split_axes
 from togi.tensor import Apply, Axis, Choice, Constant, Expr, Guarded, Index, Load, Reduce, Tensor, Within
 from togi.tensor.printer import format_expr
 from togi.tensor.traversal import loads, reduction_of, rewrite, substitute, walk
+
+_MOST_GROWTH = 4
+_ALWAYS_REPACKED = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +59,13 @@ class Nest:
         read = (load.tensor for load in self.loads if isinstance(load.tensor, Buffer))
         return list(dict.fromkeys([self.output, *read]))
 
+    def is_repacked(self, load: Load) -> bool:
+        """Whether a constant is stored in the order of its reads. One under a sliding window would grow."""
+        reads = math.prod(axis.extent for axis in load.free_axes)
+        return isinstance(load.tensor, Constant) and reads <= max(
+            _MOST_GROWTH * load.tensor.size, _ALWAYS_REPACKED
+        )
+
     @cached_property
     def operations(self) -> int:
         points = math.prod(axis.extent for axis in self.axes)
@@ -69,7 +79,8 @@ class Nest:
     def signature(self) -> str:
         """Equal for nests that differ only in which buffers and constants they use, and so share code."""
         numbers: dict[Tensor, int] = {}
-        return self.format(
+        owned = [buffer.region in (Region.ARENA, Region.SCRATCH) for buffer in self.buffers]
+        return f"{owned} " + self.format(
             lambda tensor: f"{tensor.dtype}{tensor.shape}#{numbers.setdefault(tensor, len(numbers))}"
         )
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from togi.plan.fusion import Stage
+from togi.plan.products import find_product
 from togi.targets import Target
 from togi.tensor import (
     Apply,
@@ -22,6 +23,7 @@ from togi.tensor import (
     Load,
     Reduce,
     Within,
+    cast,
     choose,
     compute,
     constant,
@@ -39,6 +41,8 @@ _MEMORY_BYTES_PER_CYCLE = 4
 _TRANSFORM_CYCLES = 5
 # The estimates are rough, and the direct form is more accurate and has smaller weights.
 _REQUIRED_GAIN = 1.25
+# F(2, 3)'s transformed weights are whole numbers once multiplied by this, so that integer sums stay exact.
+_INTEGER_SCALE = 4
 
 
 @dataclass(frozen=True)
@@ -94,28 +98,49 @@ class _Convolution:
     channel_in: Axis
     channel_out: Axis
 
+    @property
+    def of_integers(self) -> bool:
+        return self.reduction.dtype.kind != "f"
+
     def patches(self, outputs: int) -> list[int]:
         return [axis.extent for axis in self.batch] + [-(-axis.extent // outputs) for axis in self.pixels]
 
 
 def with_winograd(stage: Stage, target: Target) -> list[Stage]:
     """The stages that replace `stage`; itself, unless it is a dense 3×3 of stride 1 that would gain."""
-    convolution = _match(stage)
+    convolution = _match(stage, target)
     if convolution is None:
         return [stage]
-    best = min(_ALGORITHMS, key=lambda algorithm: _cycles(convolution, algorithm, target))
+    best = min(
+        _ALGORITHMS[:1] if convolution.of_integers else _ALGORITHMS,
+        key=lambda algorithm: _cycles(convolution, algorithm, target),
+    )
     if _cycles(convolution, best, target) * _REQUIRED_GAIN > _cycles(convolution, None, target):
         return [stage]
     return _declare(stage, convolution, best)
 
 
-def _match(stage: Stage) -> _Convolution | None:
+def _factors(stage: Stage, target: Target) -> tuple[Reduce, Expr, Expr] | None:
+    """Not for integers that have a byte-wide dot product: transformed ones need twice the width."""
+    if product := find_product(stage):
+        activation, weight, fastest = product.activation, product.weight, target.dot_products[0]
+        if activation.dtype.itemsize > 1 or (
+            fastest.group > 2 and fastest.takes(activation.dtype, weight.dtype)
+        ):
+            return None
+        fits = product.largest_weight * 9 < 2**15 and product.largest_sum(255 * _INTEGER_SCALE) < 2**31
+        return (product.reduction, activation, weight) if fits else None
+    match reduction := reduction_of(stage.body):
+        case Reduce("add", Apply("mul", (left, right))) if reduction.dtype.kind == "f":
+            return reduction, left, right
+    return None
+
+
+def _match(stage: Stage, target: Target) -> _Convolution | None:
     reduction = reduction_of(stage.body)
-    if reduction is None or reduction.op != "add" or reduction.dtype.kind != "f" or len(reduction.axes) != 3:
+    if reduction is None or len(reduction.axes) != 3 or not (factors := _factors(stage, target)):
         return None
-    if not (isinstance(reduction.term, Apply) and reduction.term.op == "mul"):
-        return None
-    activation, weight = reduction.term.operands
+    reduction, activation, weight = factors
     indices = [index for node in walk(activation) for index in node.indices_used]
     if not (isinstance(weight, Load) and isinstance(weight.tensor, Constant)):
         return None
@@ -147,12 +172,15 @@ def _cycles(convolution: _Convolution, algorithm: _Algorithm | None, target: Tar
         values * inputs * vectors_out / (target.core.vector_ports if target.fused_multiply_add else 1)
     )
     transforms = values * (vectors_in + vectors_out) * _TRANSFORM_CYCLES if algorithm else 0
-    return max(arithmetic, 4 * products * inputs * outputs / _MEMORY_BYTES_PER_CYCLE) + transforms
+    weight_bytes = 2 if convolution.of_integers else 4
+    return max(arithmetic, weight_bytes * products * inputs * outputs / _MEMORY_BYTES_PER_CYCLE) + transforms
 
 
 def _declare(stage: Stage, convolution: _Convolution, algorithm: _Algorithm) -> list[Stage]:
     size, points, name = algorithm.outputs, algorithm.points, stage.output.name
     patches = convolution.patches(size)
+    integers = convolution.of_integers
+    stored, summed = (np.int16, np.int32) if integers else (np.float32, np.float32)
 
     def input_patch(row: Index, column: Index, *place: Index) -> Expr:
         *batch, patch_row, patch_column, channel = place
@@ -165,7 +193,7 @@ def _declare(stage: Stage, convolution: _Convolution, algorithm: _Algorithm) -> 
             read = (
                 Within(index, axis.extent + 2) for index, axis in zip(pixel, convolution.pixels, strict=True)
             )
-            return guarded(read, substitute(convolution.activation, values), 0)
+            return cast(guarded(read, substitute(convolution.activation, values), 0), stored)
 
         return _transformed(algorithm.forward, element, points, row, column)
 
@@ -176,15 +204,24 @@ def _declare(stage: Stage, convolution: _Convolution, algorithm: _Algorithm) -> 
         (*convolution.taps, convolution.channel_in, convolution.channel_out), convolution.weight
     )
     rows = np.array(algorithm.weights)
-    transform = np.kron(rows, rows).astype(np.float32)
+    transform = np.kron(rows, rows).astype(np.float32) * (_INTEGER_SCALE if integers else 1)
     weights = constant(
-        (transform @ filters.reshape(9, -1)).reshape(points, points, *filters.shape[2:]), "winograd"
+        (transform @ filters.reshape(9, -1))
+        .reshape(points, points, *filters.shape[2:])
+        .astype(stored, copy=False),
+        "winograd",
     )
 
     def product(row: Index, column: Index, *place: Index) -> Expr:
         *patch, channel = place
         depth = [convolution.channel_in.extent]
-        return sum_over(depth, lambda k: inputs[(row, column, *patch, k)] * weights[row, column, k, channel])
+        return sum_over(
+            depth,
+            lambda k: (
+                cast(inputs[(row, column, *patch, k)], summed)
+                * cast(weights[row, column, k, channel], summed)
+            ),
+        )
 
     products = compute(
         (points, points, *patches, convolution.channel_out.extent), product, f"{name}/products"
@@ -196,12 +233,14 @@ def _declare(stage: Stage, convolution: _Convolution, algorithm: _Algorithm) -> 
     )
     row, column = (axis.index % size for axis in convolution.pixels)
     result = _transformed(algorithm.backward, lambda i, j: products[(i, j, *place)], points, row, column)
+    if integers:
+        result >>= _INTEGER_SCALE.bit_length() - 1
     body = rewrite(stage.body, lambda node: result if node is convolution.reduction else node)
 
-    def helper(tensor: Computed) -> Stage:
-        return Stage(tensor, tensor.body, stage.fused, order=tuple(range(tensor.rank)))
+    def helper(tensor: Computed, largest: int | None = None) -> Stage:
+        return Stage(tensor, tensor.body, stage.fused, innermost=tuple(range(tensor.rank)), largest=largest)
 
-    return [helper(inputs), helper(products), replace(stage, body=body)]
+    return [helper(inputs, 4 * 255 if integers else None), helper(products), replace(stage, body=body)]
 
 
 def _transformed(

@@ -14,7 +14,7 @@ _OPERATIONS_PER_ITERATION = 48
 
 
 def default_schedule(nest: Nest, target: Target) -> Schedule:
-    profile = Profile(nest)
+    profile = Profile(nest, target)
     tile = min(fitting_tiles(profile, target), key=lambda tile: cycles(tile, profile, target))
     return schedule_for(tile, profile, target)
 
@@ -29,7 +29,7 @@ def fitting_tiles(profile: Profile, target: Target) -> list[Tile]:
 
 def schedule_for(tile: Tile, profile: Profile, target: Target) -> Schedule:
     nest = profile.nest
-    steps = _steps(tile, nest, target)
+    steps = _steps(tile, nest, profile.group(tile.vector), target)
     order = list(nest.axes)
     if tile.pixel and tile.vector in order:
         # The tile's own axes go innermost, so that their guards are decided inside all the other loops.
@@ -64,12 +64,13 @@ def schedule_for(tile: Tile, profile: Profile, target: Target) -> Schedule:
         vector=tile.vector.name if tile.vector else None,
         parallel=parallel.name if parallel else None,
         window=tile.window.name if tile.window else None,
+        group=profile.group(tile.vector),
         blocks=blocks,
         prefetch=prefetch,
     )
 
 
-def _steps(tile: Tile, nest: Nest, target: Target) -> dict[Axis, int]:
+def _steps(tile: Tile, nest: Nest, group: int, target: Target) -> dict[Axis, int]:
     steps = dict.fromkeys((*nest.axes, *nest.reduce_axes), 1) | nest.unrolled
     if tile.vector:
         steps[tile.vector] = tile.vectors * target.lanes
@@ -85,7 +86,8 @@ def _steps(tile: Tile, nest: Nest, target: Target) -> dict[Axis, int]:
             continue
         work = tile.vectors * tile.pixels * (tile.window.extent if tile.window else 1)
         most = max(1, min(_OPERATIONS_PER_ITERATION // work, 4))
-        steps[innermost] = max(step for step in range(1, most + 1) if innermost.extent % step == 0)
+        groups = -(-innermost.extent // group)
+        steps[innermost] = group * max(step for step in range(1, most + 1) if groups % step == 0)
     return steps
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from togi.plan import Nest
+from togi.schedule.dots import dot_product_for
+from togi.targets import Target
 from togi.tensor import Apply, Axis, Constant, Expr, Load
 from togi.tensor.traversal import loads, walk
 
@@ -29,13 +31,19 @@ class Stream:
 
 
 class Profile:
-    def __init__(self, nest: Nest) -> None:
+    def __init__(self, nest: Nest, target: Target) -> None:
         self.nest = nest
+        self.dots = {axis: dot for axis in nest.axes if (dot := dot_product_for(nest, axis, target))}
+        """The dot product that each choice of vector axis would allow."""
         reduced = set(walk(nest.reduction)) if nest.reduction else set()
         self.term_streams = [Stream.of(load) for load in loads(nest.reduction)] if nest.reduction else []
         self.epilogue_streams = [Stream.of(load) for load in nest.loads if load not in reduced]
         self.term_operations = max(1, _operations(reduced))
+        self.term_additions = sum(isinstance(node, Apply) and node.op == "add" for node in reduced)
         self.epilogue_operations = _operations(node for node in walk(nest.body) if node not in reduced)
+
+    def group(self, vector: Axis | None) -> int:
+        return self.dots[vector].group if vector in self.dots else 1
 
     def slides(self, pixel: Axis, tap: Axis) -> int:
         """The taps that one step of `pixel` moves a window by, or 0 if the two read no element in common."""

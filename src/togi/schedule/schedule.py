@@ -22,6 +22,8 @@ class Schedule:
     """The output axis that threads share."""
     window: str | None = None
     """A reduction axis whose steps within the tile share their loads, at the price of holding its weights."""
+    group: int = 1
+    """How many steps of the last reduction axis one dot-product instruction takes. It divides that step."""
     blocks: tuple[Loop, ...] = ()
     """Cache blocking: further loops outside the rest, whose steps are whole numbers of tiles."""
     prefetch: bool = False
@@ -35,4 +37,4 @@ class Schedule:
         parts = [f"blocks({' '.join(map(str, self.blocks))})"] * bool(self.blocks)
         parts.append(f"loops({' '.join(map(str, self.loops))})")
         parts += [f"{role}({axis})" for role, axis in roles.items() if axis]
-        return " ".join(parts + ["prefetch"] * self.prefetch)
+        return " ".join(parts + [f"dot({self.group})"] * (self.group > 1) + ["prefetch"] * self.prefetch)

@@ -52,6 +52,7 @@ def legal_tiles(profile: Profile, target: Target) -> Iterator[Tile]:
                     tap
                     for tap in nest.reduce_axes
                     if tap is not vector
+                    and not (vector in profile.dots and tap is nest.reduce_axes[-1])
                     and tap.extent <= LONGEST_UNROLLED_WINDOW
                     and profile.slides(pixel, tap)
                 ]
@@ -61,9 +62,20 @@ def legal_tiles(profile: Profile, target: Target) -> Iterator[Tile]:
 
 
 def registers_needed(tile: Tile, profile: Profile, target: Target) -> int:
-    """The sums, all of the operand that has fewer values, and one value at a time of the other."""
-    counts = sorted(_values(s, tile, tile.vectors, tile.pixels, profile) for s in profile.term_streams)
-    return tile.vectors * tile.pixels + sum(counts[:-1]) + (1 if target.fused_multiply_add else 2)
+    """The sums, all values of the operands that have few, and one at a time of those that have most."""
+    counts = [
+        (_values(s, tile, tile.vectors, tile.pixels, profile), s.constant) for s in profile.term_streams
+    ]
+    operands = sum(1 if count == max(counts) else count[0] for count in counts)
+    temporaries = max(profile.term_additions, int(_instructions_per_term(tile, profile, target) > 1))
+    return tile.vectors * tile.pixels + operands + temporaries
+
+
+def _instructions_per_term(tile: Tile, profile: Profile, target: Target) -> int:
+    if tile.vector in profile.dots:
+        return profile.term_additions + (1 if profile.dots[tile.vector].accumulates else 2)
+    fused = target.fused_multiply_add and profile.nest.reduction and profile.nest.reduction.dtype.kind == "f"
+    return profile.term_operations * (1 if fused else 2)
 
 
 def cycles(tile: Tile, profile: Profile, target: Target) -> float:
@@ -96,7 +108,11 @@ def _tile_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, target
     sums = vectors * pixels
     taps = tile.window.extent if tile.window else 1
     steps = math.prod(axis.extent for axis in nest.reduce_axes) / taps if nest.reduction else 0
-    arithmetic = sums * taps * profile.term_operations * (1 if target.fused_multiply_add else 2)
+    steps /= profile.group(tile.vector)
+    instructions = _instructions_per_term(tile, profile, target)
+    arithmetic = sums * taps * instructions
+    integers = nest.reduction is not None and nest.reduction.dtype.kind != "f"
+    latency = 1 if integers and instructions > 1 else core.accumulate_latency
     loads = load_count(profile.term_streams)
     refill = _refill_cycles(tile, vectors, pixels, profile, target)
     step = _FRICTION * (loads + refill) + max(
@@ -104,7 +120,7 @@ def _tile_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, target
         arithmetic / core.vector_ports,
         loads / core.load_ports,
         (arithmetic + loads + 1) / core.issue_width,
-        taps * core.accumulate_latency,
+        taps * latency,
     )
     if tile.vector in nest.reduce_axes:
         steps *= -(-tile.vector.extent // (vectors * target.lanes)) / tile.vector.extent
@@ -125,7 +141,11 @@ def _refill_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, targ
         if tile.vector not in stream.strides or not stream.constant:
             continue
         reused = tile.pixel is not None and tile.pixel not in stream.strides
-        live_bytes = min(stream.bytes, vectors * target.vector_bytes * depth) if reused else stream.bytes
+        live_bytes = (
+            min(stream.bytes, vectors * target.vector_bytes * depth // profile.group(tile.vector))
+            if reused
+            else stream.bytes
+        )
         if live_bytes > target.core.l1_bytes // 2:
             rate = _L2_BYTES_PER_CYCLE if live_bytes <= target.core.l2_bytes * 3 // 4 else _L3_BYTES_PER_CYCLE
             total += _values(stream, tile, vectors, pixels, profile) * target.vector_bytes / rate

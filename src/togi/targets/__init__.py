@@ -5,9 +5,9 @@ import difflib
 from togi import host
 from togi.errors import TargetError
 from togi.targets import x86
-from togi.targets.target import Core, Target
+from togi.targets.target import Core, DotProduct, Target
 
-__all__ = ["TARGET_NAMES", "Core", "Target", "resolve_target"]
+__all__ = ["TARGET_NAMES", "Core", "DotProduct", "Target", "resolve_target"]
 
 TARGET_NAMES = ("native", *x86.LEVELS)
 

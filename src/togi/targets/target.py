@@ -2,6 +2,28 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from togi.specs import DType
+
+
+@dataclass(frozen=True)
+class DotProduct:
+    """An instruction that gives, in each 32-bit lane, the exact sum of the products of the lane's parts."""
+
+    intrinsic: str
+    left: DType
+    right: DType
+    accumulates: bool
+    """Whether it takes a running sum as its first operand and adds to it."""
+
+    @property
+    def group(self) -> int:
+        return 4 // self.left.itemsize
+
+    def takes(self, left: DType, right: DType) -> bool:
+        return bool(np.can_cast(left, self.left) and np.can_cast(right, self.right))
+
 
 @dataclass(frozen=True)
 class Core:
@@ -29,6 +51,8 @@ class Target:
     """Whether loading or storing some lanes of a vector is one cheap instruction."""
     rounds_floats: bool
     """Whether an instruction rounds a float to a whole float."""
+    dot_products: tuple[DotProduct, ...]
+    """The fastest first."""
     core: Core
 
     @property

@@ -1,6 +1,8 @@
 """The x86-64 family."""
 
-from togi.targets.target import Core, Target
+import numpy as np
+
+from togi.targets.target import Core, DotProduct, Target
 
 _V1 = frozenset({"sse2"})
 _V2 = _V1 | {"sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"}
@@ -31,5 +33,19 @@ def x86_target(name: str, available: frozenset[str], core: Core) -> Target:
         broadcasts_from_memory=level >= _V3,
         masked_memory=level >= _V4,
         rounds_floats=level >= _V2,
+        dot_products=_dot_products(level, extensions),
         core=core,
     )
+
+
+def _dot_products(level: frozenset[str], extensions: set[str]) -> tuple[DotProduct, ...]:
+    """`pmaddubsw` is not among them: it saturates."""
+    unsigned, signed, wide = np.dtype(np.uint8), np.dtype(np.int8), np.dtype(np.int16)
+    if ("avx512vnni" if level >= _V4 else "avxvnni") in extensions:
+        bits = 512 if level >= _V4 else 256
+        return (
+            DotProduct(f"llvm.x86.avx512.vpdpbusd.{bits}", unsigned, signed, accumulates=True),
+            DotProduct(f"llvm.x86.avx512.vpdpwssd.{bits}", wide, wide, accumulates=True),
+        )
+    name = "avx512.pmaddw.d.512" if level >= _V4 else "avx2.pmadd.wd" if level >= _V3 else "sse2.pmadd.wd"
+    return (DotProduct(f"llvm.x86.{name}", wide, wide, accumulates=False),)

@@ -23,7 +23,7 @@ from togi.tensor.expression import (
     Tensor,
 )
 from togi.tensor.index import Atom, Axis, Index, Lookup, Quotient, ravel
-from togi.tensor.primitives import REDUCERS, perform
+from togi.tensor.primitives import REDUCERS, identity, perform
 from togi.tensor.traversal import loads, reduction_of, substitute, topological_order
 
 
@@ -112,7 +112,8 @@ class _Scope:
             return _contract([self.value(factor) for factor in term.operands], kept)
         terms = self.value(term)
         terms = np.broadcast_to(terms, (*terms.shape[:kept], *(axis.extent for axis in expr.axes)))
-        return np.asarray(REDUCERS[expr.op].reduce(terms, tuple(range(kept, terms.ndim)), expr.dtype))
+        along, start = tuple(range(kept, terms.ndim)), identity(expr.op, expr.dtype)
+        return np.asarray(REDUCERS[expr.op].reduce(terms, along, expr.dtype, initial=start))
 
     def _load(self, load: Load) -> Array:
         tensor = load.tensor

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from togi.tensor.expression import (
+    Apply,
     Choice,
     Computed,
     Concatenation,
@@ -88,7 +89,12 @@ def padded(tensor: Tensor, indices: Sequence[IndexLike], fill: float) -> Expr:
 
 def cast(value: Expr, dtype: DTypeLike) -> Expr:
     """Converts as C does: floats round toward zero and integers wrap."""
-    return value if value.dtype == dtype else apply("cast", value, dtype=np.dtype(dtype))
+    if value.dtype == dtype:
+        return value
+    widens = np.can_cast(value.dtype, dtype) and np.dtype(dtype).itemsize <= 4
+    if isinstance(value, Apply) and value.op == "quantize" and widens:
+        return apply("quantize", *value.operands, dtype=np.dtype(dtype))
+    return apply("cast", value, dtype=np.dtype(dtype))
 
 
 def reinterpret(value: Expr, dtype: DTypeLike) -> Expr:
@@ -98,7 +104,7 @@ def reinterpret(value: Expr, dtype: DTypeLike) -> Expr:
 def quantize(real: Expr, zero_point: int, low: int, high: int, dtype: DTypeLike) -> Expr:
     """The nearest whole number, ties to even, plus `zero_point`, held within `low` and `high`. NaN is `low`.
 
-    The result has at most 16 bits.
+    The limits have at most 16 bits.
     """
     return apply("quantize", real, zero_point, low, high, dtype=np.dtype(dtype))
 

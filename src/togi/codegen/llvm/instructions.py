@@ -65,6 +65,8 @@ class InstructionWriter:
                 return f"getelementptr [{detail} x i8], {typed(operands[0])}, {typed(operands[1])}"
             case "load", int() | None:
                 return self._load(kind, operands[0], detail or kind.lanes)
+            case "load", "unaligned":
+                return f"load volatile {type_text(kind)}, {typed(operands[0])}, align 1"
             case "splat", _:
                 first = self.temporary(
                     kind, f"insertelement {type_text(kind)} poison, {typed(operands[0])}, i32 0"

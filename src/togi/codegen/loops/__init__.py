@@ -1,4 +1,4 @@
-"""The loop IR: structured control flow over scalars, explicit vectors and pointers, for no target in particular."""
+"""The loop IR: structured control flow over scalars, explicit vectors and pointers, for any target."""
 
 from togi.codegen.loops.builder import Builder
 from togi.codegen.loops.ir import BOOL, POINTER, WORD, Function, Immediate, Type, Value, word

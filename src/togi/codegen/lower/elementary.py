@@ -19,12 +19,12 @@ _SIGN_BIT = -(2**31)
 def expansion(node: Apply, target: Target) -> Expr | None:
     """What to compute instead of `node`, or None if it is an instruction."""
     x = node.operands[0]
+    if node.op == "quantize":
+        return _quantize(node)
     if node.dtype.kind == "f":
         if node.op == "round" and not target.rounds_floats:
             return _round(x)
         return _FUNCTIONS[node.op](x) if node.op in _FUNCTIONS else None
-    if node.op == "quantize":
-        return _quantize(node)
     if node.op == "neg":
         return 0 - x
     if node.op == "abs":
@@ -47,7 +47,7 @@ def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
 
 
 def _exp(x: Expr) -> Expr:
-    """`2**n * exp(r)` with `|r| <= ln(2) / 2`. The ends of the range overflow to infinity and flush to zero."""
+    """`2**n * exp(r)` with `|r| <= ln(2) / 2`. The ends of the range overflow and flush to zero."""
     x = clamp(x, -87.5, 89.0)
     rounded = x * math.log2(math.e) + _ROUNDER
     n = rounded - _ROUNDER
@@ -84,6 +84,11 @@ def _quantize(node: Apply) -> Expr:
     real, *limits = node.operands
     zero_point, low, high = (int(limit.value) for limit in limits if isinstance(limit, Literal))
     held = minimum(apply("max", low - zero_point, real), high - zero_point)
+    if node.dtype.kind == "f":
+        return held + _ROUNDER - (_ROUNDER - zero_point)
+    if node.dtype.itemsize <= 2 and zero_point % 2 == 0:
+        # An even zero point leaves ties as they were, and the rounder's own bits are all above the lowest 16.
+        return cast(reinterpret(held + (_ROUNDER + zero_point), np.int32), node.dtype)
     whole = reinterpret(held + _ROUNDER, np.int32) + (zero_point - int(np.float32(_ROUNDER).view(np.int32)))
     return cast(whole, node.dtype)
 

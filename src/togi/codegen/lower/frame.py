@@ -20,6 +20,8 @@ class Point:
 
     offsets: Mapping[Axis, int]
     lanes: int = 0
+    group: int = 1
+    """How many neighbours along the last reduction axis share each lane."""
 
     def __or__(self, other: "Point") -> "Point":
         return Point({**self.offsets, **other.offsets}, self.lanes or other.lanes)
@@ -74,7 +76,8 @@ class Frame:
         """The tile's points along `axes`, with the vector axis changing fastest."""
         axes = sorted(axes, key=lambda axis: axis is self.vector)
         lanes = self.target.lanes
-        places = [range(0, self.runs[axis].size, lanes if axis is self.vector else 1) for axis in axes]
+        widths = dict.fromkeys(self.nest.reduce_axes[-1:], self.schedule.group) | {self.vector: lanes}
+        places = [range(0, self.runs[axis].size, widths.get(axis, 1)) for axis in axes]
         for offsets in itertools.product(*places):
             vectorised = bool(axes) and axes[-1] is self.vector
             active = min(lanes, self.runs[axes[-1]].size - offsets[-1]) if vectorised else 0

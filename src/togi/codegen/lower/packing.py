@@ -14,10 +14,6 @@ from togi.tensor import Axis, Constant, Index, Load, Take, evaluate_over
 from togi.tensor.index import Lookup, argument_of, row_major_strides
 from togi.tensor.traversal import walk
 
-# A constant that is read through a sliding window would grow if each read had a place of its own.
-_MOST_GROWTH = 4
-_ALWAYS_PACKED = 4096
-
 
 @dataclass(frozen=True)
 class Tiled:
@@ -28,6 +24,9 @@ class Tiled:
     """In the order of the loops."""
     inner_order: tuple[Axis, ...]
     """The order of the axes within a tile."""
+    grouped: Axis | None
+    """The axis of which `group` neighbours share a lane, for a dot product."""
+    group: int
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -44,25 +43,28 @@ class Tiled:
 
     @property
     def inner_strides(self) -> dict[Axis, int]:
-        return dict(zip(self.inner_order, row_major_strides(self.shape)[len(self.steps) :], strict=True))
+        """Per element of each axis, for positions that start a group."""
+        strides = dict(zip(self.inner_order, row_major_strides(self.shape)[len(self.steps) :], strict=True))
+        if self.grouped:
+            for axis in self.inner_order[self.inner_order.index(self.grouped) + 1 :]:
+                strides[axis] *= self.group
+        return strides
 
     def fill(self, destination: Array, values: Array) -> None:
         """`values` has a dimension for each axis, in the order of the loops."""
         padding = [(0, -axis.extent % step) for axis, step in self.steps.items()]
         if any(after for _, after in padding):
             values = np.pad(values, padding)
-        split = values.reshape(
-            [
-                n
-                for step, length in zip(self.steps.values(), values.shape, strict=True)
-                for n in (length // step, step)
-            ]
-        )
+        lengths = []
+        for (axis, step), length in zip(self.steps.items(), values.shape, strict=True):
+            group = self.group if axis is self.grouped else 1
+            lengths += [length // step, step // group, group]
         axes = list(self.steps)
-        order = [2 * number for number in range(len(axes))] + [
-            2 * axes.index(a) + 1 for a in self.inner_order
-        ]
-        destination.reshape(self.shape)[...] = split.transpose(order)
+        tiles, groups = range(0, len(lengths), 3), range(2, len(lengths), 3)
+        arranged = values.reshape(lengths).transpose(
+            [*tiles, *(3 * axes.index(a) + 1 for a in self.inner_order), *groups]
+        )
+        destination.reshape(arranged.shape)[...] = arranged
 
 
 class Packing:
@@ -74,21 +76,22 @@ class Packing:
         """The offsets of constants that are stored as they are."""
         self.bytes = 0
         axes = {axis.name: axis for axis in (*nest.axes, *nest.reduce_axes)}
+        grouped = nest.reduce_axes[-1] if schedule.group > 1 else None
         for load in nest.loads:
             if not isinstance(load.tensor, Constant):
                 continue
             steps = {
                 axes[loop.axis]: loop.step for loop in schedule.loops if axes[loop.axis] in load.free_axes
             }
-            if math.prod(axis.extent for axis in steps) > max(
-                _MOST_GROWTH * load.tensor.size, _ALWAYS_PACKED
-            ):
+            if not nest.is_repacked(load):
                 self._keep_whole(load.tensor)
                 continue
             inner = sorted(
                 steps, key=lambda axis: (axis.name == schedule.vector, axis not in nest.reduce_axes)
             )
-            tiled = self.tiled[load] = Tiled(self.bytes, steps, tuple(inner))
+            tiled = self.tiled[load] = Tiled(
+                self.bytes, steps, tuple(inner), grouped if grouped in steps else None, schedule.group
+            )
             self.bytes += aligned(math.prod(tiled.shape) * load.dtype.itemsize)
         for node in walk(nest.body):
             if isinstance(node, Take):

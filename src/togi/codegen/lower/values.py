@@ -1,9 +1,16 @@
 """Computes an expression at one point of a tile, as a vector where it varies along the vector axis."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from togi.codegen.loops import BOOL, WORD, Immediate, Type, Value
 from togi.codegen.lower.elementary import expansion, safe_divisor
 from togi.codegen.lower.frame import Access, Frame, Point
+from togi.plan.products import narrow_factors
+from togi.schedule.dots import dot_product_for
 from togi.tensor import Apply, Choice, Expr, Guarded, Literal, Load, Take, Within
+from togi.tensor.traversal import walk
 
 Known = dict[Expr, Value]
 
@@ -15,7 +22,11 @@ class Values:
         self._lanes = frame.target.lanes
         self._expansions: dict[Apply, Expr | None] = {}
         # An integer result must be the same on every target, so nothing that leads to one is contracted.
-        self._contracts = frame.nest.output.dtype.kind == "f"
+        quantizes = any(isinstance(node, Apply) and node.op == "quantize" for node in walk(frame.nest.body))
+        self._contracts = frame.nest.output.dtype.kind == "f" and not quantizes
+        self._dot = (
+            dot_product_for(frame.nest, frame.vector, frame.target) if frame.schedule.group > 1 else None
+        )
 
     def compute(self, expr: Expr, point: Point, known: Known) -> Value:
         """`known` holds the values already computed at this point, and grows."""
@@ -25,13 +36,12 @@ class Values:
 
     def operate(self, op: str, kind: Type, *operands: Value) -> Value:
         """Applies `op` lane by lane, with scalars spread over the lanes if any operand is a vector."""
-        if any(operand.type.lanes > 1 for operand in operands):
-            return self._builder.pure(op, Type(kind.dtype, self._lanes), *map(self.spread, operands))
-        return self._builder.pure(op, kind.scalar, *operands)
+        lanes = max(operand.type.lanes for operand in operands)
+        return self._builder.pure(op, Type(kind.dtype, lanes), *(self.spread(x, lanes) for x in operands))
 
-    def spread(self, value: Value) -> Value:
-        kind = Type(value.type.dtype, self._lanes)
-        if value.type.lanes > 1:
+    def spread(self, value: Value, lanes: int | None = None) -> Value:
+        kind = Type(value.type.dtype, lanes or self._lanes)
+        if value.type == kind:
             return value
         if isinstance(value, Immediate):
             return Immediate(value.value, kind)
@@ -44,7 +54,20 @@ class Values:
 
     def accumulate(self, op: str, total: Value, term: Expr, point: Point, known: Known) -> Value:
         """`op(total, term)`, as one instruction where that is a multiply-add."""
-        if op == "add" and isinstance(term, Apply) and self._is_fusable_product(term):
+        if self._dot and (narrow := narrow_factors(term)):
+            grouped = replace(point, group=self._dot.group)
+            parts = [
+                self.spread(self.compute(f, grouped, known), self._lanes * grouped.group) for f in narrow
+            ]
+            if self._dot.accumulates:
+                return self._builder.pure("call", total.type, total, *parts, detail=self._dot.intrinsic)
+            return self.operate(
+                "add",
+                total.type,
+                total,
+                self._builder.pure("call", total.type, *parts, detail=self._dot.intrinsic),
+            )
+        if op == "add" and isinstance(term, Apply) and term.op == "mul" and term.dtype.kind == "f":
             factors = [self.compute(factor, point, known) for factor in term.operands]
             return self.operate("fma", total.type, *factors, total)
         return self.operate(op, total.type, total, self.compute(term, point, known))
@@ -78,7 +101,7 @@ class Values:
             self._expansions[expr] = expansion(expr, self._frame.target)
         if (instead := self._expansions[expr]) is not None:
             return self.compute(instead, point, known)
-        if expr.op == "add":
+        if expr.op == "add" and any(map(self._is_fusable_product, expr.operands)):
             other, product = sorted(expr.operands, key=self._is_fusable_product)
             return self.accumulate("add", self.compute(other, point, known), product, point, known)
         operands = [self.compute(operand, point, known) for operand in expr.operands]
@@ -106,6 +129,14 @@ class Values:
         """By the stride along the vector axis: 0 is a scalar, 1 a vector load, anything else a gather."""
         frame, access = self._frame, self._frame.accesses[load]
         stride = self._stride(access) if point.lanes else 0
+        if point.group > 1:
+            parts = Type(load.dtype, self._lanes * point.group)
+            if stride:
+                return self._builder.pure("load", parts, frame.pointer(access, point))
+            group = self._builder.pure(
+                "load", Type(np.dtype(np.int32)), frame.pointer(access, point), detail="unaligned"
+            )
+            return self._builder.pure("reinterpret", parts, self.spread(group))
         if stride == 0:
             return self._builder.pure("load", Type(load.dtype), frame.pointer(access, point))
         if stride == 1:
@@ -137,13 +168,13 @@ class Values:
                 )
             return self._lane_by_lane(guard, point, known)
 
-        widen = self.spread if point.lanes else lambda value: value
-        result = builder.variable(widen(fill))
+        lanes = self._lanes * point.group if point.lanes else 1
+        result = builder.variable(self.spread(fill, lanes))
         inside = frame.test(undecided[0], point)
         for condition in undecided[1:]:
             inside = builder.pure("and", BOOL, inside, frame.test(condition, point))
         with builder.when(inside):
-            builder.set(result, widen(self.compute(guard.value, point, dict(known))))
+            builder.set(result, self.spread(self.compute(guard.value, point, dict(known)), lanes))
         return builder.get(result)
 
     def _leading_lanes(self, conditions: list[Within], point: Point) -> int:
