@@ -13,8 +13,10 @@ from togi.cli.cache import cache
 from togi.cli.classify import classify
 from togi.cli.compile import compile
 from togi.cli.inspect import inspect
+from togi.cli.quantize import quantize
 from togi.cli.run import run
 from togi.cli.terminal import notice, show
+from togi.cli.verify import verify
 
 _MISTAKE_STATUS = 2
 
@@ -24,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, classify, bench, inspect, compile, cache):
+for command in (run, classify, bench, inspect, compile, quantize, verify, cache):
     app.command()(command)
 
 

@@ -1,0 +1,144 @@
+"""`togi verify`. Heavy imports are inside the functions, so that the other commands do not pay for them."""
+
+from dataclasses import asdict, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from togi.bench.inputs import seeded_inputs
+from togi.cli.array_files import InputFile, read_inputs
+from togi.cli.models import open_program, settle_shapes
+from togi.cli.options import (
+    CacheOption,
+    JsonOption,
+    RoundingOption,
+    ShapesOption,
+    TargetOption,
+    ThreadsOption,
+)
+from togi.cli.terminal import progress, show, show_json, show_table
+from togi.errors import InputError
+from togi.model import Model
+from togi.specialization import Specializer
+from togi.specialization.arrays import as_input
+from togi.specialization.shapes import check_names
+from togi.specs import Array
+
+if TYPE_CHECKING:
+    from togi.verify.verification import Finding, Verification
+
+_MISMATCH_STATUS = 1
+_OPERATORS_SHOWN = 4
+
+
+class Against(StrEnum):
+    EVALUATOR = "evaluator"
+    ONNXRUNTIME = "onnxruntime"
+    LITERT = "litert"
+    OPENVINO = "openvino"
+
+
+def verify(
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="An ONNX or TFLite file.", show_default=False)
+    ],
+    against: Annotated[
+        Against, typer.Option(help="togi's NumPy evaluator, or an installed peer.")
+    ] = Against.EVALUATOR,
+    input_files: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--input",
+            "-i",
+            metavar="[NAME=]FILE",
+            help="A .npz file of arrays by name, or a .npy file. It can be given several times.",
+            show_default="seeded noise",
+        ),
+    ] = None,
+    all_layers: Annotated[bool, typer.Option("--layers", help="Show the error of every layer.")] = False,
+    as_json: JsonOption = False,
+    target: TargetOption = "native",
+    threads: ThreadsOption = None,
+    shapes: ShapesOption = None,
+    rounding: RoundingOption = "fast",
+    cache: CacheOption = True,
+) -> None:
+    """Check the compiled model against an oracle, layer by layer. Exits with 1 on a mismatch."""
+    from togi.frontends import read_model
+    from togi.verify import oracles
+    from togi.verify.probes import compiler_for
+    from togi.verify.verification import verify_model
+
+    with progress():
+        program = open_program(model, target, shapes, cache, rounding)
+        if not isinstance(program, Specializer):
+            raise InputError("A .togi file keeps no graph to check. Pass the model that it came from.")
+        graph = read_model(model)
+        in_house = against is Against.EVALUATOR
+        oracle = oracles.evaluator(graph, rounding) if in_house else oracles.peer(against, model)
+        inputs = _read_inputs(program, input_files) if input_files else _seeded_inputs(program)
+        outputs = Model(program, threads).run(inputs)
+        result = verify_model(graph, inputs, outputs, oracle, compiler_for(target, threads, rounding))
+
+    if as_json:
+        show_json({"against": against, "passed": result.passed, **asdict(result)})
+    else:
+        _show(result, against, all_layers)
+    if not result.passed:
+        raise typer.Exit(_MISMATCH_STATUS)
+
+
+def _read_inputs(program: Specializer, files: list[str]) -> dict[str, Array]:
+    arrays = read_inputs([InputFile.parse(file) for file in files], [spec.name for spec in program.inputs])
+    check_names(program.inputs, arrays, complete=True)
+    return {spec.name: as_input(arrays[spec.name], spec) for spec in program.inputs}
+
+
+def _seeded_inputs(program: Specializer) -> dict[str, Array]:
+    shapes = settle_shapes(program)
+    return seeded_inputs(replace(spec, shape=s) for spec, s in zip(program.inputs, shapes, strict=True))
+
+
+def _show(result: "Verification", against: Against, all_layers: bool) -> None:
+    if all_layers:
+        rows = [[f.deviation.summary, _operators(f), f.layer.name] for f in result.layers]
+        show_table(["Own error", "Operators", "Layer"], rows)
+        show()
+    show_table(
+        ["Output", "Error", "In tolerance"],
+        [[name, found.summary, "yes" if found.agrees else "no"] for name, found in result.outputs.items()],
+    )
+    show()
+    show(_conclusion(result, "the evaluator" if against is Against.EVALUATOR else against))
+
+
+def _conclusion(result: "Verification", oracle: str) -> str:
+    from togi.verify.verification import Verdict
+
+    layers = f"{len(result.layers)} layer(s)"
+    if result.verdict is Verdict.AGREES:
+        return f"Passed: the outputs and {layers} agree with {oracle}."
+    if result.verdict is Verdict.DRIFTS:
+        return (
+            f"Passed: each of {layers} agrees with {oracle} when both have the same inputs. "
+            "The outputs differ because roundings of one step add up."
+        )
+    if result.first_departure is None:
+        return f"Mismatch: the outputs differ from those of {oracle}, but no one layer could be blamed."
+    found = result.first_departure
+    culprit = f"'{found.layer.name}' ({_operators(found)}): {found.deviation.summary}"
+    if result.verdict is Verdict.LAYER_DEPARTS:
+        return f"Mismatch: the first layer that departs from {oracle} is {culprit}."
+    return (
+        f"Mismatch: each layer agrees with {oracle} alone, but run together they first depart at {culprit}."
+    )
+
+
+def _operators(finding: "Finding") -> str:
+    """A layer is long where the oracle shows few of its tensors."""
+    operators = finding.layer.operators
+    if len(operators) > _OPERATORS_SHOWN:
+        return f"{len(operators)} operators, from {operators[0]} to {operators[-1]}"
+    return " + ".join(operators)

@@ -1,0 +1,1 @@
+"""Post-training quantisation: a float model and samples of its inputs in, standard QDQ ONNX out."""

@@ -1,0 +1,83 @@
+"""Variants of a model that show its inner values. Each is a copy, and values go by their names."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import onnx_ir as ir
+
+from togi import api
+from togi.frontends.names import UniqueNames
+from togi.graph import declare_model
+from togi.graph.nodes import needed_nodes
+from togi.model import Model
+from togi.specs import Array, Rounding, TensorSpec
+from togi.tensor import Constant
+
+Compiler = Callable[[ir.Model], Model]
+
+
+def compiler_for(target: str, threads: int | None, rounding: Rounding = "fast") -> Compiler:
+    """Its results stay out of the cache, since nobody will ask for a variant again."""
+    return lambda model: api.compile(
+        ir.to_proto(model), target=target, threads=threads, rounding=rounding, cache=False
+    )
+
+
+def computed_values(model: ir.Model) -> list[ir.Value]:
+    """The results of nodes on which some output depends, in the order of execution."""
+    nodes = needed_nodes(model.graph)
+    read = {*model.graph.outputs, *(value for node in nodes for value in node.inputs)}
+    return [value for node in nodes for value in node.outputs if value in read]
+
+
+def activations(model: ir.Model, values: Iterable[ir.Value], inputs: Mapping[str, Array]) -> list[TensorSpec]:
+    """Those of `values` that depend on the content of the inputs, with the shapes that `inputs` give them."""
+    names = [value.name or "" for value in values]
+    program = declare_model(with_outputs(model, names), {name: x.shape for name, x in inputs.items()})
+    return [
+        TensorSpec(name, tensor.shape, tensor.dtype)
+        for name, tensor in zip(names, program.outputs, strict=True)
+        if not isinstance(tensor, Constant)
+    ]
+
+
+def with_outputs(model: ir.Model, names: Iterable[str]) -> ir.Model:
+    """The new outputs declare neither type nor shape, because what files record of them is often stale."""
+    copy = model.clone()
+    values = ir.convenience.create_value_mapping(copy.graph)
+    copy.graph.outputs.clear()
+    for value in (values[name] for name in names):
+        if value.producer():
+            value.type = value.shape = None
+        copy.graph.outputs.append(value)
+    return copy
+
+
+def exposed(model: ir.Model, probes: Iterable[TensorSpec]) -> ir.Model:
+    """The model with `probes` for its outputs."""
+    dtypes = {probe.name: probe.dtype for probe in probes}
+    copy = with_outputs(model, dtypes)
+    for value, dtype in zip(copy.graph.outputs, dtypes.values(), strict=True):
+        value.dtype = ir.DataType.from_numpy(dtype)
+    return copy
+
+
+class IsolatedLayers:
+    """The model cut at every probe, so that no layer sees the errors of those before it."""
+
+    def __init__(self, model: ir.Model, probes: Sequence[TensorSpec], compiler: Compiler) -> None:
+        ranks = {probe.name: len(probe.shape) for probe in probes}
+        cut = exposed(model, probes)
+        names = UniqueNames(ir.convenience.create_value_mapping(cut.graph))
+        self._stand_ins: dict[str, str] = {}
+        for value, (name, rank) in zip(cut.graph.outputs, ranks.items(), strict=True):
+            if uses := value.uses():
+                self._stand_ins[name] = names.claim(f"{name}_given")
+                stand_in = ir.val(self._stand_ins[name], value.dtype, [None] * rank)
+                cut.graph.inputs.append(stand_in)
+                for reader, position in uses:
+                    reader.replace_input_with(position, stand_in)
+        self._compiled = compiler(cut)
+
+    def run(self, inputs: Mapping[str, Array], given: Mapping[str, Array]) -> dict[str, Array]:
+        """Each probe as its layer computes it from `inputs` and the `given` values of the other probes."""
+        return self._compiled.run({**inputs, **{alias: given[n] for n, alias in self._stand_ins.items()}})
