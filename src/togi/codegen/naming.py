@@ -11,7 +11,7 @@ _MOST_OPERATORS = 6
 
 def kernel_name(kernel: Kernel) -> str:
     """Lower-case letters, digits and underscores only, whatever the model's names hold."""
-    operators = [origin.operator for origin in kernel.origins]
+    operators = [origin.operator.rpartition(".")[2] for origin in kernel.origins]
     working = [operator for operator in operators if operator not in _VIEWS] or operators or ["copy"]
     return "_".join(re.sub("[^a-z0-9]", "", operator.lower()) for operator in working[:_MOST_OPERATORS])
 

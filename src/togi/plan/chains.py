@@ -40,22 +40,26 @@ class Chain:
 def find_chains(fusion: Fusion, layouts: Mapping[Tensor, Layout], core: Core) -> list[Chain]:
     """Every stage in one chain, in an order in which the chains can run."""
     readers = Counter(tensor for stage in fusion.stages for tensor in _tensors_read(stage))
-    by_output: dict[Tensor, Chain] = {}
+    runs: dict[Tensor, Chain] = {}
     for stage in fusion.stages:
-        chain = Chain([stage], [])
+        run = Chain([stage], [])
         for tensor in _tensors_read(stage):
-            private = tensor in by_output and readers[tensor] == 1 and tensor not in fusion.slots
-            window = (
-                private and layouts[tensor].buffer.region is Region.ARENA and _window(tensor, stage, layouts)
-            )
-            if window:
-                longer = Chain([*by_output[tensor].stages, stage], [*by_output[tensor].windows, window])
-                if _pays(longer, layouts, core):
-                    del by_output[tensor]
-                    chain = longer
-                    break
-        by_output[stage.output] = chain
-    return list(by_output.values())
+            if tensor not in runs or readers[tensor] > 1 or tensor in fusion.slots:
+                continue
+            buffer = layouts[tensor].buffer
+            spills = buffer.region is Region.ARENA and buffer.bytes > core.l2_bytes // 4
+            ends = runs[tensor].stages[-1], stage
+            if (
+                spills
+                and all(_has_rows(end, layouts) for end in ends)
+                and (window := _window(tensor, stage, layouts))
+            ):
+                run = runs.pop(tensor)
+                run.stages.append(stage)
+                run.windows.append(window)
+                break
+        runs[stage.output] = run
+    return [chain for run in runs.values() for chain in _cut(run, layouts, core)]
 
 
 def row_axis(stage: Stage, layouts: Mapping[Tensor, Layout]) -> Axis | None:
@@ -86,23 +90,37 @@ def _window(tensor: Tensor, reader: Stage, layouts: Mapping[Tensor, Layout]) -> 
     return RowWindow(stride, min(low for low, _ in limits), max(high for _, high in limits))
 
 
-def _pays(chain: Chain, layouts: Mapping[Tensor, Layout], core: Core) -> bool:
-    """Whether the last link spares traffic beyond the second-level cache, and the chain itself fits there."""
-    if any(len(memory_order(stage.output, layouts[stage.output])) < 3 for stage in chain.stages):
-        return False
-    rows = [row_axis(stage, layouts) for stage in chain.stages]
-    if any(row is None or row.extent < _FEWEST_ROWS for row in rows):
-        return False
-    sizes = [layouts[stage.output].buffer.bytes for stage in chain.stages]
-    rings = sum(
-        size // row.extent * w.rows for size, row, w in zip(sizes, rows, chain.windows, strict=False) if row
+def _has_rows(stage: Stage, layouts: Mapping[Tensor, Layout]) -> bool:
+    row = row_axis(stage, layouts)
+    return (
+        row is not None
+        and row.extent >= _FEWEST_ROWS
+        and len(memory_order(stage.output, layouts[stage.output])) > 2
     )
+
+
+def _cut(run: Chain, layouts: Mapping[Tensor, Layout], core: Core) -> list[Chain]:
+    """The pieces of `run` that each fit in cache and leave the fewest bytes stored between them."""
+    best: list[tuple[int, list[Chain]]] = [(0, [])]
+    for end, last in enumerate(run.stages, 1):
+        options = []
+        for start in reversed(range(end)):
+            piece = Chain(run.stages[start:end], run.windows[start : end - 1])
+            if piece.windows and not _fits(piece, layouts, core):
+                break
+            stored, pieces = best[start]
+            options.append((stored + layouts[last.output].buffer.bytes, [*pieces, piece]))
+        best.append(min(options, key=lambda option: option[0]))
+    return best[-1][1]
+
+
+def _fits(chain: Chain, layouts: Mapping[Tensor, Layout], core: Core) -> bool:
+    rings = 0
+    for stage, window in zip(chain.stages, chain.windows, strict=False):
+        rings += max(layouts[stage.output].strides) * stage.output.dtype.itemsize * window.rows
     constants = {
         tensor for stage in chain.stages for tensor in _tensors_read(stage) if isinstance(tensor, Constant)
     }
     weights = sum(tensor.values.nbytes for tensor in constants)
-    return (
-        sum(window.rows > 1 for window in chain.windows) <= _MOST_WINDOWS
-        and sizes[-2] > core.l2_bytes // 4
-        and rings + weights < core.l2_bytes * 3 // 4
-    )
+    overlaps = sum(window.rows > window.stride for window in chain.windows)
+    return overlaps <= _MOST_WINDOWS and rings + weights < core.l2_bytes * 3 // 4

@@ -31,7 +31,7 @@ class Artifact:
     code: bytes
     """A linked, position-independent image."""
     symbols: Mapping[str, int]
-    """The offset of each entry point in `code`."""
+    """The offset of each function in `code`."""
     weights: Array
     """Packed constants, as page-aligned bytes."""
     arena_bytes: int

@@ -16,6 +16,10 @@ LONGEST_UNROLLED_WINDOW = 7
 _TILE_OVERHEAD = 8
 # Loads are never quite free beside arithmetic; this breaks ties toward tiles that need fewer.
 _FRICTION = 0.1
+# A tile that runs down a column touches lines that lie far apart; measured at 1.05 to 1.4.
+_OUTER_PIXEL_COST = 1.15
+# Up to this many steps, the core starts on the next tile while the last sums of this one finish.
+_OVERLAPPED_STEPS = 7
 _L2_BYTES_PER_CYCLE = 20
 _L3_BYTES_PER_CYCLE = 8
 
@@ -81,11 +85,14 @@ def _instructions_per_term(tile: Tile, profile: Profile, target: Target) -> int:
 def cycles(tile: Tile, profile: Profile, target: Target) -> float:
     """For the whole nest on one core, with its data in the first-level cache."""
     nest = profile.nest
-    tiles = math.prod(axis.extent for axis in nest.axes if axis not in (tile.vector, tile.pixel))
+    tiles: float = math.prod(axis.extent for axis in nest.axes if axis not in (tile.vector, tile.pixel))
     along_vector = [(1, tile.vectors)]
     if tile.vector in nest.axes:
         along_vector = _pieces(-(-tile.vector.extent // target.lanes), tile.vectors)
     along_pixel = _pieces(tile.pixel.extent, tile.pixels) if tile.pixel else [(1, 1)]
+    others = [axis for axis in nest.axes if axis is not tile.vector]
+    if tile.pixel and tile.pixel is not others[-1]:
+        tiles *= _OUTER_PIXEL_COST
     return tiles * sum(
         across * down * _tile_cycles(tile, vectors, pixels, profile, target)
         for across, vectors in along_vector
@@ -112,7 +119,9 @@ def _tile_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, target
     instructions = _instructions_per_term(tile, profile, target)
     arithmetic = sums * taps * instructions
     integers = nest.reduction is not None and nest.reduction.dtype.kind != "f"
-    latency = 1 if integers and instructions > 1 else core.accumulate_latency
+    latency: float = 1 if integers and instructions > 1 else core.accumulate_latency
+    if steps <= _OVERLAPPED_STEPS:
+        latency *= 0.7
     loads = load_count(profile.term_streams)
     refill = _refill_cycles(tile, vectors, pixels, profile, target)
     step = _FRICTION * (loads + refill) + max(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 _SYMBOL_TABLE, _RELOCATIONS = 2, 4
 _WRITABLE, _ALLOCATED = 1, 2
-_GLOBAL = 1
+_FUNCTION = 2
 _PC_RELATIVE_32 = {2, 4}  # R_X86_64_PC32 and R_X86_64_PLT32
 
 
@@ -76,7 +76,7 @@ def link(elf: bytes) -> Image:
                 symbol, place = symbols[number], starts[section.info] + offset
                 struct.pack_into("<i", image, place, starts[symbol.section] + symbol.value + addend - place)
 
-    exported = (
-        (name, symbol) for name, symbol in zip(names, symbols, strict=True) if symbol.info >> 4 == _GLOBAL
+    functions = (
+        (name, symbol) for name, symbol in zip(names, symbols, strict=True) if symbol.info & 15 == _FUNCTION
     )
-    return Image(bytes(image), {name: starts[symbol.section] + symbol.value for name, symbol in exported})
+    return Image(bytes(image), {name: starts[symbol.section] + symbol.value for name, symbol in functions})

@@ -20,7 +20,7 @@ def expansion(node: Apply, target: Target) -> Expr | None:
     """What to compute instead of `node`, or None if it is an instruction."""
     x = node.operands[0]
     if node.op == "quantize":
-        return _quantize(node)
+        return _quantize(node, target)
     if node.dtype.kind == "f":
         if node.op == "round" and not target.rounds_floats:
             return _round(x)
@@ -80,11 +80,13 @@ def _round(x: Expr) -> Expr:
     return select(magnitude < 2**23, _with_sign_of(x, magnitude + 2**23 - 2**23), x)
 
 
-def _quantize(node: Apply) -> Expr:
+def _quantize(node: Apply, target: Target) -> Expr:
     real, *limits = node.operands
     zero_point, low, high = (int(limit.value) for limit in limits if isinstance(limit, Literal))
     held = minimum(apply("max", low - zero_point, real), high - zero_point)
     if node.dtype.kind == "f":
+        if target.rounds_floats and zero_point == 0:
+            return apply("round", held)
         return held + _ROUNDER - (_ROUNDER - zero_point)
     if node.dtype.itemsize <= 2 and zero_point % 2 == 0:
         # An even zero point leaves ties as they were, and the rounder's own bits are all above the lowest 16.
