@@ -67,7 +67,7 @@ def build_module(plan: Plan, target: Target, scheduler: Scheduler) -> Module:
         tasks.append(_task(kernel, kernel_calls[-1], cycles, dependencies))
         infos.append(
             KernelInfo(
-                name="_".join([kernel_name(kernel), *(shape_name(c.nest, c.schedule) for c in kernel_calls)]),
+                name=kernel_name(kernel, kernel_calls[-1].schedule),
                 nodes=tuple(origin.name for origin in kernel.origins),
                 schedule="; ".join(str(call.schedule) for call in kernel_calls),
                 operations=kernel.operations,

@@ -1,4 +1,4 @@
-"""Names for kernels that explain a profile, such as `conv_clip_k3x3x32_6x16`."""
+"""Names for kernels that explain a profile, such as `conv_clip_o56x56x144_k3x3_t14x8`."""
 
 import re
 
@@ -6,14 +6,16 @@ from togi.plan import Kernel, Nest
 from togi.schedule import Schedule
 
 _VIEWS = {"Transpose", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity"}
-_MOST_OPERATORS = 6
+_MOST_OPERATORS = 4
 
 
-def kernel_name(kernel: Kernel) -> str:
-    """Lower-case letters, digits and underscores only, whatever the model's names hold."""
+def kernel_name(kernel: Kernel, schedule: Schedule) -> str:
+    """Its first operators and the shape of its last nest, in lower-case letters, digits and underscores."""
     operators = [origin.operator.rpartition(".")[2] for origin in kernel.origins]
     working = [operator for operator in operators if operator not in _VIEWS] or operators or ["copy"]
-    return "_".join(re.sub("[^a-z0-9]", "", operator.lower()) for operator in working[:_MOST_OPERATORS])
+    words = [re.sub("[^a-z0-9]", "", operator.lower()) for operator in working[:_MOST_OPERATORS]]
+    chain = [f"chain{len(kernel.nests)}"] if kernel.windows else []
+    return "_".join([*words, *chain, shape_name(kernel.nests[-1], schedule)])
 
 
 def shape_name(nest: Nest, schedule: Schedule) -> str:

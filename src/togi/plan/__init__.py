@@ -13,6 +13,7 @@ from togi.plan.inner_product import with_paired_factors
 from togi.plan.kernel import Kernel
 from togi.plan.layout import as_ring, assign_layouts, laid_out_like
 from togi.plan.nest import Nest, build_nest
+from togi.plan.products import with_narrow_sum
 from togi.plan.winograd import with_winograd
 from togi.targets import Target
 from togi.tensor import Program, Tensor
@@ -40,7 +41,7 @@ class Plan:
 
 def make_plan(program: Program, target: Target) -> Plan:
     fusion = fuse(program.outputs)
-    folded = (replace(stage, body=fold_into_weights(stage.body)) for stage in fusion.stages)
+    folded = (with_narrow_sum(replace(stage, body=fold_into_weights(stage.body))) for stage in fusion.stages)
     fusion = replace(fusion, stages=tuple(part for stage in folded for part in with_winograd(stage, target)))
     fusion = choose_containers(fusion, target)
     layouts = assign_layouts(program.inputs, fusion)

@@ -20,9 +20,11 @@ from togi.tensor import (
     Constant,
     Expr,
     Guarded,
+    Literal,
     Load,
     Reduce,
     Tensor,
+    apply,
     cast,
     compute,
     constant,
@@ -141,6 +143,12 @@ def _redirected(body: Expr, stored: dict[Tensor, Tensor]) -> Expr:
             wide = stored[node.tensor][node.indices]
             narrowed[result := cast(wide, node.dtype)] = wide
             return result
+        match node:
+            case Apply("cast", (Apply("add", (Apply("quantize", (real, *limits)), Literal(shift))),)):
+                if node.dtype == _FLOAT and node.operands[0].dtype == np.int32 and abs(shift) < 2**16:
+                    return apply("quantize", real, *(limit + shift for limit in limits), dtype=_FLOAT)
+            case Apply("cast", (Apply("quantize", operands),)) if node.dtype == _FLOAT:
+                return apply("quantize", *operands, dtype=_FLOAT)
         if isinstance(node, Apply) and node.op == "cast" and np.can_cast(node.operands[0].dtype, node.dtype):
             return cast(narrowed.get(node.operands[0], node.operands[0]), node.dtype)
         return node

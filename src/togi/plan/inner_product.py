@@ -86,4 +86,4 @@ def with_paired_factors(stage: Stage, largest: Mapping[Tensor, int | None], targ
                 return corrected(bias - summed(v, w))
         return unbiased if node is product.reduction else node
 
-    return [Stage(shared, cross, ()), replace(stage, body=rewrite(stage.body, rule))]
+    return [Stage(shared, cross, stage.fused), replace(stage, body=rewrite(stage.body, rule))]

@@ -79,10 +79,22 @@ class Nest:
     def signature(self) -> str:
         """Equal for nests that differ only in which buffers and constants they use, and so share code."""
         numbers: dict[Tensor, int] = {}
+
+        def name_of(tensor: Tensor) -> str:
+            number = numbers.setdefault(tensor, len(numbers))
+            return f"{type(tensor).__name__} {tensor.dtype}{tensor.shape}#{number}"
+
         owned = [buffer.region in (Region.ARENA, Region.SCRATCH) for buffer in self.buffers]
-        return f"{owned} " + self.format(
-            lambda tensor: f"{tensor.dtype}{tensor.shape}#{numbers.setdefault(tensor, len(numbers))}"
-        )
+        # The text alone shows neither which equal loads are one node, nor the tables within indices.
+        # Both decide where constants are packed, and a table's bounds decide guards.
+        reads = [format_expr(load, name_of) for load in self.loads]
+        tables = [
+            (name_of(table), table.values.min(), table.values.max())
+            for node in walk(self.body)
+            for index in node.indices_used
+            for table in index.tables
+        ]
+        return f"{self.format(name_of)} {owned} {reads} {tables}"
 
     def format(self, name_of: Callable[[Tensor], str] = lambda tensor: tensor.name) -> str:
         ranges = ", ".join(f"{axis} < {axis.extent}{' by row' * (axis is self.row)}" for axis in self.axes)

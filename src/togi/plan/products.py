@@ -1,12 +1,13 @@
 """Recognises a sum of integer products: the heart of a quantised convolution or matrix product."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from togi.plan.fusion import Stage
-from togi.tensor import Apply, Axis, Constant, Expr, Guarded, Load, Reduce, evaluate_over
-from togi.tensor.traversal import reduction_of
+from togi.tensor import Apply, Axis, Constant, Expr, Guarded, Load, Reduce, cast, evaluate_over
+from togi.tensor.traversal import reduction_of, rewrite
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,9 @@ class IntegerProduct:
         return int(sums.max()) * largest_activation
 
 
-def narrow_factors(term: Expr) -> tuple[Expr, Expr] | None:
+def narrow_factors(term: Expr, dtype: DTypeLike = np.int32) -> tuple[Expr, Expr] | None:
     """`a` and `b`, if `term` is `int32(a) * int32(b)` for narrower integers."""
-    if not (isinstance(term, Apply) and term.op == "mul" and term.dtype == np.int32):
+    if not (isinstance(term, Apply) and term.op == "mul" and term.dtype == dtype):
         return None
     factors = [f.operands[0] for f in term.operands if isinstance(f, Apply) and f.op == "cast"]
     if len(factors) == 2 and all(f.dtype in (np.uint8, np.int8, np.int16) for f in factors):
@@ -57,9 +58,9 @@ def narrow_factors(term: Expr) -> tuple[Expr, Expr] | None:
     return None
 
 
-def find_product(stage: Stage) -> IntegerProduct | None:
+def find_product(stage: Stage, dtype: DTypeLike = np.int32) -> IntegerProduct | None:
     reduction = reduction_of(stage.body)
-    if reduction is None or reduction.op != "add" or not (factors := narrow_factors(reduction.term)):
+    if reduction is None or reduction.op != "add" or not (factors := narrow_factors(reduction.term, dtype)):
         return None
     source, weight = activation, _ = factors
     while isinstance(source, Guarded):
@@ -75,3 +76,16 @@ def find_product(stage: Stage) -> IntegerProduct | None:
     return (
         None if isinstance(source.tensor, Constant) else IntegerProduct(reduction, activation, source, weight)
     )
+
+
+def with_narrow_sum(stage: Stage) -> Stage:
+    """Sums in 32 bits what is declared in 64, if the weights prove that it fits.
+
+    A quantiser gives a dead channel a bias near the limit of 32 bits, and that alone widens the declaration.
+    """
+    product = find_product(stage, np.int64)
+    if product is None or product.largest_sum(256**product.activation.dtype.itemsize) >= 2**31:
+        return stage
+    term = cast(product.activation, np.int32) * cast(product.weight, np.int32)
+    total = cast(Reduce("add", term, product.reduction.axes, term.dtype), np.int64)
+    return replace(stage, body=rewrite(stage.body, lambda node: total if node is product.reduction else node))

@@ -122,6 +122,15 @@ class Index:
             found |= {atom} if isinstance(atom, Axis) else argument_of(atom).axes
         return frozenset(found)
 
+    @property
+    def tables(self) -> list[Constant]:
+        """The table of every lookup, however deeply it is nested."""
+        found: list[Constant] = []
+        for atom, _ in self.terms:
+            found += [atom.table] if isinstance(atom, Lookup) else []
+            found += [] if isinstance(atom, Axis) else argument_of(atom).tables
+        return found
+
     def stride(self, axis: Axis) -> int | None:
         """How far one step along `axis` moves the index, or None where that varies."""
         stride = 0

@@ -1,7 +1,6 @@
 """Lays out a nest's constants in the order in which its schedule reads them."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +9,8 @@ from togi.plan import Nest
 from togi.plan.arena import aligned
 from togi.schedule import Schedule
 from togi.specs import Array
-from togi.tensor import Axis, Constant, Index, Load, Take, evaluate_over
-from togi.tensor.index import Lookup, argument_of, row_major_strides
+from togi.tensor import Axis, Constant, Load, Take, evaluate_over
+from togi.tensor.index import row_major_strides
 from togi.tensor.traversal import walk
 
 
@@ -98,7 +97,7 @@ class Packing:
                 self._keep_whole(node.table)
         indices = [index for load in nest.loads if load not in self.tiled for index in load.indices]
         for index in indices + [condition.index for condition in nest.conditions]:
-            for table in _tables(index):
+            for table in index.tables:
                 self._keep_whole(table)
 
     def fill(self, block: Array) -> None:
@@ -113,11 +112,3 @@ class Packing:
         if tensor not in self.whole:
             self.whole[tensor] = self.bytes
             self.bytes += aligned(tensor.values.nbytes)
-
-
-def _tables(index: Index) -> Iterator[Constant]:
-    for atom, _ in index.terms:
-        if isinstance(atom, Lookup):
-            yield atom.table
-        if not isinstance(atom, Axis):
-            yield from _tables(argument_of(atom))

@@ -9,7 +9,7 @@ from togi.codegen.lower.frame import Frame, Point
 from togi.codegen.lower.prefetch import prefetch_epilogue, prefetch_next_panel
 from togi.codegen.lower.runs import cut_into_runs
 from togi.codegen.lower.values import Known, Values
-from togi.tensor import Apply, Axis, Expr, Guarded, Literal, Load, Reduce, Within, guarded
+from togi.tensor import Apply, Axis, Expr, Guarded, Index, Literal, Load, Reduce, Within, guarded
 from togi.tensor.primitives import identity
 from togi.tensor.traversal import loads, rewrite, walk
 
@@ -181,10 +181,9 @@ def _assuming(term: Expr, condition: Within, holds: bool) -> Expr:
     def rule(node: Expr) -> Expr:
         if not isinstance(node, Guarded) or condition not in node.conditions:
             return node
-        return (
-            guarded((c for c in node.conditions if c != condition), node.value, node.fill.value)
-            if holds
-            else node.fill
-        )
+        if holds:
+            return guarded((c for c in node.conditions if c != condition), node.value, node.fill.value)
+        # A bare literal would fold into the cast round it, and a dot product needs its factors narrow.
+        return Guarded((Within(Index(), 0),), node.fill, node.fill, node.dtype)
 
     return rewrite(term, rule)
