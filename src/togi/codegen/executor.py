@@ -138,29 +138,35 @@ def _work(tasks: Sequence[Task]) -> Function:
     return builder.finish(_WORK)
 
 
+def _run_alone(builder: Builder, context: Value, tasks: Sequence[Task]) -> None:
+    with builder.loop(0, len(tasks)) as task:
+        steps = _column(builder, [task.steps for task in tasks], task)
+        with builder.when(builder.words("equal", _shared(builder, context, Context.CANCEL), 0)):
+            builder.do("call", context, word(0), task, word(0), steps, detail=_RUN_CHUNK)
+
+
+def _run_together(builder: Builder, context: Value, team: Value, task_count: int) -> None:
+    words = builder.words
+    rows = words("add", field(builder, team, Team.THREADS), 1)
+    with builder.loop(0, words("mul", rows, abi.counter_row_words(task_count))) as counter:
+        builder.do("store", _at(builder, _at(builder, team, Team.COUNTERS), counter), word(0))
+    builder.do("store", _at(builder, team, Team.CONTEXT), context)
+    builder.observe("atomic_add", WORD, _at(builder, team, Team.ROUND), word(1))
+    builder.do("call", context, team, word(0), detail=_WORK)
+    # Every chunk has now been claimed, so the inference is over when the workers have left it.
+    builder.observe("atomic_add", WORD, _at(builder, team, Team.ROUND), word(1))
+    _wait_until(builder, team, lambda: words("equal", _shared(builder, team, Team.ACTIVE), 0))
+
+
 def _run(tasks: Sequence[Task]) -> Function:
     builder = Builder([POINTER])
     (context,) = builder.parameters
-    words = builder.words
     team = field(builder, context, Context.TEAM, POINTER)
     with x86.inference_float_mode(builder):
-        with (
-            builder.when(builder.pure("equal", BOOL, team, Immediate(0, POINTER))),
-            builder.loop(0, len(tasks)) as task,
-        ):
-            with builder.when(words("equal", _shared(builder, context, Context.CANCEL), 0)):
-                steps = _column(builder, [task.steps for task in tasks], task)
-                builder.do("call", context, word(0), task, word(0), steps, detail=_RUN_CHUNK)
+        with builder.when(builder.pure("equal", BOOL, team, Immediate(0, POINTER))):
+            _run_alone(builder, context, tasks)
         with builder.otherwise():
-            rows = words("add", field(builder, team, Team.THREADS), 1)
-            with builder.loop(0, words("mul", rows, abi.counter_row_words(len(tasks)))) as counter:
-                builder.do("store", _at(builder, _at(builder, team, Team.COUNTERS), counter), word(0))
-            builder.do("store", _at(builder, team, Team.CONTEXT), context)
-            builder.observe("atomic_add", WORD, _at(builder, team, Team.ROUND), word(1))
-            builder.do("call", context, team, word(0), detail=_WORK)
-            # Every chunk has now been claimed, so the inference is over when the workers have left it.
-            builder.observe("atomic_add", WORD, _at(builder, team, Team.ROUND), word(1))
-            _wait_until(builder, team, lambda: words("equal", _shared(builder, team, Team.ACTIVE), 0))
+            _run_together(builder, context, team, len(tasks))
     cancelled = _is_set(builder, _shared(builder, context, Context.CANCEL))
     builder.do("return", builder.pure("select", WORD, cancelled, word(Status.CANCELLED), word(Status.DONE)))
     return builder.finish(abi.RUN, WORD, exported=True)

@@ -6,6 +6,7 @@ from togi.errors import InputError, ModelError, UnsupportedError
 from togi.ops import Attribute
 from togi.specs import Array
 from togi.tensor import Placeholder, placeholder
+from togi.tensor.extent import Dimension, Extent
 
 _NOT_REAL_NUMBERS = frozenset({ir.DataType.STRING, ir.DataType.COMPLEX64, ir.DataType.COMPLEX128})
 
@@ -22,7 +23,13 @@ def placeholder_for(value: ir.Value, shape: tuple[int, ...] | None) -> Placehold
         if value.shape is None or not all(map(is_fixed, value.shape)):
             raise InputError(f"Input '{value.name}' has free dimensions. Fix them with `shapes`.")
         shape = value.shape.numpy()
-    return placeholder(value.name or "", shape, value.type.dtype.numpy())
+    extents: list[Extent] = list(shape)
+    dimensions: dict[str, int] = {}
+    for axis, (declared, length) in enumerate(zip(value.shape or (), shape, strict=False)):
+        name = getattr(declared, "value", None) or f"{value.name}.{axis}"
+        if not is_fixed(declared) and dimensions.setdefault(name, length) == length:
+            extents[axis] = Dimension(name)
+    return placeholder(value.name or "", extents, value.type.dtype.numpy(), dimensions)
 
 
 def is_fixed(dimension: int | ir.SymbolicDim) -> bool:

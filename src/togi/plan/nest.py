@@ -98,7 +98,8 @@ class Nest:
 
     def format(self, name_of: Callable[[Tensor], str] = lambda tensor: tensor.name) -> str:
         ranges = ", ".join(f"{axis} < {axis.extent}{' by row' * (axis is self.row)}" for axis in self.axes)
-        return f"for {ranges or 'once'}: {name_of(self.output)}[{self.address}] = {format_expr(self.body, name_of)}"
+        body = format_expr(self.body, name_of)
+        return f"for {ranges or 'once'}: {name_of(self.output)}[{self.address}] = {body}"
 
     def substitute(
         self, values: Mapping[Axis, Index], axes: tuple[Axis, ...], reduced: tuple[Axis, ...]

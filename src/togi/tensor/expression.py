@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from togi.specs import Array, DType
+from togi.tensor.extent import Extent
 from togi.tensor.index import Axis, Index, IndexLike, Ranges
 from togi.tensor.primitives import COMPARISONS, perform
 
@@ -234,6 +235,9 @@ class Tensor:
 @dataclass(frozen=True, eq=False, repr=False)
 class Placeholder(Tensor):
     """Values that arrive at run time."""
+
+    extents: tuple[Extent, ...]
+    """The shape as the model declares it, of which `shape` is the instance being compiled."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -57,8 +57,8 @@ Extent = int | Symbolic
 
 def reserved(extent: Extent, dimensions: Mapping[str, int]) -> int:
     """The number of elements to plan for, given the values of the free dimensions."""
-    if isinstance(extent, int):
-        return extent
+    if not isinstance(extent, Symbolic):
+        return int(extent)
     if isinstance(extent, Dimension):
         return dimensions[extent.name] if extent.bound is None else extent.bound
     assert isinstance(extent, Derived)

@@ -1,6 +1,6 @@
 """The words in which operators are declared."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -22,12 +22,20 @@ from togi.tensor.expression import (
     apply,
     literal,
 )
+from togi.tensor.extent import Extent, reserved
 from togi.tensor.index import Axis, Index, IndexLike
 from togi.tensor.primitives import identity
 
 
-def placeholder(name: str, shape: Sequence[int], dtype: DTypeLike = np.float32) -> Placeholder:
-    return Placeholder(name, tuple(map(int, shape)), np.dtype(dtype))
+def placeholder(
+    name: str,
+    extents: Sequence[Extent],
+    dtype: DTypeLike = np.float32,
+    dimensions: Mapping[str, int] | None = None,
+) -> Placeholder:
+    """An input, with `dimensions` giving the values of its free extents."""
+    shape = tuple(reserved(extent, dimensions or {}) for extent in extents)
+    return Placeholder(name, shape, np.dtype(dtype), tuple(extents))
 
 
 def constant(values: ArrayLike, name: str = "constant") -> Constant:

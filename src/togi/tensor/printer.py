@@ -12,6 +12,7 @@ from togi.tensor.expression import (
     Guarded,
     Literal,
     Load,
+    Placeholder,
     Reduce,
     Take,
     Tensor,
@@ -71,6 +72,8 @@ def format_tensors(outputs: Iterable[Tensor]) -> str:
         elif isinstance(tensor, Concatenation):
             parts = ", ".join(part.name for part in tensor.parts)
             lines.append(f"{tensor!r}\n    = concatenate({parts}, dimension={tensor.dimension})")
+        elif isinstance(tensor, Placeholder):
+            lines.append(f"{tensor!r} (input of [{', '.join(map(str, tensor.extents))}])")
         else:
-            lines.append(f"{tensor!r} ({type(tensor).__name__.lower()})")
+            lines.append(f"{tensor!r} (constant)")
     return "\n".join(lines)

@@ -202,7 +202,8 @@ def _binary(op: str, left: Value, right: Value) -> str:
 
 
 def _shuffle(first: Value, second: Value, lanes: Sequence[int]) -> str:
-    return f"shufflevector {typed(first)}, {typed(second)}, {typed(Immediate(tuple(lanes), Type(_INT32, len(lanes))))}"
+    order = Immediate(tuple(lanes), Type(_INT32, len(lanes)))
+    return f"shufflevector {typed(first)}, {typed(second)}, {typed(order)}"
 
 
 def _first_lanes(count: int, kind: Type) -> Immediate:

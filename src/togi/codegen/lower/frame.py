@@ -98,7 +98,7 @@ class Frame:
         return ranges
 
     def at(self, index: Index, offsets: Mapping[Axis, int]) -> Index:
-        """`index` at some offsets into the tile. Tiles start on whole steps, which often settles a division."""
+        """`index` at offsets into the tile. Tiles start on whole steps, which often settles a division."""
         values = {}
         for axis in index.axes & offsets.keys():
             run = self.runs[axis]

@@ -34,7 +34,7 @@ def prefetch_next_panel(frame: Frame, term: Expr) -> None:
 
 
 def prefetch_epilogue(frame: Frame, points: Sequence[Point]) -> None:
-    """Asks for the lines that the epilogue will touch, which lie too far apart for the hardware to foresee."""
+    """Asks for the lines that the epilogue will touch, which lie too far apart for the core to foresee."""
     nest = frame.nest
     summed = loads(nest.reduction) if nest.reduction else []
     read = [frame.accesses[load] for load in nest.loads if load not in summed]

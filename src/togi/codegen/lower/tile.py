@@ -115,7 +115,7 @@ class _Sums:
         return steps.values()
 
     def _sharing_a_load(self, term: Expr, step: list[Point]) -> list[list[tuple[int, Point]]]:
-        """A step's terms, grouped by the load that has the most distinct values, which so needs one register."""
+        """A step's terms, grouped by the load with the most distinct values, which so needs one register."""
         terms = [(number, point | inner) for inner in step for number, point in enumerate(self._points)]
         places = [[self._frame.accesses[load].distance(point) for _, point in terms] for load in loads(term)]
         streamed = max(places, key=lambda distances: len(set(distances)), default=[0] * len(terms))
