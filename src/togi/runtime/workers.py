@@ -38,8 +38,12 @@ class Workers:
             self._sleepers.pop().release()
 
     def stop(self) -> None:
+        """Waits for the threads, so that an interpreter that is exiting does not unmap the code under them."""
         self._stopped = True
         self.wake()
+        if threading.current_thread() not in self._threads:
+            for thread in self._threads:
+                thread.join()
 
     def _live(self, number: int) -> None:
         alarm = threading.Lock()

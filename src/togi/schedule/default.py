@@ -35,7 +35,11 @@ def schedule_for(tile: Tile, profile: Profile, target: Target) -> Schedule:
         # The tile's own axes go innermost, so that their guards are decided inside all the other loops.
         order = [axis for axis in order if axis not in (tile.pixel, tile.vector)] + [tile.pixel, tile.vector]
     outer = [axis for axis in order if axis is not tile.vector]
-    parallel = max(outer or order, key=lambda axis: _shareability(axis, steps), default=None)
+    parallel = max(
+        outer + [axis for axis in order if axis is tile.vector],
+        key=lambda axis: _shareability(axis, steps),
+        default=None,
+    )
     blocks: tuple[Loop, ...] = ()
     prefetch = False
 
@@ -49,7 +53,7 @@ def schedule_for(tile: Tile, profile: Profile, target: Target) -> Schedule:
         grouped = [axis for axis in outer if axis is nest.row or _moves_weights(axis, tile, profile)]
         passing = [axis for axis in outer if axis not in grouped]
         order = [*grouped, tile.vector, *passing]
-        prefetch = nest.row is None
+        prefetch = nest.row is None and bool(passing)
         per_group = activations // math.prod(axis.extent for axis in grouped)
         block_count = -(-per_group // (target.core.l2_bytes // 2))
         if block_count > 1 and passing and nest.row is None:

@@ -20,7 +20,9 @@ _FRICTION = 0.1
 _OUTER_PIXEL_COST = 1.15
 # Up to this many steps, the core starts on the next tile while the last sums of this one finish.
 _OVERLAPPED_STEPS = 7
-_L2_BYTES_PER_CYCLE = 20
+# The share of the load ports that a loop sustains: one load for each multiply-add ran at 45 to 70% of peak.
+_LOAD_EFFICIENCY = 0.75
+_L2_BYTES_PER_CYCLE = 28
 _L3_BYTES_PER_CYCLE = 8
 
 
@@ -127,7 +129,7 @@ def _tile_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, target
     step = _FRICTION * (loads + refill) + max(
         refill,
         arithmetic / core.vector_ports,
-        loads / core.load_ports,
+        loads / (core.load_ports * _LOAD_EFFICIENCY),
         (arithmetic + loads + 1) / core.issue_width,
         taps * latency,
     )

@@ -100,6 +100,8 @@ class Values:
         if expr not in self._expansions:
             self._expansions[expr] = expansion(expr, self._frame.target)
         if (instead := self._expansions[expr]) is not None:
+            # The operand goes first, or a chain of such functions would recurse through all their expansions.
+            self.compute(expr.operands[0], point, known)
             return self.compute(instead, point, known)
         if expr.op == "add" and any(map(self._is_fusable_product, expr.operands)):
             other, product = sorted(expr.operands, key=self._is_fusable_product)
