@@ -61,7 +61,7 @@ def choose_containers(fusion: Fusion, target: Target) -> Fusion:
                 stages.append(_held_in(wish, _copy(source, stored)))
                 copies[source, wish] = stages[-1].output
             body = _reading_from(copies.get((source, wish), stored.get(source, source)), wish, product, body)
-        stage = replace(stage, body=_redirected(body, stored))
+        stage = replace(stage, body=rewrite(_redirected(body, stored), _quantized_to_float))
         if len(wanted[output]) == 1 and output not in fusion.slots and output not in fusion.outputs:
             (wish,) = wanted[output]
             stage = _held_in(wish, stage)
@@ -143,14 +143,21 @@ def _redirected(body: Expr, stored: dict[Tensor, Tensor]) -> Expr:
             wide = stored[node.tensor][node.indices]
             narrowed[result := cast(wide, node.dtype)] = wide
             return result
-        match node:
-            case Apply("cast", (Apply("add", (Apply("quantize", (real, *limits)), Literal(shift))),)):
-                if node.dtype == _FLOAT and node.operands[0].dtype == np.int32 and abs(shift) < 2**16:
-                    return apply("quantize", real, *(limit + shift for limit in limits), dtype=_FLOAT)
-            case Apply("cast", (Apply("quantize", operands),)) if node.dtype == _FLOAT:
-                return apply("quantize", *operands, dtype=_FLOAT)
         if isinstance(node, Apply) and node.op == "cast" and np.can_cast(node.operands[0].dtype, node.dtype):
             return cast(narrowed.get(node.operands[0], node.operands[0]), node.dtype)
         return node
 
     return rewrite(body, rule)
+
+
+def _quantized_to_float(node: Expr) -> Expr:
+    """Where a fused operator takes a quantised result as a float again, it need never be an integer."""
+    if not (isinstance(node, Apply) and node.op == "cast" and node.dtype == _FLOAT):
+        return node
+    match whole := node.operands[0]:
+        case Apply("quantize", operands):
+            return apply("quantize", *operands, dtype=_FLOAT)
+        case Apply("add", (Apply("quantize", (real, *limits)), Literal(shift))):
+            if whole.dtype == np.int32 and abs(shift) < 2**16:
+                return apply("quantize", real, *(limit + shift for limit in limits), dtype=_FLOAT)
+    return node

@@ -38,7 +38,7 @@ class Workers:
             self._sleepers.pop().release()
 
     def stop(self) -> None:
-        """Waits for the threads, so that an interpreter that is exiting does not unmap the code under them."""
+        """Waits for the threads, so that an exiting interpreter does not unmap the code under them."""
         self._stopped = True
         self.wake()
         if threading.current_thread() not in self._threads:
