@@ -85,11 +85,11 @@ class Nest:
             return f"{type(tensor).__name__} {tensor.dtype}{tensor.shape}#{number}"
 
         owned = [buffer.region in (Region.ARENA, Region.SCRATCH) for buffer in self.buffers]
-        # The text alone shows neither which equal loads are one node, nor the tables within indices.
-        # Both decide where constants are packed, and a table's bounds decide guards.
+        # The text alone shows neither which equal loads are one node, which decides how constants are packed,
+        # nor the tables within indices, whose entries are folded into the code where a position is known.
         reads = [format_expr(load, name_of) for load in self.loads]
         tables = [
-            (name_of(table), table.values.min(), table.values.max())
+            (name_of(table), table.values.tolist())
             for node in walk(self.body)
             for index in node.indices_used
             for table in index.tables
