@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.files import shared_file
+from support.real_models import FLOAT_TFLITE, tflite_file, with_float_weights
 from support.tflite_files import Input, one_operator, options, pack, schema, unpack
 
 from togi.errors import ModelError, UnsupportedError
@@ -10,44 +10,13 @@ from togi.frontends import external_files, input_specs, output_specs, read_model
 from togi.specs import TensorSpec
 
 
-def tflite_file(name):
-    return shared_file(f"tflite/{name}.tflite")
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "hello_world_fp32",
-        "blazeface_front_fp16",
-        "mlperf_tiny_anomaly_fp32",
-        "mlperf_tiny_resnet8_fp32",
-        "mlperf_tiny_vww_fp32",
-        "mobilenet_v1_025_224_fp32",
-        "mobilenet_v1_224_fp32",
-        "mobilenet_v2_224_fp32",
-        "mobilenet_v3_small_224_fp32",
-        "mobilenet_v3_large_224_fp32_untrained",
-    ],
-)
+@pytest.mark.parametrize("name", FLOAT_TFLITE)
 def test_real_model(name, assert_matches_litert):
     model = assert_matches_litert(tflite_file(name))
     names = [node.name for node in model.graph]
     assert len(set(names)) == len(names)
     assert not any("auto_pad" in node.attributes for node in model.graph)
     assert external_files(model) == []
-
-
-def with_float_weights(content):
-    model = unpack(content)
-    for tensor in model.subgraphs[0].tensors:
-        if tensor.type == schema.TensorType.INT8:
-            buffer, quantization = model.buffers[tensor.buffer], tensor.quantization
-            stored = buffer.data.view(np.int8).reshape(tensor.shape)
-            axis = quantization.quantizedDimension
-            real = np.moveaxis(np.moveaxis(stored, axis, -1) * quantization.scale, -1, axis)
-            buffer.data = np.frombuffer(real.astype(np.float32).tobytes(), np.uint8)
-            tensor.type, tensor.quantization = schema.TensorType.FLOAT32, None
-    return pack(model)
 
 
 def test_dynamic_range_model_runs_in_float(assert_matches_litert):
@@ -110,13 +79,6 @@ def test_unsupported_operators_are_listed_together():
     graph.tensors[first.outputs[0]].name, graph.tensors[last.outputs[0]].name = "head", "tail"
     with pytest.raises(UnsupportedError, match="CUSTOM Magic: 'head'\n  LSTM: 'tail'"):
         read_model(pack(model))
-
-
-def test_quantised_activations_are_unsupported():
-    with pytest.raises(
-        UnsupportedError, match=r"(?s)\bCONV_2D on quantised activations.* and 6 more.*SOFTMAX"
-    ):
-        read_model(tflite_file("mlperf_tiny_vww_int8"))
 
 
 def test_stale_shapes_are_refused():

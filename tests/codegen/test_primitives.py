@@ -1,0 +1,163 @@
+"""Every primitive at every type, on the values where instructions and their meanings tend to part."""
+
+import itertools
+
+import numpy as np
+import pytest
+from support.kernels import TARGETS, assert_matches_evaluator, program_of, run_generated
+
+from togi.ops.patterns import elementwise, reduced
+from togi.schedule import Loop, Schedule, default_schedule
+from togi.tensor import apply, cast, literal, placeholder, quantize, reinterpret, select
+from togi.tensor.primitives import COMPARISONS, MEANINGS
+
+INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
+FLOAT, BOOL = np.dtype(np.float32), np.dtype(bool)
+DTYPES = [FLOAT, BOOL, *INTEGERS]
+
+ORDER = ["max", "min", *sorted(COMPARISONS)]
+ARITHMETIC = ["add", "sub", "mul", "div"]
+BITWISE = ["and", "or", "xor"]
+SHIFTS = ["shift_left", "shift_right"]
+BINARY = {
+    "f": ORDER + ARITHMETIC,
+    "b": ORDER + BITWISE,
+    "i": ORDER + ARITHMETIC + BITWISE,
+    "u": ORDER + ARITHMETIC + BITWISE,
+}
+UNARY = {"f": ["neg", "abs", "sqrt", "round"], "b": [], "i": ["neg", "abs"], "u": ["neg", "abs"]}
+APPROXIMATE = ["exp", "log", "tanh"]
+
+by_target = pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
+
+
+def awkward(dtype):
+    if dtype.kind == "b":
+        return np.array([False, True, True])
+    if dtype.kind == "f":
+        return np.float32([0, -0.0, 1, -1, 0.5, -2.5, 3, 1e-3, 2**24, np.inf, -np.inf, np.nan, 1e30])
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return np.array([0, 1, 2, 7, 100, high // 2, high - 1, high] + [-1, -7, low + 1, low] * (low < 0), dtype)
+
+
+def one_at_a_time(nest, _target):
+    return Schedule(tuple(Loop(axis.name) for axis in (*nest.axes, *nest.reduce_axes)))
+
+
+def check(functions, *operands):
+    """Each function of the operands, in vectors on every target and in scalars on the barest."""
+    feeds = {placeholder("x", array.shape, array.dtype): array for array in operands}
+    program = program_of(*(elementwise(function, *feeds) for function in functions))
+    assert_matches_evaluator(program, feeds)
+    assert_matches_evaluator(program, feeds, one_at_a_time, TARGETS[:1])
+
+
+def generated(function, values, target, scheduler=default_schedule):
+    x = placeholder("x", values.shape, values.dtype)
+    return run_generated(program_of(elementwise(function, x)), {x: values}, target, scheduler)[0]
+
+
+def test_no_primitive_is_left_out():
+    tested = itertools.chain(*BINARY.values(), *UNARY.values(), SHIFTS, APPROXIMATE, ["select", "quantize"])
+    assert set(tested) == set(MEANINGS)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_exact_primitives(dtype):
+    functions = [lambda a, b, op=op: apply(op, a, b) for op in BINARY[dtype.kind]]
+    functions += [lambda a, _, op=op: apply(op, a) for op in UNARY[dtype.kind]]
+    functions.append(lambda a, b: select(apply("equal", a, b), literal(1, dtype), b))
+    if dtype.kind in "iu":
+        # The language leaves a count beyond the width undefined.
+        functions += [lambda a, b, op=op: apply(op, a, b & (8 * dtype.itemsize - 1)) for op in SHIFTS]
+        functions += [lambda a, _, n=n: a / n for n in [0, 7] + [-1] * (dtype.kind == "i")]
+    check(functions, *(grid.ravel() for grid in np.meshgrid(awkward(dtype), awkward(dtype))))
+
+
+@pytest.mark.parametrize("source", [BOOL, *INTEGERS], ids=str)
+def test_casts_from_integers(source):
+    check([lambda x, dtype=dtype: cast(x, dtype) for dtype in DTYPES], np.resize(awkward(source), 19))
+
+
+@pytest.mark.parametrize("dtype", INTEGERS, ids=str)
+def test_casts_from_floats_round_toward_zero(dtype):
+    limits = np.iinfo(dtype)
+    values = [0.9, -0.9, 1.5, 2.5, 126.9, limits.max * 0.99, limits.min] + [-1.5, -127.9] * (limits.min < 0)
+    check([lambda x: cast(x, dtype)], np.resize(np.float32(values), 19))
+
+
+def test_only_zero_is_false_and_bits_are_kept():
+    check([lambda x: cast(x, bool), lambda x: reinterpret(x, np.uint32)], awkward(FLOAT))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "zero_point", "low", "high"),
+    [(np.int8, 0, -128, 127), (np.int8, -7, -7, 90), (np.uint8, 131, 0, 255), (np.int16, 1, -32768, 32767)],
+)
+def test_quantize_rounds_ties_to_even_and_saturates(dtype, zero_point, low, high):
+    halves = np.arange(-300, 300, 0.5, np.float32)
+    values = np.concatenate([halves, np.nextafter(halves + 0.5, np.float32(0)), halves * 127, awkward(FLOAT)])
+    check([lambda x: quantize(x, zero_point, low, high, dtype)], values)
+
+
+@pytest.mark.parametrize("op", ["max", "min"])
+def test_extremes_pass_over_nan(op):
+    rows = np.float32(list(itertools.product([np.nan, -np.inf, -1, np.inf], repeat=3)))
+    x = placeholder("x", (len(rows), 21))
+    program = program_of(*(reduced(op, x.shape, [dimension], x.__getitem__) for dimension in (0, 1)))
+    assert_matches_evaluator(program, {x: np.repeat(rows, 7, axis=1)})
+
+
+def test_lanes_beyond_the_tail_cannot_spoil_a_sum_or_trap():
+    """They hold zero, whose reciprocal is infinite."""
+    x, n = placeholder("x", (3, 21)), placeholder("n", (3, 21), np.int32)
+    sums = (reduced("add", t.shape, [1], lambda at, t=t: 8 / t[at]) for t in (x, n))
+    assert_matches_evaluator(program_of(*sums), {t: np.full(t.shape, 2, t.dtype) for t in (x, n)})
+
+
+def every_magnitude(low, high):
+    return np.geomspace(low, high, 50_001).astype(np.float32)
+
+
+def both_signs(values):
+    return np.concatenate([values, -values])
+
+
+@by_target
+@pytest.mark.parametrize(
+    ("op", "values", "most_ulps"),
+    [
+        (
+            "exp",
+            np.append(np.linspace(-86.9, 88.72, 100_001, dtype=np.float32), every_magnitude(1e-30, 1)),
+            2,
+        ),
+        ("log", np.append(every_magnitude(1.2e-38, 3.4e38), every_magnitude(0.5, 2)), 3),
+        ("tanh", both_signs(np.append(every_magnitude(1e-37, 1e38), every_magnitude(0.1, 10))), 5),
+    ],
+    ids=APPROXIMATE,
+)
+def test_accuracy(op, values, most_ulps, target):
+    exact = MEANINGS[op](values.astype(np.float64))
+    error = np.abs(generated(lambda x: apply(op, x), values, target) - exact)
+    assert (error / np.spacing(np.abs(exact).astype(np.float32))).max() <= most_ulps
+
+
+@by_target
+@pytest.mark.parametrize("scheduler", [default_schedule, one_at_a_time])
+@pytest.mark.parametrize(
+    ("op", "values"),
+    [
+        ("exp", [0, -0.0, 88.73, 1e30, np.inf, -104, -1e30, -np.inf, np.nan]),
+        ("log", [1, 0, -0.0, -1, -1e-30, np.inf, -np.inf, np.nan]),
+        ("tanh", [0, -0.0, 20, -20, 1e30, -1e30, np.inf, -np.inf, np.nan]),
+        ("round", [0.5, -0.5, 1.5, 2.5, -0.0, 0.49999997, 2**23 - 0.5, 2**23 + 1, -3e38, -np.inf, np.nan]),
+    ],
+)
+def test_special_values(op, values, scheduler, target):
+    values = np.float32(values)
+    with np.errstate(all="ignore"):
+        expected = MEANINGS[op](values)
+    actual = generated(lambda x: apply(op, x), values, target, scheduler)
+    np.testing.assert_array_equal(actual, expected)
+    np.testing.assert_array_equal(np.signbit(actual[expected == 0]), np.signbit(expected[expected == 0]))

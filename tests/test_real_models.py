@@ -1,0 +1,51 @@
+"""Real files through `togi.compile`, on each x86 level that this CPU runs, against the peers."""
+
+import pytest
+from support.kernels import LEVELS
+from support.peers import relative_error, run_litert, run_onnxruntime
+from support.real_models import (
+    FLOAT_ONNX,
+    FLOAT_TFLITE,
+    comparable_onnx,
+    free_dimensions_fixed,
+    tflite_file,
+    tiered,
+    with_float_weights,
+)
+
+import togi
+from togi.bench.inputs import seeded_inputs
+from togi.frontends import input_specs, read_model
+
+QUICK = ["mnist_cntk", "hello_world_fp32", "mlperf_tiny_anomaly_fp32"]
+
+
+def assert_matches(source, oracle):
+    shapes = {spec.name: free_dimensions_fixed(spec.shape) for spec in input_specs(read_model(source))}
+    feeds = expected = None
+    for level in LEVELS:
+        model = togi.compile(source, target=level, threads=2, shapes=shapes, cache=False)
+        feeds = feeds or seeded_inputs(model.inputs)
+        expected = expected or oracle(feeds)
+        actual = model.run(feeds)
+        assert list(actual) == list(expected)
+        for output in expected:
+            assert relative_error(actual[output], expected[output]) < 1e-4, f"{output} on {level}"
+
+
+@pytest.mark.parametrize("name", tiered(FLOAT_ONNX, QUICK))
+def test_onnx(name):
+    proto = comparable_onnx(name)
+    assert_matches(proto, lambda feeds: run_onnxruntime(proto, feeds))
+
+
+@pytest.mark.parametrize("name", tiered(FLOAT_TFLITE, QUICK))
+def test_tflite(name):
+    path = tflite_file(name)
+    assert_matches(path, lambda feeds: run_litert(path, feeds))
+
+
+def test_dynamic_range_tflite():
+    """On the file itself LiteRT would round the activations to eight bits."""
+    path = tflite_file("mlperf_tiny_kws_dynamic_range")
+    assert_matches(path, lambda feeds: run_litert(with_float_weights(path.read_bytes()), feeds))
