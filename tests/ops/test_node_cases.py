@@ -15,6 +15,10 @@ from togi.frontends import read_model
 from togi.graph import declare_model, evaluate_model
 from togi.ops import supported_operators
 
+# ONNX has cases for its own domain alone.
+DECLARED = sorted(name for name in supported_operators() if "." not in name)
+OPERATORS = [*DECLARED, "QLinearConv", "QLinearMatMul"]
+
 FLOORS = [line.split() for line in Path(__file__).with_name("passing_cases.txt").read_text().splitlines()[2:]]
 PASSING_AT_RUN_TIME = {operator: int(count) for operator, count, _ in FLOORS}
 PASSING_AS_CONSTANTS = {operator: int(count) for operator, _, count in FLOORS}
@@ -49,7 +53,7 @@ def passes(run, case, fed):
     return True
 
 
-@pytest.mark.parametrize("operator", sorted(supported_operators()))
+@pytest.mark.parametrize("operator", OPERATORS)
 def test_node_cases(run, cases_by_operator, operator):
     # The cases feed shapes and axes at run time too, where real models hold them as constants.
     passed = [
@@ -61,7 +65,7 @@ def test_node_cases(run, cases_by_operator, operator):
     assert len(passed) >= PASSING_AT_RUN_TIME[operator]
 
 
-@pytest.mark.parametrize("operator", sorted(supported_operators()))
+@pytest.mark.parametrize("operator", OPERATORS)
 def test_node_cases_as_constants(cases_by_operator, operator):
     def fold(proto, feeds):
         return evaluate_model(read_model(proto), feeds)
@@ -109,7 +113,7 @@ def damaged(case, random):
     return model, {value.name: array for value, array in zip(graph.input[:1], arrays, strict=False)}
 
 
-@pytest.mark.parametrize("operator", sorted(supported_operators()))
+@pytest.mark.parametrize("operator", DECLARED)
 def test_damaged_cases_are_refused_by_name_or_stay_in_range(cases_by_operator, operator):
     random = np.random.default_rng(0)
     cases = cases_by_operator[operator]

@@ -8,9 +8,6 @@ from togi.specs import TensorSpec
 
 # The key in `ir.Value.meta` under which a frontend leaves a `Quantization`.
 QUANTIZATION = "togi.quantization"
-# The key in `ir.Node.metadata_props` that marks a QuantizeLinear as an operator in its own right. What feeds
-# it is float arithmetic, not a quantised group, and its reference rounding takes ties away from zero.
-STANDALONE_QUANTIZER = "togi.standalone_quantizer"
 
 
 def input_specs(model: ir.Model) -> tuple[TensorSpec, ...]:

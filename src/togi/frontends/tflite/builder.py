@@ -10,8 +10,9 @@ import numpy as np
 import onnx_ir as ir
 
 from togi.errors import UnsupportedError
+from togi.frontends.marks import REFERENCE_ROUNDING, STANDALONE_QUANTIZER
 from togi.frontends.names import UniqueNames
-from togi.frontends.signature import QUANTIZATION, STANDALONE_QUANTIZER
+from togi.frontends.signature import QUANTIZATION
 from togi.frontends.source import DamageError
 from togi.frontends.tflite.quantization import Arithmetic, arithmetic_of, bias_quantization, check_parameters
 from togi.frontends.tflite.records import Operator, Subgraph, Tensor
@@ -169,6 +170,8 @@ class Builder:
         value = self._emit_linear("QuantizeLinear", real, tensor)
         if operator.kind == "QUANTIZE" and not operator.input(0).is_quantized:
             self._graph[-1].metadata_props[STANDALONE_QUANTIZER] = "true"
+        elif tensor.dtype == ir.DataType.INT16:  # All of LiteRT's kernel sets share the reference's results.
+            self._graph[-1].metadata_props[REFERENCE_ROUNDING] = "true"
         return value
 
     def _emit_linear(self, op_type: str, operand: Result, tensor: Tensor) -> ir.Value:

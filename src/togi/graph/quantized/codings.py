@@ -12,6 +12,7 @@ import onnx_ir as ir
 from togi.graph.nodes import operator_name
 from togi.graph.quantized.editor import Editor, optional_input, setting
 from togi.ops.integer.coding import are_possible_scales
+from togi.ops.integer.fixed_point import rounded_away
 from togi.specs import Array, Rounding
 
 QUANTIZERS = ("QuantizeLinear", "com.microsoft.QuantizeLinear")
@@ -66,7 +67,7 @@ class Destination:
         """Reference rounding takes halves away from zero, as LiteRT does for the limits of activations."""
         with np.errstate(over="ignore"):
             steps = float(np.float32(real) / np.float32(self.coding.scale))
-        whole = np.rint(steps) if self.rounding == "fast" else np.trunc(steps + np.copysign(0.5, steps))
+        whole = np.rint(steps) if self.rounding == "fast" else rounded_away(steps)
         return int(np.clip(whole + self.coding.zero_point, self.low, self.high))
 
     def after_clip(self, low: float, high: float) -> "Destination":

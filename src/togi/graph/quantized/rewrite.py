@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from togi.frontends.signature import STANDALONE_QUANTIZER
+from togi.frontends.marks import REFERENCE_ROUNDING, STANDALONE_QUANTIZER
 from togi.graph.nodes import needed_nodes, operator_name
 from togi.graph.quantized.codings import (
     DEQUANTIZERS,
@@ -84,9 +84,10 @@ class _Rewrite:
         coding = coding_of(self._editor, node, next((dtype for dtype in ir.DataType if dtype == code), None))
         if coding is None or setting(node, "output_dtype", 0) not in (0, _file_type(coding)):
             return
-        destination = Destination.unclamped(coding, self._rounding)
+        rounding = "reference" if REFERENCE_ROUNDING in node.metadata_props else self._rounding
+        destination = Destination.unclamped(coding, rounding)
         if STANDALONE_QUANTIZER in node.metadata_props:
-            codes = self._from_float(real, destination, "even" if self._rounding == "fast" else "away")
+            codes = self._from_float(real, destination, "even" if rounding == "fast" else "away")
         else:
             codes = self._quantize(real, destination)
         self._held[node.outputs[0]] = codes, _file_type(coding)
@@ -180,8 +181,11 @@ def _file_type(coding: Coding) -> ir.DataType:
 
 
 def _is_shared(value: ir.Value) -> bool:
-    """Several quantisers do not count: some exporters write a pair for each consumer."""
-    users = [use.node for use in value.uses()]
+    """Whether its elements have several readers.
+
+    Several quantisers do not count: some exporters write a pair for each consumer.
+    """
+    users = [use.node for use in value.uses() if operator_name(use.node) not in ("Shape", "Size")]
     only_quantizers = all(operator_name(user) in QUANTIZERS for user in users)
     return value.is_graph_output() or (len(users) > 1 and not only_quantizers)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from togi.ops.integer.coding import Operand, Result, operand_of, plus, result_of
 from togi.ops.integer.exponential import power_of_two
-from togi.ops.integer.fixed_point import Multiplier, high_product, shifted_away
+from togi.ops.integer.fixed_point import Multiplier, high_product, rounded_away, shifted_away
 from togi.ops.integer.tables import all_codes, table_of
 from togi.ops.node import Node
 from togi.ops.patterns import elementwise
@@ -93,8 +93,8 @@ def _table(x: Operand, y: Result, function: Callable[[Array], Array]) -> Constan
         reals = (all_codes(x.tensor.dtype) - x.zero_point).astype(np.float32) * np.float32(x.scale)
         # Evaluated in float64, whose last digits vary between machines without reaching those of float32.
         values = function(reals.astype(np.float64)).astype(np.float32)
-        steps = np.nan_to_num(values * (np.float32(1) / np.float32(y.scale))).astype(np.float64)
-    codes = np.trunc(steps + np.copysign(0.5, steps)) + y.zero_point
+        steps = np.nan_to_num(values * (np.float32(1) / np.float32(y.scale)))
+    codes = rounded_away(steps) + y.zero_point
     return constant(codes.clip(y.low, y.high).astype(y.dtype), "table")
 
 

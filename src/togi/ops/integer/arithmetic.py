@@ -27,8 +27,7 @@ def multiply(node: Node) -> Tensor:
     # The smaller operand takes the ratio, since it is often constant or the same for a whole row.
     a, b = sorted((operand_of(node, 0), operand_of(node, 1)), key=lambda x: -x.tensor.size)
     y = result_of(node)
-    with np.errstate(over="ignore"):
-        ratio = float(np.float32(a.scale) * np.float32(b.scale) / np.float32(y.scale))
+    ratio = a.scale * b.scale / y.scale
 
     def element(left: Expr, right: Expr) -> Expr:
         if y.is_fast:

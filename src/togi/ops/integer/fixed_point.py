@@ -13,6 +13,12 @@ from togi.tensor import Expr, ExprLike, Index, cast, constant
 _EXPONENTS = (-31, 30)
 
 
+def rounded_away(values: ArrayLike) -> Array:
+    """C's `round`, for constants: halves go away from zero."""
+    wide = np.asarray(values, np.float64)
+    return np.trunc(wide + np.copysign(0.5, wide))
+
+
 def high_product(a: Expr, b: ExprLike, bits: int = 31) -> Expr:
     """`a * b / 2**bits`, with halves rounded up: gemmlowp's SaturatingRoundingDoublingHighMul."""
     return (a * b + (1 << bits - 1)) >> bits
@@ -37,7 +43,7 @@ class Multiplier:
         """LiteRT's QuantizeMultiplier. Beyond its range, a ratio saturates or loses digits."""
         least, most = _EXPONENTS
         fraction, exponent = np.frexp(np.minimum(np.asarray(ratio, np.float64), 2.0**most - 1))
-        mantissa = np.floor(fraction * 2**31 + 0.5).astype(np.int64)
+        mantissa = rounded_away(fraction * 2**31).astype(np.int64)
         carry = mantissa >> 31
         exponent = exponent + carry
         return Multiplier(mantissa >> carry >> np.clip(least - exponent, 0, 32), np.maximum(exponent, least))
@@ -56,9 +62,14 @@ class Multiplier:
         return shifted_away(high << 1, _entry(right + 1, at))
 
     def rounding_once(self, value: Expr, at: Sequence[Index] = ()) -> Expr:
-        if value.dtype.itemsize == 8:
+        mantissa = _entry(self.mantissa, at)
+        if value.dtype.itemsize < 8:
+            return shifted_away(cast(value, np.int64) * mantissa, _entry(31 - self.exponent, at))
+        if self.exponent.max() > 14:
             return self._of_wide(value, at)
-        return shifted_away(cast(value, np.int64) * _entry(self.mantissa, at), _entry(31 - self.exponent, at))
+        # A sum of up to 48 bits is multiplied in two parts.
+        product = (value >> 16) * mantissa + ((value & 0xFFFF) * mantissa >> 16)
+        return shifted_away(product, _entry(15 - self.exponent, at))
 
     def _of_wide(self, value: Expr, at: Sequence[Index]) -> Expr:
         """A sum of up to 48 bits leaves room for only a short mantissa."""

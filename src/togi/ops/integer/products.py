@@ -37,7 +37,9 @@ def conv(node: Node) -> Tensor:
     ratios = (_sum_scales(node, x, len(by_output)) / y.scale).reshape(-1, *[1] * (weights.rank - 2))
 
     def finish(total: Expr, at: Sequence[Index]) -> Expr:
-        return rescaled(total + bias[at[1]], ratios, y, at)
+        total += bias[at[1]]
+        # LiteRT sums 16-bit activations in 64 bits, and its rounding follows from that.
+        return rescaled(total if x.is_byte or y.is_fast else cast(total, np.int64), ratios, y, at)
 
     return _convolution(node, x.tensor, x.zero_point, weights, bias.dtype, finish)
 
@@ -154,9 +156,7 @@ def _folded_bias(node: Node, x: Operand, by_output: Array) -> Constant:
     magnitudes = np.abs(by_output, dtype=np.int32).sum(axis=1, dtype=np.int64)
     bound = (magnitudes * max(x.reach, limits.max, -limits.min) + abs(bias)).max()
     folded = bias - x.zero_point * by_output.sum(axis=1, dtype=np.int64)
-    # LiteRT sums 16-bit activations in 64 bits, and its rounding follows from that.
-    is_wide = not (x.is_byte or result_of(node).is_fast)
-    return constant(folded.astype(np.int64 if is_wide else sum_type(int(bound))), "bias")
+    return constant(folded.astype(sum_type(int(bound))), "bias")
 
 
 def _sum_scales(node: Node, x: Operand, outputs: int) -> Array:
@@ -164,9 +164,7 @@ def _sum_scales(node: Node, x: Operand, outputs: int) -> Array:
     scales, owner = node.array("weight_scales").reshape(-1), f"tensor '{node.input(1).name}'"
     require(scales.size in (1, outputs), f"{owner} has {scales.size} scales for {outputs} channels")
     check_scales(scales, owner)
-    exact = scales.astype(np.float64) * x.scale
-    # LiteRT's older uint8 kernels round this product to float32.
-    return exact.astype(np.float32).astype(np.float64) if x.is_byte and not node.flag("signed") else exact
+    return scales.astype(np.float64) * x.scale
 
 
 def _zero_points(node: Node, position: int, x: Tensor, axis: int | None) -> Tensor:
