@@ -6,14 +6,13 @@ Each runtime is imported by its loader, in the process that times it.
 """
 
 import importlib.util
-import os
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import togi
+from togi.bench.peers import import_onnxruntime, import_openvino
 from togi.errors import UnsupportedError
 from togi.specs import Array, Rounding
 
@@ -72,10 +71,7 @@ def _load_togi(work: Workload) -> Session:
 def _load_onnxruntime(work: Workload) -> Session:
     if _is_tflite(work.path):
         raise UnsupportedError("it does not read TFLite files")
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
+    onnxruntime = import_onnxruntime()
 
     def open_session(dimensions: Mapping[str, int]) -> Any:
         options = onnxruntime.SessionOptions()
@@ -125,13 +121,7 @@ def _load_litert(work: Workload) -> Session:
 
 
 def _load_openvino(work: Workload) -> Session:
-    # Importing OpenVINO imports its converter, which reports the fact over the network. A None entry makes
-    # that optional import fail; the runtime reads both formats without it.
-    for module in ("openvino.tools.ovc", "openvino_telemetry"):
-        sys.modules[module] = None  # type: ignore[assignment]
-    import openvino
-
-    core = openvino.Core()
+    core = import_openvino().Core()
     model = core.read_model(work.path)
     # A free batch dimension, which many TFLite files declare, would put it on its slower dynamic path.
     model.reshape({name: list(shape) for name, shape in work.shapes.items()})

@@ -51,9 +51,7 @@ def classify(
     cache: CacheOption = True,
 ) -> None:
     """Say what a picture shows, with an image classifier."""
-    if (mean is None) != (std is None):
-        raise InputError("--mean and --std go together. Give both or neither.")
-    normalization = None if mean is None or std is None else Normalization.parse(mean, std)
+    normalization = Normalization.from_flags(mean, std)
     picture = read_picture(image)
     with progress():
         network = open_model(model, target, threads, shapes, cache, rounding)

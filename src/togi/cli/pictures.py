@@ -24,6 +24,14 @@ class Normalization:
     std: tuple[float, ...] = (127.5,)
 
     @classmethod
+    def from_flags(cls, mean_text: str | None, std_text: str | None) -> Self | None:
+        if mean_text is None and std_text is None:
+            return None
+        if mean_text is None or std_text is None:
+            raise InputError("--mean and --std go together. Give both or neither.")
+        return cls.parse(mean_text, std_text)
+
+    @classmethod
     def parse(cls, mean_text: str, std_text: str) -> Self:
         mean, std = _parse_numbers("--mean", mean_text), _parse_numbers("--std", std_text)
         if min(std) <= 0:

@@ -79,9 +79,7 @@ def quantize(
 
     percentile = _settle_percentile(method, percentile)
     observer = MinMax if percentile is None else partial(Percentile, percentile)
-    if (mean is None) != (std is None):
-        raise InputError("--mean and --std go together. Give both or neither.")
-    normalization = None if mean is None or std is None else Normalization.parse(mean, std)
+    normalization = Normalization.from_flags(mean, std)
     compiler = compiler_for("native", check_threads(threads))
     if is_artifact_file(model):
         raise InputError("A .togi file keeps no graph to quantise. Pass the model that it came from.")

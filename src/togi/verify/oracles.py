@@ -3,8 +3,6 @@
 An oracle gives the model's outputs, and as many of the inner values that it is asked for as it can.
 """
 
-import os
-import sys
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -16,6 +14,7 @@ import onnx
 import onnx_ir as ir
 
 from togi.bench.engines import LITERT, ONNX_RUNTIME, OPENVINO, Engine
+from togi.bench.peers import import_onnxruntime, import_openvino
 from togi.errors import InputError, UnsupportedError
 from togi.frontends.source import Format, Source
 from togi.graph import evaluate_model
@@ -46,10 +45,7 @@ def peer(choice: str, path: Path) -> Oracle:
 
 
 def _run_onnxruntime(path: Path, inputs: Arrays, wanted: Collection[str]) -> Arrays:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
+    onnxruntime = import_onnxruntime()
     model = onnx.load(path, format="protobuf", load_external_data=False)
     inner = {name for node in model.graph.node for name in node.output} - {v.name for v in model.graph.output}
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted if name in inner)
@@ -97,11 +93,7 @@ def _run_litert(path: Path, inputs: Arrays, wanted: Collection[str]) -> Arrays:
 
 
 def _run_openvino(path: Path, inputs: Arrays, wanted: Collection[str]) -> Arrays:
-    for module in ("openvino.tools.ovc", "openvino_telemetry"):  # they report their import over the network
-        sys.modules[module] = None  # type: ignore[assignment]
-    import openvino
-
-    core = openvino.Core()
+    core = import_openvino().Core()
     model = core.read_model(path)
     model.reshape({name: list(array.shape) for name, array in inputs.items()})
     outputs = {name for port in model.outputs for name in port.names}
