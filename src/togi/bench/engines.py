@@ -121,7 +121,8 @@ def _load_litert(work: Workload) -> Session:
 
 
 def _load_openvino(work: Workload) -> Session:
-    core = import_openvino().Core()
+    openvino = import_openvino()
+    core = openvino.Core()
     model = core.read_model(work.path)
     # A free batch dimension, which many TFLite files declare, would put it on its slower dynamic path.
     model.reshape({name: list(shape) for name, shape in work.shapes.items()})
