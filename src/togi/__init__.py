@@ -1,5 +1,6 @@
 """togi compiles ONNX and TFLite models into native code for the CPU that runs them."""
 
+from togi import compat
 from togi.api import compile, load
 from togi.errors import InputError, ModelError, TargetError, TogiError, UnsupportedError
 from togi.model import Model
@@ -16,6 +17,7 @@ __all__ = [
     "TensorSpec",
     "TogiError",
     "UnsupportedError",
+    "compat",
     "compile",
     "load",
 ]
