@@ -76,6 +76,7 @@ def compile_program(
         arena_bytes=plan.memory.arena_bytes,
         scratch_bytes=plan.memory.scratch_bytes,
         kernels=module.kernels,
+        checks=tuple(check.message for check in program.checks),
     )
 
 
@@ -105,7 +106,7 @@ class _Stages:
 
 _VIEWS: dict[str, Callable[[_Stages], str]] = {
     "graph": lambda stages: graph.format_graph(graph.with_integer_operators(stages.model, stages.rounding)),
-    "tensors": lambda stages: format_tensors(stages.program.outputs),
+    "tensors": lambda stages: format_tensors(stages.program.results),
     "plan": lambda stages: str(stages.plan),
     "schedule": lambda stages: "\n".join(
         f"{kernel.name}: {kernel.schedule}" for kernel in stages.module.kernels

@@ -61,8 +61,8 @@ def test_unsupported(cause):
     assert_refused(BEYOND[cause][0], UnsupportedError, cause)
 
 
-@pytest.mark.parametrize("operator", ["Expand", "Gather", "Reshape", "Tile"])
-def test_shapes_and_indices_must_be_constant(operator):
+@pytest.mark.parametrize("operator", ["Expand", "Reshape", "Tile"])
+def test_shapes_must_be_constant(operator):
     model = model_of([node(operator, "x n", name="subject")], {"x": noise(4), "n": integers(1)})
     assert_refused(model, UnsupportedError, "input 1 ('n') must be a constant")
 

@@ -51,6 +51,7 @@ VERSION_1_HEADER = {
     "symbols": {"run": 0},
     "arena_bytes": 64,
     "scratch_bytes": 0,
+    "checks": [],
     "kernels": [
         {"name": "k", "nodes": ["n"], "schedule": "", "operations": 2, "bytes_moved": 6, "parallel": False}
     ],

@@ -13,8 +13,9 @@ from togi.graph.nodes import needed_nodes, operator_name
 from togi.graph.quantized import with_integer_operators
 from togi.graph.support import check_supported
 from togi.graph.values import array_of, attribute_value, is_fixed, placeholder_for
+from togi.ops.node import require
 from togi.specs import Rounding
-from togi.tensor import Computed, Constant, Origin, Program, Tensor, constant
+from togi.tensor import Check, Computed, Constant, Origin, Program, Tensor, constant
 from togi.tensor.traversal import walk
 
 
@@ -44,12 +45,13 @@ def declare_model(
         with _blaming(f"Output '{value.name}'"):
             outputs.append(declarations.tensor_of(value))
             _check_against_declared(outputs[-1], value)
-    return Program(tuple(inputs.values()), tuple(outputs), declarations.origins)
+    return Program(tuple(inputs.values()), tuple(outputs), declarations.origins, tuple(declarations.checks))
 
 
 class _Declarations:
     def __init__(self, inputs: Mapping[ir.Value, Tensor], wanted: set[ir.Value], opset: int) -> None:
         self.origins: dict[Tensor, Origin] = {}
+        self.checks: list[Check] = []
         self._tensors = dict(inputs)
         self._wanted = wanted
         self._opset = opset
@@ -72,7 +74,13 @@ class _Declarations:
 
         origin = Origin(node.name or "", operator_name(node))
         names = {tensor: value.name or origin.name for value, tensor in results.items()}
+        names |= {check.failed: f"{origin.name}.check" for check in view.checks}
         final = fold_constants(names, {tensor for tensor in view.inputs if tensor is not None}, origin.name)
+        for check in view.checks:
+            if isinstance(failed := final[check.failed], Constant):
+                require(not failed.values, check.message)
+            else:
+                self.checks.append(Check(failed, f"{origin.operator} node '{origin.name}': {check.message}."))
         for tensor in final.values():
             if not isinstance(tensor, Constant):
                 _check_native(tensor)

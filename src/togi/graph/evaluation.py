@@ -24,8 +24,11 @@ def evaluate_model(
     for tensor, array in feeds.items():
         if array.dtype != tensor.dtype:
             raise InputError(f"Input '{tensor.name}' must be {tensor.dtype}, not {array.dtype}.")
-    results = evaluate(program.outputs, feeds)
+    results = evaluate(program.results, feeds)
+    for check, failed in zip(program.checks, results[len(program.outputs) :], strict=True):
+        if failed:
+            raise InputError(check.message)
     return {
         value.name or "": np.array(result, order="C")
-        for value, result in zip(model.graph.outputs, results, strict=True)
+        for value, result in zip(model.graph.outputs, results, strict=False)
     }

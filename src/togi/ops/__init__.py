@@ -13,6 +13,7 @@ from togi.ops import (  # noqa: F401 (importing a family registers its operators
     constants,
     conversion,
     convolution,
+    gathering,
     integer,
     joining,
     logic,

@@ -1,14 +1,14 @@
 """What an operator sees of its node. Errors here give the cause alone; the caller adds the node's name."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
 
 from togi.errors import ModelError, UnsupportedError
 from togi.specs import Array
-from togi.tensor import Constant, Tensor
+from togi.tensor import Check, Constant, Tensor, cast, compute, reduce
 
 Attribute = int | float | str | Array | tuple[int, ...] | tuple[float, ...]
 
@@ -30,6 +30,12 @@ class Node:
     attributes: Mapping[str, Attribute]
     inputs: tuple[Tensor | None, ...]
     output_count: int = 1
+    checks: list[Check] = field(default_factory=list)
+
+    def check(self, holds: Tensor, otherwise: str) -> None:
+        """States something about values: every element of `holds` must be true, or the inference fails."""
+        faults = reduce("max", holds.shape, lambda *at: cast(holds[at] ^ True, np.int32))
+        self.checks.append(Check(compute((), lambda: faults > 0), otherwise))
 
     def optional(self, position: int) -> Tensor | None:
         return self.inputs[position] if position < len(self.inputs) else None

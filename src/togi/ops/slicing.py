@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from itertools import accumulate, pairwise
 
 from togi.ops.node import Node, require
-from togi.ops.patterns import tabulated
 from togi.ops.registry import operator
 from togi.ops.shapes import dimension_of, dimensions_of
-from togi.tensor import Expr, Index, Tensor, Within, compute, guarded, ravel
+from togi.tensor import Tensor, Within, compute, guarded
 
 
 @operator("Slice")
@@ -40,23 +39,6 @@ def split(node: Node) -> list[Tensor]:
         f"cannot split {extent} elements into {count} parts of {list(sizes)}",
     )
     return [_sliced(x, {dimension: range(*ends)}) for ends in pairwise(accumulate(sizes, initial=0))]
-
-
-@operator("Gather")
-def gather(node: Node) -> Tensor:
-    x, indices = node.input(0), node.known(1)
-    dimension = dimension_of(node.integer("axis", 0), x.rank)
-    extent, after = x.shape[dimension], dimension + indices.ndim
-    require(
-        ((indices >= -extent) & (indices < extent)).all(), f"an index is out of range for {extent} elements"
-    )
-    table = indices.reshape(-1).astype(int) % max(extent, 1)
-
-    def element(*at: Index) -> Expr:
-        picked = tabulated(table, ravel(at[dimension:after], indices.shape))
-        return x[(*at[:dimension], picked, *at[after:])]
-
-    return compute((*x.shape[:dimension], *indices.shape, *x.shape[dimension + 1 :]), element)
 
 
 @operator("Trilu")

@@ -40,7 +40,7 @@ class Plan:
 
 
 def make_plan(program: Program, target: Target) -> Plan:
-    fusion = fuse(program.outputs)
+    fusion = fuse(program.results)
     folded = (with_narrow_sum(replace(stage, body=fold_into_weights(stage.body))) for stage in fusion.stages)
     fusion = replace(fusion, stages=tuple(part for stage in folded for part in with_winograd(stage, target)))
     fusion = choose_containers(fusion, target)

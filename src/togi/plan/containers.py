@@ -30,7 +30,7 @@ from togi.tensor import (
     constant,
     guarded,
 )
-from togi.tensor.traversal import rewrite
+from togi.tensor.traversal import rewrite, taken_from
 
 _FLOAT = np.dtype(np.float32)
 _EXACT_IN_FLOAT = 2**24
@@ -49,6 +49,11 @@ def choose_containers(fusion: Fusion, target: Target) -> Fusion:
     for output, wish in wishes.items():
         wanted[products[output].source.tensor].add(wish)
 
+    fixed = {
+        *fusion.slots,
+        *fusion.outputs,
+        *(load.tensor for s in fusion.stages for load in taken_from(s.body)),
+    }
     stored: dict[Tensor, Tensor] = {}
     copies: dict[tuple[Tensor, _Container], Tensor] = {}
     stages: list[Stage] = []
@@ -62,7 +67,7 @@ def choose_containers(fusion: Fusion, target: Target) -> Fusion:
                 copies[source, wish] = stages[-1].output
             body = _reading_from(copies.get((source, wish), stored.get(source, source)), wish, product, body)
         stage = replace(stage, body=rewrite(_redirected(body, stored), _quantized_to_float))
-        if len(wanted[output]) == 1 and output not in fusion.slots and output not in fusion.outputs:
+        if len(wanted[output]) == 1 and output not in fixed:
             (wish,) = wanted[output]
             stage = _held_in(wish, stage)
             stored[output] = copies[output, wish] = stage.output

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from togi.plan.splitting import divisions_vanish
 from togi.tensor import Axis, Computed, Concatenation, Expr, Guarded, Index, Load, Reduce, Tensor, compute
-from togi.tensor.traversal import operands_of, post_order, reduction_of, rewrite, substitute, walk
+from togi.tensor.traversal import operands_of, post_order, reduction_of, rewrite, substitute, taken_from, walk
 
 # Bounds the size of a kernel, and with it the work of compiling a long element-wise chain.
 _MOST_FUSED_TENSORS = 48
@@ -126,6 +126,7 @@ class _Use:
     indices: tuple[Index, ...]
     in_reduction: bool
     under_guard: bool
+    by_data: bool = False
 
 
 def _uses_within(tensor: Computed, site: _Use) -> Iterator[tuple[Tensor, _Use]]:
@@ -133,16 +134,20 @@ def _uses_within(tensor: Computed, site: _Use) -> Iterator[tuple[Tensor, _Use]]:
     nodes = list(walk(tensor.body))
     reduced = {inner for node in nodes if isinstance(node, Reduce) for inner in walk(node)}
     guarded = {inner for node in nodes if isinstance(node, Guarded) for inner in walk(node)}
+    taken = taken_from(tensor.body)
     for load in nodes:
         if isinstance(load, Load):
             indices = tuple(index.substitute(values) for index in load.indices)
             in_reduction = site.in_reduction or load in reduced
-            yield load.tensor, _Use(site.group, indices, in_reduction, site.under_guard or load in guarded)
+            yield (
+                load.tensor,
+                _Use(site.group, indices, in_reduction, site.under_guard or load in guarded, load in taken),
+            )
 
 
 def _inlines(tensor: Computed, sites: list[_Use]) -> bool:
     """A view goes into every user. Arithmetic goes into one user, and only if that does not repeat it."""
-    if any(len(site.group.members) >= _MOST_FUSED_TENSORS for site in sites):
+    if any(site.by_data or len(site.group.members) >= _MOST_FUSED_TENSORS for site in sites):
         return False
     if _is_view(tensor.body):
         # A division in the innermost loop of a reduction costs more than a copy.

@@ -13,7 +13,7 @@ from togi.plan.fusion import Stage
 from togi.plan.splitting import find_splits, split_axes
 from togi.tensor import Apply, Axis, Choice, Constant, Expr, Guarded, Index, Load, Reduce, Tensor, Within
 from togi.tensor.printer import format_expr
-from togi.tensor.traversal import loads, reduction_of, rewrite, substitute, walk
+from togi.tensor.traversal import loads, reduction_of, rewrite, substitute, taken_from, walk
 
 _MOST_GROWTH = 4
 _ALWAYS_REPACKED = 4096
@@ -59,12 +59,15 @@ class Nest:
         read = (load.tensor for load in self.loads if isinstance(load.tensor, Buffer))
         return list(dict.fromkeys([self.output, *read]))
 
+    @cached_property
+    def _taken_from(self) -> set[Load]:
+        return taken_from(self.body)
+
     def is_repacked(self, load: Load) -> bool:
         """Whether a constant is stored in the order of its reads. One under a sliding window would grow."""
         reads = math.prod(axis.extent for axis in load.free_axes)
-        return isinstance(load.tensor, Constant) and reads <= max(
-            _MOST_GROWTH * load.tensor.size, _ALWAYS_REPACKED
-        )
+        compact = reads <= max(_MOST_GROWTH * load.tensor.size, _ALWAYS_REPACKED)
+        return isinstance(load.tensor, Constant) and compact and load not in self._taken_from
 
     @cached_property
     def operations(self) -> int:

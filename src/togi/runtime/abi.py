@@ -26,6 +26,7 @@ class Context(IntEnum):
     INPUTS = 3
     """An array of pointers to row-major tensors, as is `OUTPUTS`."""
     OUTPUTS = 4
+    """After the outputs comes a byte for each run-time check, which is non-zero if that failed."""
     DIMENSIONS = 5
     """The values of the dimensions that were left free."""
     CANCEL = 6

@@ -38,3 +38,5 @@ class Artifact:
     scratch_bytes: int
     """Working memory that each thread needs beside the arena."""
     kernels: tuple[KernelInfo, ...]
+    checks: tuple[str, ...] = ()
+    """What is wrong with the inputs if each of the flags that follow the outputs is set."""

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from togi import host
+from togi.errors import InputError
 from togi.runtime import abi
 from togi.runtime.abi import Context
 from togi.runtime.artifact import Artifact
@@ -89,8 +90,16 @@ class _Workspace:
     def __init__(self, code: _Code, artifact: Artifact, threads: int) -> None:
         self._code = code
         self._arena = host.allocate_pages(artifact.arena_bytes + threads * artifact.scratch_bytes)
-        # The context is followed by the pointers to the inputs and then those to the outputs.
-        self._words = (ctypes.c_uint64 * (abi.CONTEXT_WORDS + len(artifact.inputs) + len(artifact.outputs)))()
+        # The context is followed by the pointers to the inputs, the outputs and the checks' flags.
+        self._tensors = slice(
+            abi.CONTEXT_WORDS, abi.CONTEXT_WORDS + len(artifact.inputs) + len(artifact.outputs)
+        )
+        self._words = (ctypes.c_uint64 * (self._tensors.stop + len(artifact.checks)))()
+        self._checks = artifact.checks
+        self._failed = np.zeros(len(artifact.checks), bool)
+        self._words[self._tensors.stop :] = [
+            self._failed.ctypes.data + n for n in range(len(artifact.checks))
+        ]
         self._address = ctypes.addressof(self._words)
         self._words[Context.WEIGHTS] = artifact.weights.ctypes.data
         self._words[Context.ARENA] = self._arena.ctypes.data
@@ -104,9 +113,11 @@ class _Workspace:
     def run(self, tensors: Sequence[Array], trace: Array | None) -> None:
         if self._workers:
             self._workers.wake()
-        self._words[abi.CONTEXT_WORDS :] = [tensor.ctypes.data for tensor in tensors]
+        self._words[self._tensors] = [tensor.ctypes.data for tensor in tensors]
         self._words[Context.TRACE] = 0 if trace is None else trace.ctypes.data
         self._code.run(self._address)
+        if self._checks and self._failed.any():
+            raise InputError(self._checks[self._failed.argmax()])
 
 
 _engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()

@@ -53,6 +53,7 @@ def encode_artifact(artifact: Artifact) -> dict[str, Any]:
         "arena_bytes": artifact.arena_bytes,
         "scratch_bytes": artifact.scratch_bytes,
         "kernels": [asdict(kernel) for kernel in artifact.kernels],
+        "checks": list(artifact.checks),
     }
 
 
@@ -72,6 +73,7 @@ def decode_artifact(fields: dict[str, Any], code: bytes, weights: Array) -> Arti
         arena_bytes=_count(fields, "arena_bytes"),
         scratch_bytes=_count(fields, "scratch_bytes"),
         kernels=tuple(_decode_kernel(kernel) for kernel in _items(fields, "kernels", dict)),
+        checks=_items(fields, "checks", str),
     )
 
 

@@ -31,6 +31,7 @@ from togi.tensor.language import (
     compute,
     concatenate,
     constant,
+    gather,
     guarded,
     maximum,
     minimum,
@@ -43,11 +44,12 @@ from togi.tensor.language import (
     sum_over,
     take,
 )
-from togi.tensor.program import Origin, Program
+from togi.tensor.program import Check, Origin, Program
 
 __all__ = [
     "Apply",
     "Axis",
+    "Check",
     "Choice",
     "Computed",
     "Concatenation",
@@ -74,6 +76,7 @@ __all__ = [
     "constant",
     "evaluate",
     "evaluate_over",
+    "gather",
     "guarded",
     "literal",
     "lookup",

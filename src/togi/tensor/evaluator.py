@@ -88,8 +88,9 @@ class _Scope:
                 return self._load(expr)
             case Choice():
                 return np.choose(self._index(expr.selector), [self.value(option) for option in expr.options])
-            case Take():
-                return np.asarray(expr.table.values.take(self.value(expr.position), mode="clip"))
+            case Take(start, offset):
+                position = self._index(start.indices[0]) + self.value(offset)
+                return np.asarray(self._array(start.tensor).take(position, mode="clip"))
             case Guarded():
                 inside = np.array(True)
                 for condition in expr.conditions:
@@ -115,9 +116,11 @@ class _Scope:
         along, start = tuple(range(kept, terms.ndim)), identity(expr.op, expr.dtype)
         return np.asarray(REDUCERS[expr.op].reduce(terms, along, expr.dtype, initial=start))
 
+    def _array(self, tensor: Tensor) -> Array:
+        return tensor.values if isinstance(tensor, Constant) else self._tensors[tensor]
+
     def _load(self, load: Load) -> Array:
-        tensor = load.tensor
-        array = tensor.values if isinstance(tensor, Constant) else self._tensors[tensor]
+        array = self._array(load.tensor)
         indices = load.indices
         if not all(index.is_affine for index in indices) and (flat := ravel(indices, array.shape)).is_affine:
             array, indices = array.reshape(-1), (flat,)

@@ -133,15 +133,15 @@ class Apply(Expr):
 
 @dataclass(frozen=True, eq=False)
 class Take(Expr):
-    """The entry of a one-dimensional table at a position that is computed from data, clamped to the table."""
+    """The element `offset` after `start` in a one-dimensional tensor. The offset comes from data."""
 
-    table: Constant
-    position: Expr
+    start: Load
+    offset: Expr
     dtype: DType
 
     @property
     def children(self) -> tuple[Expr, ...]:
-        return (self.position,)
+        return self.start, self.offset
 
 
 @dataclass(frozen=True, eq=False)

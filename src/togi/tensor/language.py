@@ -14,6 +14,7 @@ from togi.tensor.expression import (
     Expr,
     ExprLike,
     Guarded,
+    Load,
     Placeholder,
     Reduce,
     Take,
@@ -23,7 +24,7 @@ from togi.tensor.expression import (
     literal,
 )
 from togi.tensor.extent import Extent, reserved
-from togi.tensor.index import Axis, Index, IndexLike
+from togi.tensor.index import Axis, Index, IndexLike, row_major_strides, unravel
 from togi.tensor.primitives import identity
 
 
@@ -122,8 +123,31 @@ def choose(selector: Index, options: Sequence[Expr]) -> Expr:
     return Choice(selector, tuple(options), options[0].dtype) if selector.terms else options[selector.offset]
 
 
+def gather(tensor: Tensor, indices: Sequence[IndexLike | Expr]) -> Expr:
+    """`tensor[indices]`, where an index may be an integer computed from data. Those are clamped to range.
+
+    Each call stores a flat copy of the tensor, unless it is a constant or has one dimension.
+    """
+    flat = tensor
+    if tensor.rank != 1:
+        flat = compute((tensor.size,), lambda at: tensor[unravel(at, tensor.shape)], f"{tensor.name}/flat")
+    if isinstance(tensor, Constant):
+        flat = constant(tensor.values.reshape(-1), tensor.name)
+    start, offsets = Index(), []
+    for index, extent, stride in zip(indices, tensor.shape, row_major_strides(tensor.shape), strict=True):
+        if isinstance(index, Expr):
+            narrow = index.dtype.itemsize < 4 and tensor.rank == 1
+            offset = clamp(cast(index, np.int32 if narrow else np.int64), 0, extent - 1)
+            offsets.append(offset if stride == 1 else offset * stride)
+        else:
+            start += index * stride
+    load = Load(flat, (start,), flat.dtype)
+    return Take(load, sum(offsets[1:], offsets[0]), flat.dtype) if offsets else load
+
+
 def take(table: Constant, position: Expr) -> Expr:
-    return Take(table, position, table.dtype)
+    """The entry of a one-dimensional table, with the position clamped to it."""
+    return gather(table, [position])
 
 
 def select(condition: Expr, if_true: ExprLike, if_false: ExprLike) -> Expr:

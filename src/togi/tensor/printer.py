@@ -46,7 +46,7 @@ def format_expr(expr: Expr, name_of: Callable[[Tensor], str] = lambda tensor: te
             case Choice():
                 return f"[{', '.join(map(text, node.options))}][{node.selector}]"
             case Take():
-                return f"{name_of(node.table)}[{text(node.position)}]"
+                return f"{name_of(node.start.tensor)}[{node.start.indices[0]} + {text(node.offset)}]"
             case Guarded():
                 conditions = " and ".join(f"0 <= {c.index} < {c.extent}" for c in node.conditions)
                 return f"({text(node.value)} if {conditions} else {text(node.fill)})"

@@ -45,6 +45,11 @@ def loads(expr: Expr) -> list[Load]:
     return [node for node in walk(expr) if isinstance(node, Load)]
 
 
+def taken_from(expr: Expr) -> set[Load]:
+    """The loads that only say where a `Take` starts."""
+    return {node.start for node in walk(expr) if isinstance(node, Take)}
+
+
 def reduction_of(expr: Expr) -> Reduce | None:
     return next((node for node in walk(expr) if isinstance(node, Reduce)), None)
 
@@ -77,7 +82,9 @@ def with_children(node: Expr, children: tuple[Expr, ...]) -> Expr:
     if isinstance(node, Choice):
         return choose(node.selector, children)
     if isinstance(node, Take):
-        return Take(node.table, children[0], node.dtype)
+        start, offset = children
+        assert isinstance(start, Load), "a tensor that is indexed by data must be stored as it is"
+        return Take(start, offset, node.dtype)
     assert isinstance(node, Reduce)
     return Reduce(node.op, children[0], node.axes, node.dtype)
 

@@ -9,9 +9,8 @@ from togi.plan import Nest
 from togi.plan.arena import aligned
 from togi.schedule import Schedule
 from togi.specs import Array
-from togi.tensor import Axis, Constant, Load, Take, evaluate_over
+from togi.tensor import Axis, Constant, Load, evaluate_over
 from togi.tensor.index import row_major_strides
-from togi.tensor.traversal import walk
 
 
 @dataclass(frozen=True)
@@ -92,9 +91,6 @@ class Packing:
                 self.bytes, steps, tuple(inner), grouped if grouped in steps else None, schedule.group
             )
             self.bytes += aligned(math.prod(tiled.shape) * load.dtype.itemsize)
-        for node in walk(nest.body):
-            if isinstance(node, Take):
-                self._keep_whole(node.table)
         indices = [index for load in nest.loads if load not in self.tiled for index in load.indices]
         for index in indices + [condition.index for condition in nest.conditions]:
             for table in index.tables:

@@ -9,6 +9,7 @@ from togi.codegen.lower.elementary import expansion, safe_divisor
 from togi.codegen.lower.frame import Access, Frame, Point
 from togi.plan.products import narrow_factors
 from togi.schedule.dots import dot_product_for
+from togi.specs import DType
 from togi.tensor import Apply, Choice, Expr, Guarded, Literal, Load, Take, Within
 from togi.tensor.traversal import walk
 
@@ -87,13 +88,13 @@ class Values:
             case Literal():
                 return Immediate(expr.value, Type(expr.dtype))
             case Load():
-                return self._load(expr, point)
+                return self._load(self._frame.accesses[expr], expr.dtype, point)
             case Choice():
                 selector = self._frame.at(expr.selector, point.offsets)
                 assert not selector.terms, "the schedule must unroll the axes of a choice"
                 return self.compute(expr.options[selector.offset], point, known)
             case Take():
-                return self._take(expr, self.compute(expr.position, point, known))
+                return self._take(expr, self.compute(expr.offset, point, known), point)
             case Guarded():
                 return self._guarded(expr, point, known)
         assert isinstance(expr, Apply), "a reduction's result is known before the expression round it"
@@ -127,12 +128,12 @@ class Values:
         )
         return self.operate("select", kind, awkward, self.operate("mul", kind, dividend, divisor), quotient)
 
-    def _load(self, load: Load, point: Point) -> Value:
+    def _load(self, access: Access, dtype: DType, point: Point) -> Value:
         """By the stride along the vector axis: 0 is a scalar, 1 a vector load, anything else a gather."""
-        frame, access = self._frame, self._frame.accesses[load]
+        frame = self._frame
         stride = self._stride(access) if point.lanes else 0
         if point.group > 1:
-            parts = Type(load.dtype, self._lanes * point.group)
+            parts = Type(dtype, self._lanes * point.group)
             if stride:
                 return self._builder.pure("load", parts, frame.pointer(access, point))
             group = self._builder.pure(
@@ -140,18 +141,23 @@ class Values:
             )
             return self._builder.pure("reinterpret", parts, self.spread(group))
         if stride == 0:
-            return self._builder.pure("load", Type(load.dtype), frame.pointer(access, point))
+            return self._builder.pure("load", Type(dtype), frame.pointer(access, point))
         if stride == 1:
             count = self._lanes if access.padded else point.lanes
             return self._builder.pure(
-                "load", Type(load.dtype, self._lanes), frame.pointer(access, point), detail=count
+                "load", Type(dtype, self._lanes), frame.pointer(access, point), detail=count
             )
-        return self._lane_by_lane(load, point, {})
+        return self._from_lanes([self._load(access, dtype, frame.lane(point, n)) for n in range(point.lanes)])
 
-    def _take(self, take: Take, position: Value) -> Value:
-        if position.type.lanes == 1:
-            return self._frame.entry(take.table, self._builder.pure("cast", WORD, position))
-        return self._from_lanes([self._take(take, self._extract(position, n)) for n in range(self._lanes)])
+    def _take(self, take: Take, offset: Value, point: Point) -> Value:
+        if offset.type.lanes > 1:
+            lanes = range(point.lanes)
+            return self._from_lanes(
+                [self._take(take, self._extract(offset, n), self._frame.lane(point, n)) for n in lanes]
+            )
+        access = self._frame.accesses[take.start]
+        base = self._builder.offset(access.base, self._builder.pure("cast", WORD, offset), access.item_bytes)
+        return self._load(replace(access, base=base), take.dtype, point)
 
     def _guarded(self, guard: Guarded, point: Point, known: Known) -> Value:
         frame, builder = self._frame, self._builder
