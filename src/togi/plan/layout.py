@@ -26,18 +26,16 @@ def assign_layouts(inputs: Sequence[Tensor], fusion: Fusion) -> dict[Tensor, Lay
             buffer = Buffer(tensor.name, (tensor.size,), tensor.dtype, region, position)
             layouts[tensor] = Layout(buffer, row_major_strides(tensor.shape))
 
+    columns = dict(filter(None, map(_column_dimension, fusion.stages)))
     for stage in fusion.stages:
         nesting: list[Tensor] = [stage.output]
         while nesting[-1] not in layouts and nesting[-1] in fusion.slots:
             nesting.append(fusion.slots[nesting[-1]].whole)
         outermost = nesting.pop()
         if outermost not in layouts:
-            layouts[outermost] = _allocate(
-                outermost,
-                [d for d in _preferred_order(stage, layouts) if d not in stage.innermost]
-                + [*stage.innermost],
-                Region.ARENA,
-            )
+            last = stage.innermost or columns.get(outermost, ())
+            order = [dimension for dimension in _preferred_order(stage, layouts) if dimension not in last]
+            layouts[outermost] = _allocate(outermost, [*order, *last], Region.ARENA)
         for part in reversed(nesting):
             slot = fusion.slots[part]
             whole = layouts[slot.whole]
@@ -76,6 +74,28 @@ def _allocate(tensor: Tensor, order: Sequence[int], region: Region, ring: Ring |
     return Layout(Buffer(tensor.name, (size,), tensor.dtype, region), tuple(strides), ring=ring)
 
 
+def _matrices(stage: Stage) -> tuple[Load, Load] | None:
+    """The factors of a product of two stored matrices, such as those of attention."""
+    reduction = reduction_of(stage.body)
+    reads = [load for load in loads(reduction) if not isinstance(load.tensor, Constant)] if reduction else []
+    if (
+        len(reads) == 2
+        and reads[0].free_axes - reads[1].free_axes
+        and reads[1].free_axes - reads[0].free_axes
+    ):
+        return reads[0], reads[1]
+    return None
+
+
+def _column_dimension(stage: Stage) -> tuple[Tensor, tuple[int, ...]] | None:
+    """A right-hand matrix is read as vectors of columns, so whoever computes it should store it that way."""
+    if not (matrices := _matrices(stage)):
+        return None
+    left, right = matrices
+    columns = right.free_axes - left.free_axes
+    return right.tensor, tuple(d for d, index in enumerate(right.indices) if index.axes & columns)[-1:]
+
+
 def _preferred_order(stage: Stage, layouts: Mapping[Tensor, Layout]) -> list[int]:
     axes = stage.output.axes
     reduction = reduction_of(stage.body)
@@ -84,8 +104,9 @@ def _preferred_order(stage: Stage, layouts: Mapping[Tensor, Layout]) -> list[int
         return list(range(len(axes)))
     leader = reads[0] if reduction else max(reads, key=lambda load: len(load.free_axes))
     distances = [_distance(leader, layouts[leader.tensor], axis) for axis in axes]
-    # A dimension of length 1 may still be lengthened by a concatenation; next to its kin is a fair guess.
-    return sorted(range(len(axes)), key=lambda d: -distances[d])
+    matrices = _matrices(stage)
+    batch = matrices[0].free_axes & matrices[1].free_axes if matrices else frozenset()
+    return sorted(range(len(axes)), key=lambda d: (axes[d] not in batch, -distances[d]))
 
 
 def _distance(load: Load, layout: Layout, axis: Axis) -> int:

@@ -111,6 +111,13 @@ class Index:
     def __mod__(self, divisor: int) -> Index:
         return _divide(self, int(divisor))[1]
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.terms, self.offset))
+
     @property
     def is_affine(self) -> bool:
         return all(isinstance(atom, Axis) for atom, _ in self.terms)

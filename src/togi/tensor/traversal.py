@@ -34,11 +34,11 @@ def post_order(roots: Iterable[Node], children: Callable[[Node], Iterable[Node]]
         elif node not in seen:
             seen.add(node)
             stack.append((node, True))
-            stack.extend((child, False) for child in reversed(list(children(node))))
+            stack += [(child, False) for child in children(node)][::-1]
 
 
 def walk(expr: Expr) -> Iterator[Expr]:
-    return post_order([expr], lambda node: node.children)
+    return post_order([expr], lambda node: node.children) if expr.children else iter([expr])
 
 
 def loads(expr: Expr) -> list[Load]:

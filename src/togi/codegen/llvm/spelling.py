@@ -30,8 +30,10 @@ def overload_suffix(kind: Type) -> str:
 
 
 def value_text(value: Value) -> str:
-    if not isinstance(value, Immediate):
-        return f"%v{value.number}"
+    return _constant(value) if isinstance(value, Immediate) else f"%v{value.number}"
+
+
+def _constant(value: Immediate) -> str:
     element = value.type.scalar
     if isinstance(value.value, tuple):
         return f"<{', '.join(f'{type_text(element)} {_number(lane, element)}' for lane in value.value)}>"

@@ -98,7 +98,7 @@ class Builder:
 
     def offset(self, pointer: Value, count: Value | int, bytes_each: int = 1) -> Value:
         count = word(count) if isinstance(count, int) else count
-        if count == word(0):
+        if isinstance(count, Immediate) and count.value == 0:
             return pointer
         return self.pure("offset", POINTER, pointer, count, detail=bytes_each, hoist=True)
 

@@ -68,6 +68,15 @@ class Immediate:
     type: Type
     depth: int = 0
 
+    def __eq__(self, other: object) -> bool:
+        """By spelling, since 0.0 equals -0.0 and they are different constants."""
+        return (
+            isinstance(other, Immediate) and self.type == other.type and repr(self.value) == repr(other.value)
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
     def __str__(self) -> str:
         return str(self.value)
 

@@ -59,6 +59,7 @@ class Frame:
         self._tile_numbers = {
             axis: Axis(-(-axis.extent // self.step(axis)), axis.name) for axis in self.axes.values()
         }
+        self._moved: dict[tuple[Index, frozenset[tuple[Axis, Run, int]]], Index] = {}
         self._packing = packing
         self._bases = dict(zip(nest.buffers, buffers, strict=True))
         self.accesses = {load: self._access(load) for load in nest.loads}
@@ -99,16 +100,19 @@ class Frame:
 
     def at(self, index: Index, offsets: Mapping[Axis, int]) -> Index:
         """`index` at offsets into the tile. Tiles start on whole steps, which often settles a division."""
-        values = {}
-        for axis in index.axes & offsets.keys():
-            run = self.runs[axis]
-            if run.first == run.last:
-                values[axis] = Index.of(run.first + offsets[axis])
-            elif index.stride(axis) is None:
-                values[axis] = self._tile_numbers[axis].index * self.step(axis) + offsets[axis]
-            else:
-                values[axis] = axis.index + offsets[axis]
-        return index.substitute(values)
+        places = frozenset((axis, self.runs[axis], offsets[axis]) for axis in index.axes & offsets.keys())
+        if (index, places) not in self._moved:
+            values = {axis: self._start(index, axis) + offset for axis, _, offset in places}
+            self._moved[index, places] = index.substitute(values)
+        return self._moved[index, places]
+
+    def _start(self, index: Index, axis: Axis) -> Index:
+        run = self.runs[axis]
+        if run.first == run.last:
+            return Index.of(run.first)
+        return (
+            axis.index if index.stride(axis) is not None else self._tile_numbers[axis].index * self.step(axis)
+        )
 
     def test(self, condition: Within, point: Point) -> Value:
         position = self.index(self.at(condition.index, point.offsets))
@@ -124,13 +128,8 @@ class Frame:
         origin = self.at(access.origin, irregular)
         pointer = access.base
         for value, weight in self._terms(origin):
-            pointer = (
-                self.builder.offset(pointer, value, weight * access.item_bytes)
-                if weight > 0
-                else (
-                    self.builder.offset(pointer, self.builder.words("mul", value, weight), access.item_bytes)
-                )
-            )
+            count = value if weight > 0 else self.builder.words("sub", 0, value)
+            pointer = self.builder.offset(pointer, count, abs(weight) * access.item_bytes)
         return self.builder.offset(pointer, origin.offset + access.distance(point), access.item_bytes)
 
     def index(self, index: Index) -> Value:
