@@ -1,7 +1,7 @@
 """togi compiles ONNX and TFLite models into native code for the CPU that runs them."""
 
 from togi import compat
-from togi.api import compile, load
+from togi.api import compile, load, split
 from togi.errors import InputError, ModelError, TargetError, TogiError, UnsupportedError
 from togi.model import Model
 from togi.specs import Quantization, TensorSpec
@@ -20,4 +20,5 @@ __all__ = [
     "compat",
     "compile",
     "load",
+    "split",
 ]

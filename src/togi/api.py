@@ -1,8 +1,9 @@
-"""The two ways to get a `Model`."""
+"""The functions of the public interface."""
 
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from togi.errors import InputError
 from togi.model import Model, check_threads
@@ -12,6 +13,9 @@ from togi.specialization import Specializer
 from togi.specialization.shapes import fixed_shapes
 from togi.specialization.source import ModelLike
 from togi.specs import Rounding
+
+if TYPE_CHECKING:
+    import onnx
 
 
 def compile(
@@ -59,3 +63,22 @@ def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:
     artifact = load_artifact(Path(path))
     check_runnable(artifact)
     return Model(artifact, threads)
+
+
+def split(
+    source: "str | os.PathLike[str] | bytes | onnx.ModelProto",
+) -> "tuple[onnx.ModelProto, onnx.ModelProto]":
+    """Splits a model into `init`, which computes what depends on constants alone, and `predict`.
+
+    Run `init` once, and give its outputs to `predict` by name, with the model's own inputs. The operators
+    need not be ones that togi can compile.
+
+    Raises:
+        TogiError: The model is missing or damaged.
+    """
+    import onnx_ir as ir
+
+    from togi.interchange import read_standard, split_model
+
+    init, predict = split_model(read_standard(source))
+    return ir.to_proto(init), ir.to_proto(predict)

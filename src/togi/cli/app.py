@@ -12,6 +12,7 @@ from togi.cli.bench import bench
 from togi.cli.cache import cache
 from togi.cli.classify import classify
 from togi.cli.compile import compile
+from togi.cli.convert import convert, split
 from togi.cli.inspect import inspect
 from togi.cli.quantize import quantize
 from togi.cli.run import run
@@ -26,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, classify, bench, inspect, compile, quantize, verify, cache):
+for command in (run, classify, bench, inspect, compile, convert, split, quantize, verify, cache):
     app.command()(command)
 
 

@@ -13,6 +13,9 @@ from togi.specs import Rounding
 ModelArgument = Annotated[
     Path, typer.Argument(metavar="MODEL", help="An ONNX, TFLite or .togi file.", show_default=False)
 ]
+SourceArgument = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="An ONNX or TFLite file.", show_default=False)
+]
 TargetOption = Annotated[
     str, typer.Option("--target", help="The CPU to compile for: native, x86-64, x86-64-v2, -v3 or -v4.")
 ]

@@ -12,22 +12,23 @@ from togi.frontends.source import Format, Source
 __all__ = ["external_files", "input_specs", "output_specs", "read_model"]
 
 
-def read_model(source: str | os.PathLike[str] | bytes | ModelProto) -> ir.Model:
+def read_model(source: str | os.PathLike[str] | bytes | ModelProto, *, any_opset: bool = False) -> ir.Model:
     """Reads an ONNX or TFLite model, whose format is recognised by content.
 
     In the result, nodes are in topological order and have unique names, every value has a definition,
     no function is left to call, and no initializer is also an input. Weights may be read-only.
+    `any_opset` admits opsets that are too old to compile, for callers that only rearrange nodes.
 
     Raises:
         ModelError: The source is missing, damaged or not a model.
         UnsupportedError: The model is valid, but uses something that cannot be imported.
     """
     if isinstance(source, ModelProto):
-        return read_onnx_proto(source)
+        return read_onnx_proto(source, any_opset)
     opened = Source.open(source)
     if opened.recognise() is Format.TFLITE:
         # Imported here so that reading ONNX does not pay for the schema's two hundred modules.
         from togi.frontends.tflite.reader import read_tflite
 
         return read_tflite(opened)
-    return read_onnx(opened)
+    return read_onnx(opened, any_opset)

@@ -19,20 +19,20 @@ from togi.frontends.source import DamageError, Format, Source, naming_the_model
 _EXTERNAL_FILES = "togi.external_files"
 
 
-def read_onnx(source: Source) -> ir.Model:
+def read_onnx(source: Source, any_opset: bool) -> ir.Model:
     with naming_the_model(source.label, Format.ONNX):
         proto = onnx.ModelProto()
         try:
             proto.ParseFromString(source.content)  # type: ignore[arg-type, unused-ignore]
         except DecodeError:
             raise DamageError("it is truncated or damaged") from None
-        return _import(proto, source.path)
+        return _import(proto, source.path, any_opset)
 
 
-def read_onnx_proto(proto: onnx.ModelProto) -> ir.Model:
+def read_onnx_proto(proto: onnx.ModelProto, any_opset: bool) -> ir.Model:
     """The result shares nothing with `proto`, so no later rewrite can change the caller's model."""
     with naming_the_model("The ModelProto", Format.ONNX):
-        return _import(proto, None)
+        return _import(proto, None, any_opset)
 
 
 def external_files(model: ir.Model) -> list[Path]:
@@ -40,8 +40,8 @@ def external_files(model: ir.Model) -> list[Path]:
     return list(model.meta.get(_EXTERNAL_FILES, ()))
 
 
-def _import(proto: onnx.ModelProto, path: Path | None) -> ir.Model:
-    check_model(proto)
+def _import(proto: onnx.ModelProto, path: Path | None, any_opset: bool) -> ir.Model:
+    check_model(proto, any_opset)
     weights = WeightLoader(path)
     with _as_damage():
         model = ir.from_proto(with_dense_tensors(proto, weights))

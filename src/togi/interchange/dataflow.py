@@ -1,0 +1,83 @@
+"""What a node depends on, and the edits that follow from that."""
+
+from collections.abc import Iterator
+
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes.common import LiftConstantsToInitializersPass
+
+_RANDOM_OPERATORS = frozenset(
+    {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+)
+_FIRST_OPSET_WITHOUT_IS_TEST = 7
+
+
+def values_read(node: ir.Node) -> set[ir.Value]:
+    """Its inputs, and the values around it that its branches and bodies read without listing them."""
+    return {
+        value
+        for reader in _with_nested(node)
+        for value in reader.inputs
+        if value is not None and value.graph is node.graph
+    }
+
+
+def is_repeatable(node: ir.Node, model: ir.Model) -> bool:
+    """Whether equal inputs give equal outputs. An operator without a schema may do anything."""
+    return all(
+        onnx.defs.has(each.op_type, each.domain)
+        and each.op_type not in _RANDOM_OPERATORS
+        and not (each.op_type == "Dropout" and _may_be_training(each, model))
+        for each in _with_nested(node)
+    )
+
+
+def stored_value(name: str | None, tensor: ir.TensorProtocol) -> ir.Value:
+    """A value that is ready to be an initializer."""
+    shape = ir.Shape(tensor.shape.numpy())
+    return ir.Value(name=name, type=ir.TensorType(tensor.dtype), shape=shape, const_value=tensor)
+
+
+def lift_constants(model: ir.Model) -> None:
+    """Turns Constant nodes into initializers, so that a stored value has one spelling."""
+    LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+
+
+def remove_unused(graph: ir.Graph) -> None:
+    """Removes the nodes and initializers on which no output depends, in branches and bodies too."""
+    wanted = set(graph.outputs)
+    for node in reversed(graph):
+        if wanted.isdisjoint(node.outputs):
+            for reader in _with_nested(node):
+                for position in range(len(reader.inputs)):
+                    reader.replace_input_with(position, None)
+            graph.remove(node)
+            continue
+        for subgraph in _subgraphs(node):
+            remove_unused(subgraph)
+        wanted |= values_read(node)
+    for name, value in list(graph.initializers.items()):
+        if value not in wanted:
+            del graph.initializers[name]
+
+
+def _may_be_training(dropout: ir.Node, model: ir.Model) -> bool:
+    if model.opset_imports[""] < _FIRST_OPSET_WITHOUT_IS_TEST:
+        return not dropout.attributes.get_int("is_test", 0)
+    if len(dropout.inputs) < 3 or (training_mode := dropout.inputs[2]) is None:
+        return False
+    return training_mode.const_value is None or bool(training_mode.const_value.numpy().any())
+
+
+def _with_nested(node: ir.Node) -> Iterator[ir.Node]:
+    yield node
+    for subgraph in _subgraphs(node):
+        yield from subgraph.all_nodes()
+
+
+def _subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
+    for attribute in node.attributes.values():
+        if attribute.type == ir.AttributeType.GRAPH:
+            yield attribute.as_graph()
+        elif attribute.type == ir.AttributeType.GRAPHS:
+            yield from attribute.as_graphs()

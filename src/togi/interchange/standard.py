@@ -1,0 +1,40 @@
+"""Reads a model of any format into a graph that `onnx.checker` accepts."""
+
+import os
+
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes.common import ShapeInferencePass
+
+from togi.frontends import read_model
+
+_FIRST_IR_VERSION_WITH_PLAIN_INITIALIZERS = 4  # Before it, each had to be an input too.
+
+
+def read_standard(source: str | os.PathLike[str] | bytes | onnx.ModelProto) -> ir.Model:
+    """The operators need not be ones that togi can compile."""
+    model = read_model(source, any_opset=True)
+    model.ir_version = max(model.ir_version, _FIRST_IR_VERSION_WITH_PLAIN_INITIALIZERS)
+    if not model.opset_imports:  # The oldest files name none.
+        model.opset_imports[""] = 1
+    graph = model.graph
+    graph.name = graph.name or "main"
+    for value in (*graph.inputs, *graph.outputs):
+        if value.shape is not None:
+            # Some exporters write -1 for a free dimension, and shape inference would do arithmetic on it.
+            value.shape = ir.Shape([None if isinstance(n, int) and n < 0 else n for n in value.shape])
+    if not all(map(is_declarable, graph.outputs)):
+        infer_shapes(model)
+    return model
+
+
+def is_declarable(value: ir.Value) -> bool:
+    """Whether enough is known for an input or output of a model: a type and, for a tensor, a rank."""
+    if value.type is None or value.type.dtype == ir.DataType.UNDEFINED:
+        return False
+    return value.shape is not None or not isinstance(value.type, ir.TensorType)
+
+
+def infer_shapes(model: ir.Model) -> None:
+    """Fills in the types and shapes that ONNX can derive, and passes over operators that it does not know."""
+    ShapeInferencePass(check_type=False, strict_mode=False, data_prop=True)(model)
