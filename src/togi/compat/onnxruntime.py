@@ -1,0 +1,215 @@
+"""The part of ONNX Runtime's Python interface that inference scripts use."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from togi.api import compile
+from togi.errors import InputError
+from togi.runtime.cache import Cache, cache_key
+from togi.specialization.source import ModelLike, open_source
+from togi.specs import Array, TensorSpec
+
+__all__ = [
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "ModelMetadata",
+    "NodeArg",
+    "RunOptions",
+    "SessionOptions",
+    "disable_telemetry_events",
+    "get_available_providers",
+    "get_device",
+    "set_default_logger_severity",
+]
+
+_CPU = "CPUExecutionProvider"
+_NO_VERSION = 2**63 - 1  # What ONNX Runtime reports for a model that states none.
+_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}  # The others are as in NumPy.
+
+_Provider = str | tuple[str, Mapping[str, Any]]
+
+
+class GraphOptimizationLevel(IntEnum):
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+@dataclass(slots=True, kw_only=True)
+class SessionOptions:
+    """Only `intra_op_num_threads` has an effect. The others steer parts of ONNX Runtime that togi lacks."""
+
+    intra_op_num_threads: int = 0
+    inter_op_num_threads: int = 0
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    use_deterministic_compute: bool = False
+    enable_profiling: bool = False
+    optimized_model_filepath: str = ""
+    logid: str = ""
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        self._entries[key] = value
+
+    def get_session_config_entry(self, key: str) -> str:
+        if key not in self._entries:
+            raise InputError(f"The session options have no entry {key!r}.")
+        return self._entries[key]
+
+
+@dataclass(slots=True, kw_only=True)
+class RunOptions:
+    """These have no effect, because a run logs nothing."""
+
+    logid: str = ""
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    producer_name: str
+    graph_name: str
+    graph_description: str
+    domain: str
+    description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+class InferenceSession:
+    """Takes whatever `togi.compile` takes, and raises its errors."""
+
+    def __init__(
+        self,
+        path_or_bytes: ModelLike,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[_Provider] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        self._options = sess_options or SessionOptions()
+        _warn_of_other_providers(providers)
+        for option in ("enable_profiling", "optimized_model_filepath"):
+            if getattr(self._options, option):
+                warnings.warn(f"togi ignores `{option}`, and writes no file for it.", stacklevel=2)
+        self._model = compile(path_or_bytes, threads=self._options.intra_op_num_threads or None)
+        self._metadata = _read_metadata(path_or_bytes)
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, ArrayLike],
+        run_options: RunOptions | None = None,
+    ) -> list[Array]:
+        """Without `output_names`, it returns every output, in the model's order."""
+        outputs = self._model.run(input_feed)
+        try:
+            return [outputs[name] for name in output_names or outputs]
+        except KeyError as unknown:
+            listing = ", ".join(map(repr, outputs))
+            raise InputError(
+                f"The model has no output named {unknown}. Its outputs are: {listing}."
+            ) from None
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [_node_arg(spec) for spec in self._model.inputs]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [_node_arg(spec) for spec in self._model.outputs]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """There are none: weights are compiled in."""
+        return []
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return self._metadata
+
+    def get_session_options(self) -> SessionOptions:
+        return self._options
+
+    def get_providers(self) -> list[str]:
+        return [_CPU]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {_CPU: {}}
+
+    def set_providers(
+        self,
+        providers: Sequence[_Provider] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        _warn_of_other_providers(providers)
+
+
+def get_available_providers() -> list[str]:
+    return [_CPU]
+
+
+def get_device() -> str:
+    return "CPU"
+
+
+def set_default_logger_severity(severity: int, /) -> None:
+    """Has no effect: togi logs through Python's `logging`, which is quiet by default."""
+
+
+def disable_telemetry_events() -> None:
+    """Has no effect: togi has no telemetry."""
+
+
+def _warn_of_other_providers(providers: Sequence[_Provider] | None) -> None:
+    for provider in [providers] if isinstance(providers, str) else providers or ():
+        name = provider if isinstance(provider, str) else provider[0]
+        if name != _CPU:
+            warnings.warn(f"The provider '{name}' is not available, so togi uses '{_CPU}'.", stacklevel=3)
+
+
+def _node_arg(spec: TensorSpec) -> NodeArg:
+    element = _ONNX_TYPE_NAMES.get(spec.dtype.name, spec.dtype.name)
+    return NodeArg(spec.name, f"tensor({element})", list(spec.shape))
+
+
+def _read_metadata(model: ModelLike) -> ModelMetadata:
+    """Through the cache, as parsing the model would import onnx at every start."""
+    source, cache = open_source(model), Cache.from_environment()
+    key = cache_key("metadata", source.digest)
+    record = cache.load_record(key)
+    if record is None:
+        with source.parsed() as parsed:
+            record = {
+                "producer_name": parsed.producer_name or "",
+                "graph_name": parsed.graph.name or "",
+                "graph_description": parsed.graph.doc_string or "",
+                "domain": parsed.domain or "",
+                "description": parsed.doc_string or "",
+                "version": _NO_VERSION if parsed.model_version is None else parsed.model_version,
+                "custom_metadata_map": dict(parsed.metadata_props),
+            }
+        cache.store_record(key, record)
+    return ModelMetadata(**record)
