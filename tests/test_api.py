@@ -10,13 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import togi.compiler
 from numpy.testing import assert_array_equal
 from onnx import helper
 from support.files import program
 from support.small_models import float_model, inert_artifact, saved, scaling, sum_and_difference
 
 import togi
+import togi.compiler
 from togi import host
 from togi.runtime.artifact_file import save_artifact
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support.small_models import inert_artifact, saved, scaling, sum_and_difference
-from togi.compiler import STAGES
 
 import togi
 from togi.cli.options import parse_shapes
+from togi.compiler import STAGES
 from togi.runtime.artifact_file import save_artifact
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
