@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from togi import hub
 from togi.errors import InputError
 from togi.model import Model, check_threads
 from togi.runtime.artifact_file import load_artifact
@@ -30,7 +31,7 @@ def compile(
     """Compiles an ONNX or TFLite model into native code.
 
     Args:
-        source: The model's path, its bytes, or an `onnx.ModelProto`.
+        source: The model's path, its bytes, an `onnx.ModelProto`, or `hf:OWNER/REPO/FILE`.
         target: The CPU to compile for. A model for a CPU with more features can be saved, but not run.
         threads: The threads that one inference uses. By default, one for each core this process may use.
         shapes: The whole shape of inputs that have free dimensions, by name. While any dimension stays free,
@@ -47,7 +48,7 @@ def compile(
         raise InputError(f"`target` must be a name such as 'native' or 'x86-64-v3', not {target!r}.")
     if not isinstance(shapes, Mapping | None):
         raise InputError(f"`shapes` must be a dict such as {{'input': (1, 3, 224, 224)}}, not {shapes!r}.")
-    specializer = Specializer(source, target, shapes or {}, cache, rounding)
+    specializer = Specializer(hub.resolve(source), target, shapes or {}, cache, rounding)
     fixed = fixed_shapes(specializer.inputs)
     return Model(specializer if fixed is None else specializer.artifact(fixed), threads)
 
@@ -80,5 +81,5 @@ def split(
 
     from togi.interchange import read_standard, split_model
 
-    init, predict = split_model(read_standard(source))
+    init, predict = split_model(read_standard(hub.resolve(source)))
     return ir.to_proto(init), ir.to_proto(predict)

@@ -25,6 +25,7 @@ from togi.cli.options import (
     ShapesOption,
     TargetOption,
     ThreadsOption,
+    model_argument,
 )
 from togi.errors import InputError
 from togi.host import cpu_name, usable_cores
@@ -55,8 +56,7 @@ class _Report:
 
 def bench(
     model: Annotated[
-        Path | None,
-        typer.Argument(metavar="[MODEL]", help="An ONNX, TFLite or .togi file.", show_default="MobileNetV2"),
+        Path | None, model_argument("An ONNX, TFLite or .togi", "[MODEL]", "MobileNetV2")
     ] = None,
     vs_peers: Annotated[
         bool, typer.Option("--vs-peers", help="Race ONNX Runtime, LiteRT and OpenVINO, where installed.")

@@ -1,21 +1,39 @@
 """The arguments and options that several commands take. Those of `togi.compile` keep their names."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from togi import hub
 from togi.errors import InputError
 from togi.specs import Rounding
 
-ModelArgument = Annotated[
-    Path, typer.Argument(metavar="MODEL", help="An ONNX, TFLite or .togi file.", show_default=False)
-]
-SourceArgument = Annotated[
-    Path, typer.Argument(metavar="MODEL", help="An ONNX or TFLite file.", show_default=False)
-]
+
+def model_argument(kinds: str, metavar: str = "MODEL", default: str | bool = False) -> Any:
+    """A command gets the path of a file on this machine, even where the user names one on the hub."""
+    return typer.Argument(
+        metavar=metavar, help=f"{kinds} file, or hf:OWNER/REPO/FILE.", show_default=default, callback=_fetched
+    )
+
+
+def _fetched(context: typer.Context, model: Path | None) -> Path | None:
+    # Shell completion parses arguments too. And `./hf:x` has lost its prefix by now, so a file here wins.
+    if (
+        model is None
+        or context.resilient_parsing
+        or not hub.is_reference(model.as_posix())
+        or os.path.lexists(model)
+    ):
+        return model
+    return Path(hub.resolve(model.as_posix()))
+
+
+ModelArgument = Annotated[Path, model_argument("An ONNX, TFLite or .togi")]
+SourceArgument = Annotated[Path, model_argument("An ONNX or TFLite")]
 TargetOption = Annotated[
     str, typer.Option("--target", help="The CPU to compile for: native, x86-64, x86-64-v2, -v3 or -v4.")
 ]

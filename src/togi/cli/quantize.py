@@ -11,7 +11,7 @@ import typer
 from PIL import Image
 
 from togi.cli.array_files import InputFile, read_inputs
-from togi.cli.options import JsonOption, ShapesOption, ThreadsOption, parse_shapes
+from togi.cli.options import JsonOption, ShapesOption, ThreadsOption, model_argument, parse_shapes
 from togi.cli.outputs import check_output
 from togi.cli.pictures import Normalization, picture_as_input, read_picture
 from togi.cli.terminal import format_bytes, progress, show, show_json, show_table
@@ -36,9 +36,7 @@ class Method(StrEnum):
 
 
 def quantize(
-    model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="A float ONNX or TFLite file.", show_default=False)
-    ],
+    model: Annotated[Path, model_argument("A float ONNX or TFLite")],
     calibration: Annotated[
         Path, typer.Option(metavar="DIR", help="A folder of typical inputs: pictures, or .npz or .npy files.")
     ],

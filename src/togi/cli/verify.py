@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, replace
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -15,6 +14,7 @@ from togi.cli.options import (
     JsonOption,
     RoundingOption,
     ShapesOption,
+    SourceArgument,
     TargetOption,
     ThreadsOption,
 )
@@ -41,9 +41,7 @@ class Against(StrEnum):
 
 
 def verify(
-    model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="An ONNX or TFLite file.", show_default=False)
-    ],
+    model: SourceArgument,
     against: Annotated[
         Against, typer.Option(help="togi's NumPy evaluator, or an installed peer.")
     ] = Against.EVALUATOR,

@@ -8,6 +8,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from togi import hub
 from togi.api import compile
 from togi.errors import InputError
 from togi.runtime.cache import Cache, cache_key
@@ -118,8 +119,9 @@ class InferenceSession:
         for option in ("enable_profiling", "optimized_model_filepath"):
             if getattr(self._options, option):
                 warnings.warn(f"togi ignores `{option}`, and writes no file for it.", stacklevel=2)
-        self._model = compile(path_or_bytes, threads=self._options.intra_op_num_threads or None)
-        self._metadata = _read_metadata(path_or_bytes)
+        source = hub.resolve(path_or_bytes)
+        self._model = compile(source, threads=self._options.intra_op_num_threads or None)
+        self._metadata = _read_metadata(source)
 
     def run(
         self,
