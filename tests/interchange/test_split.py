@@ -137,6 +137,19 @@ def test_captured_values_cross_over_from_any_depth(flag):
     assert operators(predict) == ["If"]
 
 
+def test_a_name_that_a_branch_uses_before_the_graph_defines_it():
+    model = parse("""(float[2] X) => (float[2] Y) <float[2] w = {1, 2}, bool yes = {1}> {
+        chosen = If(yes) <then_branch = a () => (float[2] k) { k = Abs(X) },
+                          else_branch = b () => (float[2] k) { k = Neg(X) }>
+        k = Neg(w)
+        Y = Add(chosen, k)
+    }""")
+    onnx.checker.check_model(model, full_check=True)
+    init, predict = halves_of(model)
+    assert port_names(init) == ([], ["k"])
+    assert_array_equal(chained(init, predict, X)["Y"], [0, 0])
+
+
 def test_a_constant_loop_runs_in_init_although_its_rank_cannot_be_inferred():
     init, predict = faithful_halves(
         parse("""(float[2] X) => (float[2] Y) <float[2] w = {1, 2}, int64 trips = {3}, bool yes = {1}> {

@@ -7,6 +7,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import ShapeInferencePass
 
 from togi.frontends import read_model
+from togi.frontends.names import UniqueNames
 
 _FIRST_IR_VERSION_WITH_PLAIN_INITIALIZERS = 4  # Before it, each had to be an input too.
 
@@ -19,6 +20,7 @@ def read_standard(source: str | os.PathLike[str] | bytes | onnx.ModelProto) -> i
         model.opset_imports[""] = 1
     graph = model.graph
     graph.name = graph.name or "main"
+    _rename_reused_names(model)
     for value in (*graph.inputs, *graph.outputs):
         if value.shape is not None:
             # Some exporters write -1 for a free dimension, and shape inference would do arithmetic on it.
@@ -38,3 +40,17 @@ def is_declarable(value: ir.Value) -> bool:
 def infer_shapes(model: ir.Model) -> None:
     """Fills in the types and shapes that ONNX can derive, and passes over operators that it does not know."""
     ShapeInferencePass(check_type=False, strict_mode=False, data_prop=True)(model)
+
+
+def _rename_reused_names(model: ir.Model) -> None:
+    """A branch may use a name that the graph defines later, until that value becomes an input or a weight."""
+    outer = {value.name for value in _defined_in(model.graph)}
+    inner = [value for graph in model.graph.subgraphs() for value in _defined_in(graph)]
+    names = UniqueNames(filter(None, outer.union(value.name for value in inner)))
+    for value in inner:
+        if value.name and value.name in outer:
+            value.name = names.claim(value.name)
+
+
+def _defined_in(graph: ir.Graph) -> list[ir.Value]:
+    return [*graph.inputs, *graph.initializers.values(), *(value for node in graph for value in node.outputs)]
