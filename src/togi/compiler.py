@@ -40,7 +40,8 @@ def compile_model(
         found: tuple[TensorSpec, ...], declared: tuple[TensorSpec, ...]
     ) -> tuple[TensorSpec, ...]:
         return tuple(
-            replace(spec, shape=f.shape, dtype=f.dtype) for f, spec in zip(found, declared, strict=True)
+            replace(spec, shape=f.shape, dtype=graph.interface_type(spec.dtype))
+            for f, spec in zip(found, declared, strict=True)
         )
 
     return replace(

@@ -35,8 +35,8 @@ def test_every_unsupported_operator_is_listed_at_once():
 def test_operators_in_and_before_branches_are_listed_too():
     branch = helper.make_graph([node("Det", "a", "d")], "branch", [], [value_info("d", np.float32, None)])
     choice = node("If", "flag", then_branch=branch, else_branch=branch)
-    model = graph_of(node("EyeLike", "x", "a"), choice, constants={"flag": np.array(True)})
-    with pytest.raises(UnsupportedError, match=r"Det: .*\n  EyeLike: .*\n  If: "):
+    model = graph_of(node("NonZero", "x", "a"), choice, constants={"flag": np.array(True)})
+    with pytest.raises(UnsupportedError, match=r"Det: .*\n  NonZero: "):
         check_supported(model)
 
 
@@ -148,3 +148,27 @@ def test_format_graph():
         "y = Clip(product, _, top: float32[] {6.0})",
         "output y: float32",
     ]
+
+
+def branch_of(operator):
+    return helper.make_graph(
+        [node(operator, "a", operator)], "b", [], [value_info(operator, np.float32, None)]
+    )
+
+
+@pytest.mark.parametrize(("rank", "function"), [(2, np.exp), (3, np.abs)])
+def test_a_branch_on_a_shape_is_taken_at_compile_time(rank, function):
+    model = graph_of(
+        node("Neg", "x", "a"),
+        node("Shape", "x", "shape"),
+        node("Size", "shape", "rank"),
+        node("Equal", "rank wanted", "flag"),
+        node("If", "flag", then_branch=branch_of("Exp"), else_branch=branch_of("Abs")),
+        constants={"wanted": np.array(rank)},
+    )
+    np.testing.assert_allclose(evaluate_model(model, FEEDS)["y"], function(-FEEDS["x"]))
+
+
+def test_the_steps_of_a_definition_belong_to_the_node_that_calls_it():
+    program = declare_model(graph_of(node("MeanVarianceNormalization", "x", name="norm", axes=[1])), {})
+    assert set(program.origins.values()) == {Origin("norm", "MeanVarianceNormalization")}

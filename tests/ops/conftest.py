@@ -1,9 +1,9 @@
-import warnings
 from collections import defaultdict
+from copy import deepcopy
 
 import pytest
-from onnx.backend.test.case.node import collect_testcases
 from support.bounds import assert_reads_in_range
+from support.node_suite import node_cases
 
 import togi
 from togi.frontends import read_model
@@ -32,14 +32,12 @@ def run(request):
 @pytest.fixture(scope="session")
 def cases_by_operator():
     """ONNX's own cases of one node."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # The cases overflow on purpose.
-        cases = collect_testcases()
     found = defaultdict(list)
-    for case in cases:
+    for case in node_cases().values():
         graph = case.model.graph
         takes_tensors = all(value.type.HasField("tensor_type") for value in graph.input)
         if takes_tensors and len(graph.node) == 1 and "_expanded" not in case.name:
+            case = deepcopy(case)
             for opset in case.model.opset_import:
                 opset.version = max(
                     opset.version, 7

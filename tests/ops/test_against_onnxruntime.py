@@ -77,6 +77,15 @@ CASES = {
     "ConvTranspose SAME_LOWER": single(
         "ConvTranspose", IMAGE, noise(4, 2, 3, 3), strides=[2, 2], auto_pad="SAME_LOWER"
     ),
+    "CumSum": single("CumSum", noise(3, 37), np.array(1), exclusive=1, reverse=1),
+    "Einsum of three": single("Einsum", IMAGE, noise(6, 3), noise(4, 3), equation="b c h w, wk, ck -> khb"),
+    "Einsum that broadcasts": single("Einsum", IMAGE, noise(1, 4, 6, 3), equation="...ij,...jk"),
+    "GridSample": single("GridSample", IMAGE, noise(2, 3, 9, 2), padding_mode="reflection"),
+    "GridSample, cubic": single("GridSample", IMAGE, noise(2, 3, 9, 2) / 2, mode="bicubic"),
+    "Hardmax-11": single("Hardmax", IMAGE, axis=2, opset=11),
+    "ScatterElements of a corner": single("ScatterElements", IMAGE[0, 0], integers(-1, 2)[None], noise(1, 2)),
+    "ScatterND": single("ScatterND", IMAGE, np.array([[1, -1], [0, 2]]), noise(2, 5, 6)),
+    "STFT": single("STFT", noise(2, 100, 1), np.array(7), noise(16)),
     "Gather by a table": single("Gather", IMAGE, np.array([[3, -1], [0, 3]]), axis=2),
     "Gather by a stride": single("Gather", IMAGE, np.array([5, 3, 1]), axis=-1),
     "GroupNormalization-18": single(
@@ -119,3 +128,12 @@ def test_split_by_attribute(run):
 def test_cast(run, source, target):
     x = np.array([0, 0.5, 1, 2, 2.9, 100]).astype(source)
     assert_agrees(run, *single("CastLike", x, np.zeros(1, target), dtype=target))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_max_pool_indices(run, seed):
+    extents, window = draw_window(np.random.default_rng(seed))
+    feeds = {"x": noise(2, 3, *extents)}
+    pool = node("MaxPool", "x", "peaks y", storage_order=seed % 2, **window)
+    model = model_of([pool], feeds, dtype=np.int64)
+    np.testing.assert_array_equal(run(model, feeds)["y"], run_onnxruntime(model, feeds)["y"])

@@ -1,77 +1,51 @@
-"""ONNX's own cases for every registered operator. Each must pass, or be refused as unsupported."""
+"""ONNX's own cases for every registered operator, through the evaluator. Each must pass, or be refused."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
 from support.bounds import assert_reads_in_range
-from support.peers import run_onnxruntime
+from support.node_suite import DISPUTED, REFUSED, arrays_of, assert_as_expected
 
 from togi.errors import TogiError, UnsupportedError
 from togi.frontends import read_model
 from togi.graph import declare_model, evaluate_model
-from togi.ops import supported_operators
+from togi.ops import NotConstantError, supported_operators
 
 # ONNX has cases for its own domain alone.
 DECLARED = sorted(name for name in supported_operators() if "." not in name)
 OPERATORS = [*DECLARED, "QLinearConv", "QLinearMatMul"]
 
-FLOORS = [line.split() for line in Path(__file__).with_name("passing_cases.txt").read_text().splitlines()[2:]]
-PASSING_AT_RUN_TIME = {operator: int(count) for operator, count, _ in FLOORS}
-PASSING_AS_CONSTANTS = {operator: int(count) for operator, _, count in FLOORS}
 
-# This case counts the overhang of `ceil_mode` as padding, against the specification and ONNX's other cases.
-MISTAKEN = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
-
-
-def as_array(value):
-    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
-
-
-def passes(run, case, fed):
+def check(run, case, fed):
     """Runs a case with its first `fed` inputs at run time and the rest as constants."""
     model = onnx.ModelProto()
     model.CopyFrom(case.model)
-    inputs, expected = ([as_array(value) for value in values] for values in case.data_sets[0])
+    inputs, expected = map(arrays_of, case.data_sets[0])
     named = [(value.name, array) for value, array in zip(model.graph.input, inputs, strict=True)]
     model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in named[fed:])
-    if case.name in MISTAKEN:
-        expected = run_onnxruntime(model, dict(named[:fed])).values()
-    try:
-        outputs = run(model, dict(named[:fed]))
-    except UnsupportedError:
-        return False
-    for actual, wanted in zip(outputs.values(), expected, strict=True):
-        assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape), case.name
-        if wanted.dtype.kind in "biu":
-            np.testing.assert_array_equal(actual, wanted, err_msg=case.name)
-        else:
-            np.testing.assert_allclose(actual, wanted, case.rtol, case.atol, err_msg=case.name)
-    return True
+    assert_as_expected(case, list(run(model, dict(named[:fed])).values()), expected)
 
 
+def evaluate_in_range(proto, feeds):
+    model = read_model(proto)
+    assert_reads_in_range(declare_model(model, {name: x.shape for name, x in feeds.items()}).outputs)
+    return evaluate_model(model, feeds)
+
+
+@pytest.mark.parametrize("fed", [None, 1, 0], ids=["all fed", "first fed", "all constant"])
 @pytest.mark.parametrize("operator", OPERATORS)
-def test_node_cases(run, cases_by_operator, operator):
-    # The cases feed shapes and axes at run time too, where real models hold them as constants.
-    passed = [
-        case.name
-        for case in cases_by_operator[operator]
-        if any(passes(run, case, fed) for fed in dict.fromkeys([len(case.model.graph.input), 1]))
-        or (operator in ("ConstantOfShape", "Range") and passes(run, case, 0))
-    ]
-    assert len(passed) >= PASSING_AT_RUN_TIME[operator]
-
-
-@pytest.mark.parametrize("operator", OPERATORS)
-def test_node_cases_as_constants(cases_by_operator, operator):
-    def fold(proto, feeds):
-        return evaluate_model(read_model(proto), feeds)
-
-    passed = [case.name for case in cases_by_operator[operator] if passes(fold, case, 0)]
-    assert len(passed) >= PASSING_AS_CONSTANTS[operator]
+def test_node_cases(cases_by_operator, operator, fed):
+    assert cases_by_operator[operator]
+    for case in (case for case in cases_by_operator[operator] if case.name not in DISPUTED):
+        try:
+            check(evaluate_in_range, case, len(case.model.graph.input) if fed is None else fed)
+        except NotConstantError:
+            assert fed != 0  # The cases feed shapes and axes too, where real models hold them as constants.
+        except UnsupportedError:
+            assert case.name in REFUSED
 
 
 def damaged(case, random):
@@ -79,7 +53,7 @@ def damaged(case, random):
     model = onnx.ModelProto()
     model.CopyFrom(case.model)
     graph = model.graph
-    arrays = [as_array(value) for value in case.data_sets[0][0]]
+    arrays = arrays_of(case.data_sets[0][0])
     numeric = [a for a in graph.node[0].attribute if a.type in (a.INT, a.INTS, a.FLOAT)]
     odd = int(random.choice([-7, -2, -1, 0, 0, 1, 2, 3, 9]))
     if numeric and random.random() < 0.5:

@@ -33,6 +33,12 @@ INCONSISTENT = {
     "cannot join": single("Concat", IMAGE, FILTERS, axis=0),
     "an index is out of range for 4 elements": single("Gather", IMAGE, integers(4), axis=1),
     "axis 4 is out of range for rank 4": single("Softmax", IMAGE, axis=4),
+    "'ijk' does not suit rank 4": single("Einsum", IMAGE, equation="ijk->i"),
+    "cannot give the result 'ii'": single("Einsum", noise(3, 3), equation="ij->ii"),
+    "out of range for 3 elements": single("ScatterElements", noise(3), integers(3), noise(1)),
+    "it cannot take 1 inputs": single("Attention", IMAGE, opset=23),
+    "attribute 'axes' must be ints": single("MeanVarianceNormalization", IMAGE, axes=1),
+    "ReduceMean in its definition: axis 7": single("MeanVarianceNormalization", IMAGE, axes=[7]),
     "does not permute 4 axes": single("Transpose", IMAGE, perm=[0, 1, 1, 2]),
 }
 
@@ -40,7 +46,7 @@ BEYOND = {
     "float64 is supported for constants only": single("Relu", IMAGE.astype(np.float64)),
     "training mode": single("Dropout", IMAGE, floats(0.5), np.array(True)),
     "is too large": single("Expand", IMAGE, integers(2**50, 1, 1, 1)),
-    "'tf_crop_and_resize' is not supported": single(
+    "with sizes and not scales": single(
         "Resize", noise(4), floats([0, 1]), floats([2]), coordinate_transformation_mode="tf_crop_and_resize"
     ),
 }
@@ -65,10 +71,3 @@ def test_unsupported(cause):
 def test_shapes_must_be_constant(operator):
     model = model_of([node(operator, "x n", name="subject")], {"x": noise(4), "n": integers(1)})
     assert_refused(model, UnsupportedError, "input 1 ('n') must be a constant")
-
-
-def test_an_output_that_togi_lacks_matters_only_if_it_is_used():
-    pool = node("MaxPool", "x", "y where", name="subject", kernel_shape=[2, 2])
-    assert declare_model(read_model(model_of([pool], {"x": IMAGE})), {}).outputs[0].shape == (1, 4, 4, 4)
-    model = model_of([pool], {"x": IMAGE}, outputs="where", dtype=np.int64)
-    assert_refused(model, UnsupportedError, "output 1 ('where') is not supported")

@@ -5,5 +5,13 @@ from togi.graph.evaluation import evaluate_model
 from togi.graph.printer import format_graph
 from togi.graph.quantized import with_integer_operators
 from togi.graph.support import check_supported
+from togi.graph.values import interface_type
 
-__all__ = ["check_supported", "declare_model", "evaluate_model", "format_graph", "with_integer_operators"]
+__all__ = [
+    "check_supported",
+    "declare_model",
+    "evaluate_model",
+    "format_graph",
+    "interface_type",
+    "with_integer_operators",
+]

@@ -1,19 +1,24 @@
 """A whole graph as declarations."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import onnx_ir as ir
 
 from togi import ops
 from togi.errors import ModelError, UnsupportedError
+from togi.graph.definitions import definition_of, has_definition
 from togi.graph.folding import fold_constants
-from togi.graph.nodes import needed_nodes, operator_name
+from togi.graph.nodes import needed_nodes, nested_nodes, operator_name
 from togi.graph.quantized import with_integer_operators
 from togi.graph.support import check_supported
 from togi.graph.values import array_of, attribute_value, is_fixed, placeholder_for
+from togi.ops import Typed
+from togi.ops.narrow import decoded, encoded, is_narrow
 from togi.ops.node import require
+from togi.ops.patterns import elementwise
 from togi.specs import Rounding
 from togi.tensor import Check, Computed, Constant, Origin, Program, Tensor, constant
 from togi.tensor.traversal import walk
@@ -24,7 +29,8 @@ def declare_model(
 ) -> Program:
     """The model's outputs in terms of its inputs. Whatever depends on constants alone is evaluated here.
 
-    `shapes` gives the inputs' shapes by name, and may leave out those that the model fixes.
+    `shapes` gives the inputs' shapes by name, and may leave out those that the model fixes. Inputs and
+    outputs of a narrow type, such as float16, are declared as the unsigned integers that hold their bits.
 
     Raises:
         ModelError: The shapes, types or attributes of a node are inconsistent.
@@ -34,66 +40,158 @@ def declare_model(
     model = with_integer_operators(model, rounding)
     graph = model.graph
     inputs = {value: placeholder_for(value, shapes.get(value.name or "")) for value in graph.inputs}
-    nodes = needed_nodes(graph)
-    wanted = {*graph.outputs, *(value for node in nodes for value in node.inputs if value is not None)}
-    declarations = _Declarations(inputs, wanted, model.opset_imports.get("", 0))
-    for node in nodes:
-        with _blaming(f"{operator_name(node)} node '{node.name}'"):
-            declarations.add(node)
+    declarations = _Declarations()
+    for value, tensor in inputs.items():
+        declarations.receive(value, tensor)
+    declarations.add_graph(graph, graph.outputs, _Scope(model.opset_imports))
     outputs = []
     for value in graph.outputs:
         with _blaming(f"Output '{value.name}'"):
-            outputs.append(declarations.tensor_of(value))
-            _check_against_declared(outputs[-1], value)
+            _check_against_declared(declarations.typed(value), value)
+            outputs.append(declarations.deliver(value))
     return Program(tuple(inputs.values()), tuple(outputs), declarations.origins, tuple(declarations.checks))
 
 
+@dataclass(frozen=True)
+class _Scope:
+    """What a node means depends on the model, or on the definition of an operator, in which it stands."""
+
+    opsets: Mapping[str, int]
+    arguments: Mapping[str, ir.Attr] = field(default_factory=dict)
+    caller: Origin | None = None
+
+    def attributes(self, node: ir.Node) -> dict[str, ir.Attr]:
+        return {
+            name: self.arguments[attribute.ref_attr_name] if attribute.ref_attr_name else attribute
+            for name, attribute in node.attributes.items()
+            if not attribute.ref_attr_name or attribute.ref_attr_name in self.arguments
+        }
+
+    def origin(self, node: ir.Node) -> Origin:
+        return self.caller or Origin(node.name or "", operator_name(node))
+
+    def name(self, value: ir.Value) -> str:
+        return f"{self.caller.name}/{value.name}" if self.caller else value.name or ""
+
+
 class _Declarations:
-    def __init__(self, inputs: Mapping[ir.Value, Tensor], wanted: set[ir.Value], opset: int) -> None:
+    def __init__(self) -> None:
         self.origins: dict[Tensor, Origin] = {}
         self.checks: list[Check] = []
-        self._tensors = dict(inputs)
-        self._wanted = wanted
-        self._opset = opset
+        self._values: dict[ir.Value, Typed | None] = {}
+        self._wanted: set[ir.Value | None] = set()
 
-    def tensor_of(self, value: ir.Value) -> Tensor:
-        if value not in self._tensors:
-            if value.const_value is None:
-                raise ModelError(f"nothing produces '{value.name}'")
-            self._tensors[value] = constant(array_of(value.const_value), value.name or "")
-        return self._tensors[value]
+    def receive(self, value: ir.Value, tensor: Tensor) -> None:
+        dtype = value.dtype.numpy() if value.dtype else tensor.dtype
+        if is_narrow(dtype):
+            unpacked = elementwise(lambda bits: decoded(bits, dtype), tensor)
+            tensor = self._settle({unpacked: f"{tensor.name}.wide"}, {tensor}, Origin(tensor.name, "Cast"))[0]
+        self._values[value] = Typed(tensor, dtype)
 
-    def add(self, node: ir.Node) -> None:
-        view = self._view(node)
-        results = dict(zip(node.outputs, ops.declare(view), strict=False))
-        for position, value in enumerate(node.outputs):
-            if value not in self._wanted:
-                results.pop(value, None)
-            elif value not in results:
-                raise UnsupportedError(f"its output {position} ('{value.name}') is not supported")
+    def deliver(self, value: ir.Value) -> Tensor:
+        result, name = self.typed(value), value.name or ""
+        if not is_narrow(result.dtype):
+            return result.tensor
+        packed = elementwise(lambda x: encoded(x, result.dtype), result.tensor)
+        return self._settle({packed: f"{name}.bits"}, {result.tensor}, Origin(name, "Cast"))[0]
 
-        origin = Origin(node.name or "", operator_name(node))
-        names = {tensor: value.name or origin.name for value, tensor in results.items()}
+    def typed(self, value: ir.Value) -> Typed:
+        if (found := self._optional(value)) is None:
+            raise ModelError(f"nothing produces '{value.name}'")
+        return found
+
+    def add_graph(self, graph: ir.Graph, outputs: Sequence[ir.Value], scope: _Scope) -> None:
+        nodes = needed_nodes(graph, outputs)
+        self._wanted.update(outputs)
+        self._wanted.update(
+            v for node in nodes for reader in (node, *nested_nodes(node)) for v in reader.inputs
+        )
+        for node in nodes:
+            name = operator_name(node)
+            with _blaming(f"{name} in its definition" if scope.caller else f"{name} node '{node.name}'"):
+                results = self._results(node, scope)
+                for position, value in enumerate(node.outputs):
+                    if value in self._wanted and value not in results:
+                        raise UnsupportedError(f"its output {position} ('{value.name}') is not supported")
+                self._values.update(results)
+
+    def _results(self, node: ir.Node, scope: _Scope) -> dict[ir.Value, Typed]:
+        operands = [None if value is None else self._optional(value) for value in node.inputs]
+        while operands and operands[-1] is None:
+            operands.pop()
+        if operator_name(node) == "If":
+            return self._take_branch(node, operands, scope)
+        if operator_name(node) not in ops.supported_operators() and has_definition(node):
+            return self._expand(node, operands, scope)
+        return self._declare(node, operands, scope)
+
+    def _declare(self, node: ir.Node, operands: list[Typed | None], scope: _Scope) -> dict[ir.Value, Typed]:
+        attributes = {name: attribute_value(attribute) for name, attribute in scope.attributes(node).items()}
+        output_count = max((n + 1 for n, value in enumerate(node.outputs) if value.name != ""), default=0)
+        view = ops.Node(
+            operator_name(node), scope.opsets.get("", 0), attributes, tuple(operands), output_count
+        )
+        results = {v: r for v, r in zip(node.outputs, ops.declare(view), strict=False) if v in self._wanted}
+        names = {result.tensor: scope.name(value) for value, result in results.items()}
+        origin = scope.origin(node)
         names |= {check.failed: f"{origin.name}.check" for check in view.checks}
-        final = fold_constants(names, {tensor for tensor in view.inputs if tensor is not None}, origin.name)
+        given = {operand.tensor for operand in operands if operand}
+        final = dict(zip(names, self._settle(names, given, origin), strict=True))
         for check in view.checks:
             if isinstance(failed := final[check.failed], Constant):
                 require(not failed.values, check.message)
             else:
                 self.checks.append(Check(failed, f"{origin.operator} node '{origin.name}': {check.message}."))
+        return {value: replace(result, tensor=final[result.tensor]) for value, result in results.items()}
+
+    def _take_branch(
+        self, node: ir.Node, operands: list[Typed | None], scope: _Scope
+    ) -> dict[ir.Value, Typed]:
+        condition = ops.Node("If", scope.opsets.get("", 0), {}, tuple(operands)).known_scalar(0)
+        name = "then_branch" if condition else "else_branch"
+        attribute = scope.attributes(node).get(name)
+        if attribute is None or attribute.type != ir.AttributeType.GRAPH:
+            raise ModelError(f"attribute '{name}' must be a graph")
+        branch = attribute.as_graph()
+        require(len(branch.outputs) == len(node.outputs), f"its {name} must give {len(node.outputs)} outputs")
+        return self._through(branch, node, scope)
+
+    def _expand(self, node: ir.Node, operands: list[Typed | None], scope: _Scope) -> dict[ir.Value, Typed]:
+        arguments = scope.attributes(node)
+        opset = scope.opsets.get(node.domain, scope.opsets.get("", 0))
+        function = definition_of(node, arguments, operands, opset)
+        self._values.update(zip(function.inputs, operands, strict=False))
+        inner = _Scope(
+            {**scope.opsets, **function.opset_imports},
+            {**function.attributes, **arguments},
+            scope.origin(node),
+        )
+        return self._through(function.graph, node, inner)
+
+    def _through(self, body: ir.Graph, node: ir.Node, scope: _Scope) -> dict[ir.Value, Typed]:
+        """The outputs of `node`, which are those of `body`."""
+        pairs = {
+            outer: inner
+            for outer, inner in zip(node.outputs, body.outputs, strict=False)
+            if outer in self._wanted
+        }
+        self.add_graph(body, list(pairs.values()), scope)
+        return {outer: self.typed(inner) for outer, inner in pairs.items()}
+
+    def _optional(self, value: ir.Value) -> Typed | None:
+        """None for a parameter of a definition that its caller leaves out."""
+        if value not in self._values and value.const_value is not None:
+            self._values[value] = Typed.of(constant(array_of(value.const_value), value.name or ""))
+        return self._values.get(value)
+
+    def _settle(self, names: Mapping[Tensor, str], given: set[Tensor], origin: Origin) -> list[Tensor]:
+        """The final form of each tensor in `names`, once the constant part is folded."""
+        final = fold_constants(names, given, origin.name)
         for tensor in final.values():
             if not isinstance(tensor, Constant):
                 _check_native(tensor)
                 self.origins[tensor] = origin
-        self._tensors.update((value, final.get(tensor, tensor)) for value, tensor in results.items())
-
-    def _view(self, node: ir.Node) -> ops.Node:
-        inputs = [None if value is None else self.tensor_of(value) for value in node.inputs]
-        while inputs and inputs[-1] is None:
-            inputs.pop()
-        attributes = {name: attribute_value(attribute) for name, attribute in node.attributes.items()}
-        output_count = max((n + 1 for n, value in enumerate(node.outputs) if value.name != ""), default=0)
-        return ops.Node(operator_name(node), self._opset, attributes, tuple(inputs), output_count)
+        return [final.get(tensor, tensor) for tensor in names]
 
 
 @contextmanager
@@ -101,7 +199,8 @@ def _blaming(culprit: str) -> Iterator[None]:
     try:
         yield
     except (ModelError, UnsupportedError) as error:
-        raise type(error)(f"{culprit}: {error}.") from None
+        error.args = (f"{culprit}: {str(error).removesuffix('.')}.",)
+        raise
     except MemoryError:
         raise UnsupportedError(f"{culprit}: its constants do not fit in memory.") from None
 
@@ -114,12 +213,13 @@ def _check_native(tensor: Tensor) -> None:
             raise UnsupportedError(f"{dtype} is supported for constants only; export the model in float32")
 
 
-def _check_against_declared(tensor: Tensor, value: ir.Value) -> None:
+def _check_against_declared(result: Typed, value: ir.Value) -> None:
+    tensor = result.tensor
     if value.dtype not in (None, ir.DataType.UNDEFINED) and value.dtype != ir.DataType.from_numpy(
-        tensor.dtype
+        result.dtype
     ):
         raise ModelError(
-            f"the model declares type {str(value.dtype).lower()}, but its nodes give {tensor.dtype}"
+            f"the model declares type {str(value.dtype).lower()}, but its nodes give {result.dtype}"
         )
     if value.shape is None:
         return

@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from togi.errors import InputError
 from togi.graph.declaration import declare_model
-from togi.specs import Array, Rounding
+from togi.specs import Array, DType, Rounding
 from togi.tensor import Tensor, evaluate
 
 
@@ -20,15 +20,22 @@ def evaluate_model(
         raise InputError(f"The model's inputs are {names}, not {list(inputs)}.")
     arrays = {name: np.asarray(array) for name, array in inputs.items()}
     program = declare_model(model, {name: array.shape for name, array in arrays.items()}, rounding)
-    feeds: dict[Tensor, Array] = {tensor: arrays[tensor.name] for tensor in program.inputs}
-    for tensor, array in feeds.items():
-        if array.dtype != tensor.dtype:
-            raise InputError(f"Input '{tensor.name}' must be {tensor.dtype}, not {array.dtype}.")
+    feeds: dict[Tensor, Array] = {}
+    for value, tensor in zip(model.graph.inputs, program.inputs, strict=True):
+        array, dtype = arrays[tensor.name], _declared_type(value, tensor)
+        if array.dtype != dtype:
+            raise InputError(f"Input '{tensor.name}' must be {dtype}, not {array.dtype}.")
+        feeds[tensor] = array.view(tensor.dtype)
     results = evaluate(program.results, feeds)
     for check, failed in zip(program.checks, results[len(program.outputs) :], strict=True):
         if failed:
             raise InputError(check.message)
     return {
-        value.name or "": np.array(result, order="C")
-        for value, result in zip(model.graph.outputs, results, strict=False)
+        value.name or "": np.array(result, order="C").view(_declared_type(value, tensor))
+        for value, tensor, result in zip(model.graph.outputs, program.outputs, results, strict=False)
     }
+
+
+def _declared_type(value: ir.Value, tensor: Tensor) -> DType:
+    """Where it is narrow, `tensor` holds the bits."""
+    return value.dtype.numpy() if value.dtype else tensor.dtype

@@ -1,11 +1,13 @@
 """Which nodes a model needs, and what their operators are called."""
 
+from collections.abc import Iterable
+
 import onnx_ir as ir
 
 
-def needed_nodes(graph: ir.Graph) -> list[ir.Node]:
-    """The nodes on which some output depends, in the graph's own order, which is topological."""
-    wanted: set[ir.Value | None] = set(graph.outputs)
+def needed_nodes(graph: ir.Graph, outputs: Iterable[ir.Value] | None = None) -> list[ir.Node]:
+    """The nodes on which `outputs` depend, by default all, in the graph's own order, which is topological."""
+    wanted: set[ir.Value | None] = set(graph.outputs if outputs is None else outputs)
     needed = []
     for node in reversed(graph):
         if not wanted.isdisjoint(node.outputs):

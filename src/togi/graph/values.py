@@ -1,10 +1,12 @@
 """Reads the graph's inputs, weights and attributes into the terms that operators use."""
 
+import numpy as np
 import onnx_ir as ir
 
 from togi.errors import InputError, ModelError, UnsupportedError
 from togi.ops import Attribute
-from togi.specs import Array
+from togi.ops.narrow import storage_type
+from togi.specs import Array, DType
 from togi.tensor import Placeholder, placeholder
 from togi.tensor.extent import Dimension, Extent
 
@@ -12,7 +14,7 @@ _NOT_REAL_NUMBERS = frozenset({ir.DataType.STRING, ir.DataType.COMPLEX64, ir.Dat
 
 
 def placeholder_for(value: ir.Value, shape: tuple[int, ...] | None) -> Placeholder:
-    """Without a `shape`, the input must declare a fixed one."""
+    """Without a `shape`, the input must declare a fixed one. One of a narrow type arrives as its bits."""
     if value.type is None or value.type.dtype == ir.DataType.UNDEFINED:
         raise ModelError(f"Input '{value.name}' has no element type. Export the model again with one.")
     if not isinstance(value.type, ir.TensorType) or value.type.dtype in _NOT_REAL_NUMBERS:
@@ -29,7 +31,12 @@ def placeholder_for(value: ir.Value, shape: tuple[int, ...] | None) -> Placehold
         name = getattr(declared, "value", None) or f"{value.name}.{axis}"
         if not is_fixed(declared) and dimensions.setdefault(name, length) == length:
             extents[axis] = Dimension(name)
-    return placeholder(value.name or "", extents, value.type.dtype.numpy(), dimensions)
+    return placeholder(value.name or "", extents, storage_type(value.type.dtype.numpy()), dimensions)
+
+
+def interface_type(dtype: DType) -> DType:
+    """The type of the arrays that a compiled model exchanges. What NumPy itself lacks goes as its bits."""
+    return dtype if dtype == np.float16 else storage_type(dtype)
 
 
 def is_fixed(dimension: int | ir.SymbolicDim) -> bool:

@@ -13,20 +13,28 @@ from togi.ops import (  # noqa: F401 (importing a family registers its operators
     constants,
     conversion,
     convolution,
+    cumulative,
+    einsum,
     gathering,
+    indicators,
     integer,
     joining,
     logic,
     matrices,
     normalization,
+    optionals,
     padding,
     pooling,
     reductions,
     reshaping,
     resize,
+    sampling,
+    scattering,
+    signal,
     slicing,
+    trigonometry,
 )
-from togi.ops.node import Attribute, Node
+from togi.ops.node import Attribute, Node, NotConstantError, Typed
 from togi.ops.registry import declare, supported_operators
 
-__all__ = ["Attribute", "Node", "declare", "supported_operators"]
+__all__ = ["Attribute", "Node", "NotConstantError", "Typed", "declare", "supported_operators"]

@@ -124,7 +124,11 @@ def prelu(node: Node) -> Tensor:
 @operator("Dropout")
 def dropout(node: Node) -> tuple[Tensor, Tensor]:
     x = node.input(0)
-    if node.optional(2) is not None and node.known_scalar(2):
+    if (
+        node.optional(2) is not None
+        and node.known_scalar(2)
+        and (node.optional(1) is None or node.known_scalar(1))
+    ):
         raise UnsupportedError("training mode is not supported; export the model for inference")
     mask_type = np.dtype(bool) if node.opset >= 10 else x.dtype
     return x, compute(x.shape, lambda *_: literal(1, mask_type))

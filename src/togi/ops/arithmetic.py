@@ -13,22 +13,22 @@ from togi.ops.node import Node
 from togi.ops.patterns import elementwise
 from togi.ops.registry import operator
 from togi.ops.shapes import broadcast_shape
-from togi.tensor import Constant, Expr, Literal, Tensor, apply, cast, constant, select
+from togi.tensor import Constant, Expr, Literal, Tensor, apply, cast, constant, literal, select
 
 _FORMULAS: dict[str, Callable[..., Expr]] = {
     "Abs": functions.absolute,
     "Add": lambda a, b: a + b,
     "Ceil": functions.ceil,
-    "Cos": functions.cos,
     "Exp": functions.exp,
+    "Expm1": functions.expm1,
     "Floor": functions.floor,
     "Log": functions.log,
+    "Log1p": functions.log1p,
     "Mul": lambda a, b: a * b,
     "Neg": lambda x: -x,
     "Reciprocal": lambda x: 1 / x,
     "Round": functions.nearest,
     "Sign": lambda x: select(x > 0, 1, x if x.dtype.kind == "u" else select(x < 0, -1, x)),
-    "Sin": functions.sin,
     "Sqrt": functions.sqrt,
     "Sub": lambda a, b: a - b,
     "Sum": lambda *terms: reduce(Expr.__add__, terms),
@@ -70,10 +70,17 @@ def extreme(node: Node) -> Tensor:
 @operator("Mod")
 def mod(node: Node) -> Tensor:
     dividend, divisor, truncates = node.input(0), node.input(1), node.flag("fmod")
-    if not is_integer(dividend.dtype):
-        if not isinstance(dividend, Constant) or not isinstance(divisor, Constant):
-            raise UnsupportedError("the remainder of floats is supported for constants only")
+    if not is_integer(dividend.dtype) and isinstance(dividend, Constant) and isinstance(divisor, Constant):
         return _folded(np.fmod if truncates else np.mod, dividend, divisor)
+    if dividend.dtype == np.float64:
+        raise UnsupportedError("float64 is supported for constants only; export the model in float32")
+
+    def float_remainder(a: Expr, b: Expr) -> Expr:
+        rest = functions.float_remainder(a, b)
+        if truncates:
+            return rest
+        zero = select(b < 0, literal(-0.0, b.dtype), 0)
+        return select(equal(rest, 0), zero, select((rest < 0) ^ (b < 0), rest + b, rest))
 
     def remainder(a: Expr, b: Expr) -> Expr:
         rest = a - a / b * b
@@ -81,7 +88,7 @@ def mod(node: Node) -> Tensor:
             return rest
         return select(negation(equal(rest, 0)) & ((rest ^ b) < 0), rest + b, rest)
 
-    return elementwise(remainder, dividend, divisor)
+    return elementwise(remainder if is_integer(dividend.dtype) else float_remainder, dividend, divisor)
 
 
 @operator("Pow")
@@ -96,7 +103,9 @@ def pow_(node: Node) -> Tensor:
             return functions.power(x, cast(y, x.dtype))
         if isinstance(y, Literal) and 0 <= y.value < 8 * x.dtype.itemsize and y.value % 1 == 0:
             return functions.whole_power(x, int(y.value))
-        raise UnsupportedError("an integer can be raised only to a small constant whole power")
+        if is_integer(y.dtype):
+            return functions.integer_power(x, cast(y, np.int64))
+        raise UnsupportedError("an integer can be raised only to an integer, or to a small whole constant")
 
     return elementwise(power, base, exponent)
 

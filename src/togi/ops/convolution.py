@@ -1,9 +1,12 @@
 """Convolutions, in any number of dimensions."""
 
+import math
 from collections.abc import Sequence
 
 from togi.ops.node import Node, require
+from togi.ops.patterns import reshaped
 from togi.ops.registry import operator
+from togi.ops.shapes import checked_shape
 from togi.ops.window import Window, sliding_windows, transposed_windows
 from togi.tensor import Expr, Index, Tensor, Within, compute, guarded, padded, sum_over
 
@@ -68,6 +71,32 @@ def conv_transpose(node: Node) -> Tensor:
         return by_phase[(image, output, *cells, *phases)]
 
     return compute((x.shape[0], outputs, *(window.extent for window in windows)), interleaved)
+
+
+@operator("Col2Im")
+def col2im(node: Node) -> Tensor:
+    """Each element sums the taps that lie on it, of all windows."""
+    x, extents, kernel = node.input(0), checked_shape(node.known_integers(1)), node.known_integers(2)
+    windows = sliding_windows(node, extents, kernel)
+    counts, size = [window.count for window in windows], math.prod(kernel)
+    require(
+        x.rank == 3 and x.shape[1] % size == 0 and x.shape[2] == math.prod(counts),
+        f"columns of {list(x.shape)} do not suit {counts} blocks of {list(kernel)}",
+    )
+    blocks = reshaped(x, (x.shape[0], x.shape[1] // size, *kernel, *counts))
+
+    def element(image: Index, channel: Index, *at: Index) -> Expr:
+        def term(*taps: Index) -> Expr:
+            starts = [i - w.position(Index(), tap) for i, w, tap in zip(at, windows, taps, strict=True)]
+            stops = [start // w.stride for start, w in zip(starts, windows, strict=True)]
+            aligned = [Within(start % w.stride, 1) for start, w in zip(starts, windows, strict=True)]
+            return guarded(
+                [*aligned, *map(Within, stops, counts)], blocks[(image, channel, *taps, *stops)], 0
+            )
+
+        return sum_over(kernel, term)
+
+    return compute((*blocks.shape[:2], *extents), element)
 
 
 def _filters_by_phase(weights: Tensor, windows: Sequence[Window], groups: int) -> Tensor:

@@ -3,9 +3,23 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from togi.errors import UnsupportedError
 from togi.specs import DType
-from togi.tensor import Expr, ExprLike, Literal, apply, cast, clamp, literal, maximum, select
+from togi.tensor import (
+    Expr,
+    ExprLike,
+    Literal,
+    apply,
+    cast,
+    clamp,
+    literal,
+    maximum,
+    minimum,
+    reinterpret,
+    select,
+)
 
 # Each squaring doubles the relative error, so beyond this exp and log are as accurate.
 _LARGEST_MULTIPLIED_EXPONENT = 64
@@ -14,6 +28,10 @@ _LARGEST_MULTIPLIED_EXPONENT = 64
 _ERFC_STRETCH = 0.3275911
 _ERFC_COEFFICIENTS = (0.0, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)
 _ERF_SERIES = tuple(2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(6))
+_EXPM1_SERIES = tuple(1 / math.factorial(n + 1) for n in range(9))
+
+# Of a finite float32, as stored; and how far its mantissa can be shifted within an int64.
+_LARGEST_EXPONENT, _DIVISION_STEP = 254, 39
 
 # The leading parts of pi are so short that their products with a count of up to 2**15 are exact in float32.
 _PI_PARTS = (201 / 2**6, 507 / 2**19, 337 / 2**29)
@@ -83,9 +101,27 @@ def ceil(x: Expr) -> Expr:
 
 
 def log1p(x: Expr) -> Expr:
-    """`log(1 + x)` for finite `x`. The second term restores what rounding the sum has lost."""
+    """`log(1 + x)`. The second term restores what rounding the sum has lost."""
     total = 1 + x
-    return log(total) + (x - (total - 1)) / total
+    return select(equal(x, 0), x, log(total) + select(absolute(x) < 1, (x - (total - 1)) / total, 0))
+
+
+def expm1(x: Expr) -> Expr:
+    """`exp(x) - 1`, from its series where that difference would cancel."""
+    return select(absolute(x) < 0.5, x * polynomial(_EXPM1_SERIES, x), exp(x) - 1)
+
+
+def float_remainder(a: Expr, b: Expr) -> Expr:
+    """C's `fmod` for float32, which is exact: a long division of the mantissas as integers."""
+    (rest, exponent), (divisor, unit) = _mantissa_and_exponent(a), _mantissa_and_exponent(b)
+    owed = maximum(exponent - unit, 0)
+    for _ in range(-(-_LARGEST_EXPONENT // _DIVISION_STEP)):
+        step = minimum(owed, _DIVISION_STEP)
+        rest, owed = rest << step, owed - step
+        rest = rest - rest / divisor * divisor
+    size = cast(rest, np.float32) * 2.0**-23 * reinterpret(cast(unit << 23, np.int32), np.float32)
+    result = select(absolute(a) < absolute(b), a, select(a < 0, -size, size))
+    return select((absolute(a) < math.inf) & (absolute(b) > 0), result, math.nan)
 
 
 def sigmoid(x: Expr) -> Expr:
@@ -99,9 +135,9 @@ def softplus(x: Expr) -> Expr:
 
 def erf(x: Expr) -> Expr:
     size = absolute(x)
-    far = 1 - _polynomial(_ERFC_COEFFICIENTS, 1 / (1 + _ERFC_STRETCH * size)) * exp(-(x * x))
+    far = 1 - polynomial(_ERFC_COEFFICIENTS, 1 / (1 + _ERFC_STRETCH * size)) * exp(-(x * x))
     # Near zero that difference cancels, and the series is better.
-    return select(size < 0.5, x * _polynomial(_ERF_SERIES, x * x), select(x < 0, -far, far))
+    return select(size < 0.5, x * polynomial(_ERF_SERIES, x * x), select(x < 0, -far, far))
 
 
 def sin(x: Expr) -> Expr:
@@ -137,13 +173,29 @@ def whole_power(x: Expr, exponent: int) -> Expr:
     return even * x if exponent % 2 else even
 
 
+def integer_power(x: Expr, exponent: Expr) -> Expr:
+    """By squaring. Past an exponent of 63, only the powers of 0, 1 and -1 fit, and they repeat."""
+    square, count = select(exponent < 0, 1 / x, x), absolute(exponent)
+    count = select(count > 63, count | 62, count)
+    result: Expr = literal(1, x.dtype)
+    for bit in range(6):
+        result, square = select(equal(count & 1 << bit, 0), result, result * square), square * square
+    return result
+
+
+def _mantissa_and_exponent(x: Expr) -> tuple[Expr, Expr]:
+    bits = cast(reinterpret(absolute(x), np.int32), np.int64)
+    exponent = maximum(bits >> 23, 1)
+    return bits - ((exponent - 1) << 23), exponent
+
+
 def _sine_past(x: Expr, half_turns: Expr) -> Expr:
     """The sine of `x - half_turns * pi`, which lies within a quarter turn of zero."""
     for part in (*_PI_PARTS, math.pi - sum(_PI_PARTS)):
         x = x - half_turns * part
     # A huge angle has no digits left by now, but its sine should still be a sine.
     x = clamp(x, -2, 2)
-    return x * _polynomial(_SINE_SERIES, x * x)
+    return x * polynomial(_SINE_SERIES, x * x)
 
 
 def _negated_if_odd(whole: Expr, value: Expr) -> Expr:
@@ -151,7 +203,7 @@ def _negated_if_odd(whole: Expr, value: Expr) -> Expr:
     return select(equal(nearest(half), half), value, -value)
 
 
-def _polynomial(coefficients: Sequence[float], x: Expr) -> Expr:
+def polynomial(coefficients: Sequence[float], x: Expr) -> Expr:
     """The coefficients start with the constant one."""
     result: Expr = literal(coefficients[-1], x.dtype)
     for coefficient in reversed(coefficients[:-1]):

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
+import onnx
 
 from togi.errors import ModelError, UnsupportedError
-from togi.specs import Array
-from togi.tensor import Check, Constant, Tensor, cast, compute, reduce
+from togi.ops.narrow import carrier_type, is_narrow
+from togi.specs import Array, DType
+from togi.tensor import Check, Constant, Tensor, cast, compute, constant, reduce
 
 Attribute = int | float | str | Array | tuple[int, ...] | tuple[float, ...]
 
@@ -21,6 +23,31 @@ def require(condition: object, otherwise: str) -> None:
         raise ModelError(otherwise)
 
 
+class NotConstantError(UnsupportedError):
+    """`tensor` decides a shape, an axis or a branch, but is not known until the model runs."""
+
+    def __init__(self, message: str, tensor: Tensor | None = None) -> None:
+        super().__init__(message)
+        self.tensor = tensor
+
+
+@dataclass(frozen=True)
+class Typed:
+    """A tensor and the type that the model gives it. A narrow one differs from the tensor's own."""
+
+    tensor: Tensor
+    dtype: DType
+
+    @staticmethod
+    def of(tensor: Tensor) -> "Typed":
+        """Widens a constant of a narrow type."""
+        if isinstance(tensor, Constant) and is_narrow(tensor.dtype):
+            return Typed(
+                constant(tensor.values.astype(carrier_type(tensor.dtype)), tensor.name), tensor.dtype
+            )
+        return Typed(tensor, tensor.dtype)
+
+
 @dataclass(frozen=True)
 class Node:
     """Each accessor of an attribute takes a default, and without one insists on the attribute."""
@@ -28,9 +55,13 @@ class Node:
     operator: str
     opset: int
     attributes: Mapping[str, Attribute]
-    inputs: tuple[Tensor | None, ...]
+    operands: tuple[Typed | None, ...]
     output_count: int = 1
     checks: list[Check] = field(default_factory=list)
+
+    @property
+    def inputs(self) -> tuple[Tensor | None, ...]:
+        return tuple(map(self.optional, range(len(self.operands))))
 
     def check(self, holds: Tensor, otherwise: str) -> None:
         """States something about values: every element of `holds` must be true, or the inference fails."""
@@ -38,12 +69,15 @@ class Node:
         self.checks.append(Check(compute((), lambda: faults > 0), otherwise))
 
     def optional(self, position: int) -> Tensor | None:
-        return self.inputs[position] if position < len(self.inputs) else None
+        operand = self.operands[position] if position < len(self.operands) else None
+        return None if operand is None else operand.tensor
 
     def input(self, position: int) -> Tensor:
-        if (tensor := self.optional(position)) is None:
-            raise ModelError(f"input {position} is missing")
-        return tensor
+        return self._operand(position).tensor
+
+    def input_type(self, position: int) -> DType:
+        """The type that the model gives an input, which may be narrower than the tensor's."""
+        return self._operand(position).dtype
 
     def all_inputs(self) -> list[Tensor]:
         return [self.input(position) for position in range(len(self.inputs))]
@@ -52,7 +86,7 @@ class Node:
         """The values of an input that decides shapes or indices."""
         tensor = self.input(position)
         if not isinstance(tensor, Constant):
-            raise UnsupportedError(f"input {position} ('{tensor.name}') must be a constant")
+            raise NotConstantError(f"input {position} ('{tensor.name}') must be a constant", tensor)
         return tensor.values
 
     def known_scalar(self, position: int) -> Array:
@@ -80,6 +114,9 @@ class Node:
     def real(self, name: str, default: float | None = None) -> float:
         return self._attribute(name, default, float, "a float")
 
+    def text(self, name: str) -> str:
+        return self._attribute(name, None, str, "a string")
+
     def choice(self, name: str, *choices: str) -> str:
         """One of `choices`, of which the first is the default."""
         value = self._attribute(name, choices[0], str, "a string")
@@ -96,6 +133,18 @@ class Node:
 
     def reals(self, name: str) -> tuple[float, ...]:
         return self._attribute(name, None, tuple, "a list")
+
+    def element_type(self, name: str, default: DType | None = None) -> DType:
+        code = self.integer(name, None if default is None else onnx.TensorProto.UNDEFINED)
+        if default is not None and code == onnx.TensorProto.UNDEFINED:
+            return default
+        require(code in onnx.helper.get_all_tensor_dtypes(), f"{code} is not an element type")
+        return onnx.helper.tensor_dtype_to_np_dtype(code)
+
+    def _operand(self, position: int) -> Typed:
+        if position >= len(self.operands) or (operand := self.operands[position]) is None:
+            raise ModelError(f"input {position} is missing")
+        return operand
 
     def _attribute(self, name: str, default: _Kind | None, kind: type[_Kind], description: str) -> _Kind:
         value = self.attributes.get(name, default)

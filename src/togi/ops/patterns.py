@@ -56,6 +56,11 @@ def transposed(tensor: Tensor, permutation: Sequence[int]) -> Tensor:
     return compute(shape, lambda *at: tensor[replaced(at, permutation, at)])
 
 
+def counting(extent: int) -> Constant:
+    """The positions along a dimension, as values."""
+    return constant(np.arange(extent, dtype=np.int64), "positions")
+
+
 def tabulated(table: Array, position: Index) -> Index:
     """`table[position]`, as arithmetic where the table is regular: strides vectorise, tables do not."""
     if table.size == 0:

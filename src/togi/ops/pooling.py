@@ -10,14 +10,28 @@ from togi.ops.node import Node, require
 from togi.ops.patterns import averaged, broadcast, reduced
 from togi.ops.registry import operator
 from togi.ops.window import Window, sliding_windows
-from togi.tensor import Expr, Index, Tensor, compute, constant, literal, padded, reduce
+from togi.tensor import (
+    Expr,
+    Index,
+    Tensor,
+    Within,
+    compute,
+    constant,
+    guarded,
+    literal,
+    padded,
+    reduce,
+    select,
+)
+from togi.tensor.index import row_major_strides
 from togi.tensor.primitives import identity
 
 
 @operator("MaxPool")
-def max_pool(node: Node) -> Tensor:
+def max_pool(node: Node) -> tuple[Tensor, ...]:
     x, windows = _input_and_windows(node)
-    return compute(_shape(x, windows), lambda *at: _pooled("max", x, windows, at))
+    peaks = compute(_shape(x, windows), lambda *at: _pooled("max", x, windows, at))
+    return (peaks,) if node.output_count == 1 else (peaks, _places_of(peaks, node, windows))
 
 
 @operator("AveragePool")
@@ -53,6 +67,39 @@ def global_average_pool(node: Node) -> Tensor:
 def global_max_pool(node: Node) -> Tensor:
     x = node.input(0)
     return reduced("max", x.shape, range(2, x.rank), lambda at: x[at])
+
+
+@operator("GlobalLpPool")
+def global_lp_pool(node: Node) -> Tensor:
+    x, order = node.input(0), node.integer("p", 2)
+    require(order > 0, "p must be positive")
+    return reduced(
+        "add",
+        x.shape,
+        range(2, x.rank),
+        lambda at: power(absolute(x[at]), literal(order, x.dtype)),
+        lambda total: power(total, literal(1 / order, x.dtype)),
+    )
+
+
+def _places_of(peaks: Tensor, node: Node, windows: Sequence[Window]) -> Tensor:
+    """Where in the flattened input each window first holds its peak."""
+    x = node.input(0)
+    strides = row_major_strides(x.shape)
+    if node.flag("storage_order"):
+        strides = (*strides[:2], *row_major_strides(x.shape[:1:-1])[::-1])
+    offsets = [constant(np.arange(n, dtype=np.int64) * s) for n, s in zip(x.shape, strides, strict=True)]
+
+    def element(*at: Index) -> Expr:
+        def candidate(*taps: Index) -> Expr:
+            source = (*at[:2], *map(Window.position, windows, at[2:], taps))
+            place = functools.reduce(Expr.__add__, map(Tensor.__getitem__, offsets, source))
+            found = select(x[source] < peaks[at], x.size, place)
+            return guarded(map(Within, source, x.shape), found, x.size)
+
+        return reduce("min", [window.size for window in windows], candidate)
+
+    return compute(peaks.shape, element)
 
 
 def _input_and_windows(node: Node) -> tuple[Tensor, list[Window]]:

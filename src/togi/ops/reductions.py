@@ -7,10 +7,10 @@ import numpy as np
 
 from togi.ops.functions import absolute, equal, exp, log, real, sqrt
 from togi.ops.node import Node, require
-from togi.ops.patterns import averaged, broadcast, elementwise, reduced, reshaped
+from togi.ops.patterns import averaged, broadcast, counting, elementwise, reduced, reshaped
 from togi.ops.registry import operator
 from togi.ops.shapes import dimension_of
-from togi.tensor import Expr, Index, Tensor, constant, select
+from togi.tensor import Expr, Index, Tensor, select
 
 
 class _Recipe(NamedTuple):
@@ -67,7 +67,7 @@ def arg_extreme(node: Node) -> Tensor:
     extent = x.shape[dimension]
     require(extent > 0, f"axis {dimension} is empty")
     extremes = reduced(node.operator.removeprefix("Arg").lower(), x.shape, [dimension], lambda at: x[at])
-    positions = constant(np.arange(extent, dtype=np.int64), "positions")
+    positions = counting(extent)
     worst = 0 if last else extent - 1
 
     def candidate(at: tuple[Index, ...]) -> Expr:

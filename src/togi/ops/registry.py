@@ -1,18 +1,18 @@
 """The table of operators."""
 
 from collections.abc import Callable, Sequence, Set
-from dataclasses import replace
-from typing import TypeGuard, TypeVar
+from typing import TypeVar
 
-import numpy as np
-
-from togi.ops.node import Node
-from togi.ops.patterns import as_type
-from togi.ops.schema import check_against_schema
+from togi.errors import UnsupportedError
+from togi.ops.narrow import is_narrow
+from togi.ops.node import Node, Typed
+from togi.ops.schema import checked_output_types
 from togi.ops.shapes import checked_shape
-from togi.tensor import Constant, Tensor, constant
+from togi.specs import DType
+from togi.tensor import Tensor
 
-Declaration = Callable[[Node], Tensor | Sequence[Tensor]]
+# An operator gives a `Typed` only for a result whose type does not follow from those of its inputs.
+Declaration = Callable[[Node], Tensor | Typed | Sequence[Tensor]]
 
 _Function = TypeVar("_Function", bound=Declaration)
 _DECLARATIONS: dict[str, Declaration] = {}
@@ -34,28 +34,20 @@ def supported_operators() -> Set[str]:
     return _DECLARATIONS.keys()
 
 
-def declare(node: Node) -> tuple[Tensor, ...]:
+def declare(node: Node) -> tuple[Typed, ...]:
     """The node's outputs, in order. Trailing ones that togi cannot compute are left out."""
-    if "." not in node.operator:  # ONNX has no schemas for other domains.
-        check_against_schema(node)
-    outputs = _outputs(node)
+    if node.operator not in _DECLARATIONS:
+        raise UnsupportedError(f"togi does not support {node.operator}")
+    types = {} if "." in node.operator else checked_output_types(node)  # Other domains have no schemas.
+    declared = _DECLARATIONS[node.operator](node)
+    results = (declared,) if isinstance(declared, Tensor | Typed) else declared
+    outputs = tuple(_typed(result, types.get(position)) for position, result in enumerate(results))
     for output in outputs:
-        checked_shape(output.shape)
-    if any(map(_is_half_constant, node.inputs)) and all(isinstance(x, Constant | None) for x in node.inputs):
-        # Sums and squares overflow 16 bits easily, so such constants fold in float32 and round once.
-        wide = _outputs(replace(node, inputs=tuple(map(_widened, node.inputs))))
-        return tuple(as_type(result, output.dtype) for result, output in zip(wide, outputs, strict=True))
+        checked_shape(output.tensor.shape)
     return outputs
 
 
-def _outputs(node: Node) -> tuple[Tensor, ...]:
-    declared = _DECLARATIONS[node.operator](node)
-    return (declared,) if isinstance(declared, Tensor) else tuple(declared)
-
-
-def _is_half_constant(tensor: Tensor | None) -> TypeGuard[Constant]:
-    return isinstance(tensor, Constant) and tensor.dtype.name in ("float16", "bfloat16")
-
-
-def _widened(tensor: Tensor | None) -> Tensor | None:
-    return constant(tensor.values.astype(np.float32), tensor.name) if _is_half_constant(tensor) else tensor
+def _typed(result: Tensor | Typed, by_schema: DType | None) -> Typed:
+    if isinstance(result, Typed):
+        return result
+    return Typed(result, by_schema) if by_schema is not None and is_narrow(by_schema) else Typed.of(result)

@@ -1,7 +1,7 @@
 """Resize and Upsample. Positions are worked out in exact fractions, so that ties fall as the model says."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -10,13 +10,15 @@ import numpy as np
 from togi.errors import UnsupportedError
 from togi.ops.functions import is_integer
 from togi.ops.node import Node, require
-from togi.ops.patterns import tabulated
+from togi.ops.patterns import elementwise, tabulated
 from togi.ops.registry import operator
 from togi.ops.shapes import checked_shape, dimensions_of, replaced
 from togi.specs import Array
-from togi.tensor import Expr, Index, Tensor, cast, compute, constant, sum_over
+from togi.tensor import Expr, Index, Tensor, cast, compute, constant, select, sum_over
 
 _HALF = Fraction(1, 2)
+_WHOLE = Fraction(0), Fraction(1)
+_CROPPING = "tf_crop_and_resize"
 
 
 class _Scaling(NamedTuple):
@@ -25,10 +27,22 @@ class _Scaling(NamedTuple):
     before: int
     after: int
     scale: Fraction
+    crop: tuple[Fraction, Fraction] | None = None
+    """Where the output's first and last elements lie, as shares of the input's span."""
+
+    @property
+    def changes(self) -> bool:
+        return self.scale != 1 or self.crop not in (None, _WHOLE)
 
 
 def _half_pixel(i: int, scaling: _Scaling) -> Fraction:
     return (i + _HALF) / scaling.scale - _HALF
+
+
+def _cropped(i: int, scaling: _Scaling) -> Fraction:
+    start, end = scaling.crop or _WHOLE
+    progress = Fraction(i, scaling.after - 1) if scaling.after > 1 else _HALF
+    return (start + progress * (end - start)) * (scaling.before - 1)
 
 
 # Where the output's element `i` lies in the input.
@@ -39,6 +53,7 @@ _COORDINATES: dict[str, Callable[[int, _Scaling], Fraction]] = {
     "align_corners": lambda i, s: Fraction(i * (s.before - 1), max(s.after - 1, 1)),
     "asymmetric": lambda i, s: i / s.scale,
     "tf_half_pixel_for_nn": lambda i, s: (i + _HALF) / s.scale,
+    _CROPPING: _cropped,
 }
 
 _ROUNDINGS: dict[str, Callable[[Fraction], int]] = {
@@ -57,18 +72,18 @@ def resize(node: Node) -> Tensor:
     require(x.size > 0 or 0 in shape, "an empty tensor cannot be enlarged")
     if mode == "nearest" or 0 in shape:
         tables = [_nearest_sources(node, scaling) for scaling in scalings]
-        return compute(shape, lambda *at: x[tuple(map(tabulated, tables, at))])
+        return _extrapolated(node, compute(shape, lambda *at: x[tuple(map(tabulated, tables, at))]), scalings)
     for dimension, sources, weights in filter_passes(node, mode):
         if is_integer(x.dtype):
             raise UnsupportedError(f"it is supported for floats, not {x.dtype}")
         x = filtered(x, dimension, sources, weights.astype(x.dtype))
-    return x
+    return _extrapolated(node, x, scalings)
 
 
 def filter_passes(node: Node, mode: str) -> list[tuple[int, Array, Array]]:
     """The filters are separable. Shrinking comes first, to leave less for the other passes."""
     ordered = sorted(enumerate(_scalings(node)), key=lambda entry: entry[1].scale)
-    return [(d, *_filter_taps(node, mode, scaling)) for d, scaling in ordered if scaling.scale != 1]
+    return [(d, *_filter_taps(node, mode, scaling)) for d, scaling in ordered if scaling.changes]
 
 
 def _is_legacy(node: Node) -> bool:
@@ -91,7 +106,34 @@ def _scalings(node: Node) -> tuple[_Scaling, ...]:
             common = min(scales) if policy == "not_larger" else max(scales)
             scales, sizes = [common] * len(extents), tuple(math.floor(n * common + _HALF) for n in extents)
     unchanged = [_Scaling(extent, extent, Fraction(1)) for extent in x.shape]
-    return replaced(unchanged, dimensions, map(_Scaling, extents, sizes, scales))
+    return replaced(unchanged, dimensions, map(_Scaling, extents, sizes, scales, _crops(node, len(extents))))
+
+
+def _crops(node: Node, count: int) -> Sequence[tuple[Fraction, Fraction] | None]:
+    if _transformation(node) != _CROPPING:
+        return [None] * count
+    # Runtimes disagree on whether the crop counts towards the size that a scale gives.
+    if _given_scales(node) or is_integer(node.input(0).dtype):
+        raise UnsupportedError(f"'{_CROPPING}' is supported for floats, with sizes and not scales")
+    region = node.known(1).reshape(-1)
+    require(
+        region.size == 2 * count and np.isfinite(region).all(), f"roi must hold {2 * count} finite numbers"
+    )
+    ends = [_intended(end) for end in region.tolist()]
+    return list(zip(ends[:count], ends[count:], strict=True))
+
+
+def _extrapolated(node: Node, y: Tensor, scalings: Sequence[_Scaling]) -> Tensor:
+    """Fills the part of a crop that lies outside the input."""
+    fill = node.real("extrapolation_value", 0.0)
+    for dimension, scaling in enumerate(scalings):
+        inside = [
+            0 <= _cropped(i, scaling) <= scaling.before - 1 for i in range(scaling.after) if scaling.crop
+        ]
+        if not all(inside):
+            mask = constant(np.reshape(inside, (-1, *[1] * (y.rank - dimension - 1))))
+            y = elementwise(lambda keep, value: select(keep, value, fill), mask, y)
+    return y
 
 
 def _given_scales(node: Node) -> list[Fraction]:
@@ -110,11 +152,12 @@ def _intended(scale: float) -> Fraction:
     return simple if np.float32(float(simple)) == np.float32(scale) else Fraction(scale)
 
 
+def _transformation(node: Node) -> str:
+    return "asymmetric" if _is_legacy(node) else node.choice("coordinate_transformation_mode", *_COORDINATES)
+
+
 def _coordinates(node: Node, scaling: _Scaling) -> list[Fraction]:
-    mode = node.choice("coordinate_transformation_mode", *_COORDINATES, "tf_crop_and_resize")
-    if mode not in _COORDINATES:
-        raise UnsupportedError(f"the coordinate transformation '{mode}' is not supported")
-    locate = _COORDINATES["asymmetric" if _is_legacy(node) else mode]
+    locate = _COORDINATES[_transformation(node)]
     return [locate(i, scaling) for i in range(scaling.after)]
 
 
@@ -124,7 +167,7 @@ def _nearest_sources(node: Node, scaling: _Scaling) -> Array:
     else:
         rounding = node.choice("nearest_mode", *_ROUNDINGS)
     coordinates = _coordinates(node, scaling)
-    sources = range(scaling.after) if scaling.scale == 1 else map(_ROUNDINGS[rounding], coordinates)
+    sources = map(_ROUNDINGS[rounding], coordinates) if scaling.changes else range(scaling.after)
     return np.array(list(sources), np.int64).clip(0, max(scaling.before - 1, 0))
 
 

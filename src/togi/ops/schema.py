@@ -22,12 +22,14 @@ class _Signature:
     """The part of a schema that is checked. Reading the schema itself copies its lists at every access."""
 
     parameters: tuple[_Parameter, ...]
+    output_variables: tuple[str, ...]
     input_counts: range
     output_counts: range
     attributes: frozenset[str]
 
 
-def check_against_schema(node: Node) -> None:
+def checked_output_types(node: Node) -> dict[int, DType]:
+    """The types of those outputs that share a type variable with an input, by position."""
     signature = _signature(node.operator, node.opset)
     where = f"in opset {node.opset}"
     require(len(node.inputs) in signature.input_counts, f"it cannot take {len(node.inputs)} inputs {where}")
@@ -36,15 +38,19 @@ def check_against_schema(node: Node) -> None:
         require(name in signature.attributes, f"it has no attribute '{name}' {where}")
 
     bound: dict[str, DType] = {}
-    for position, tensor in enumerate(node.inputs):
-        if tensor is None:
+    for position, operand in enumerate(node.operands):
+        if operand is None:
             continue
         # Only a variadic parameter, which comes last, takes several inputs.
         parameter = signature.parameters[min(position, len(signature.parameters) - 1)]
-        if _type_name(tensor.dtype) not in parameter.types:
-            raise ModelError(f"its input {parameter.name} cannot be {tensor.dtype} {where}")
-        if (first := bound.setdefault(parameter.type_variable, tensor.dtype)) != tensor.dtype:
-            raise ModelError(f"its inputs must have one type, not {first} and {tensor.dtype}")
+        if _type_name(operand.dtype) not in parameter.types:
+            raise ModelError(f"its input {parameter.name} cannot be {operand.dtype} {where}")
+        if (first := bound.setdefault(parameter.type_variable, operand.dtype)) != operand.dtype:
+            raise ModelError(f"its inputs must have one type, not {first} and {operand.dtype}")
+
+    given = signature.output_variables
+    variables = [given[min(position, len(given) - 1)] for position in range(node.output_count)]
+    return {position: bound[variable] for position, variable in enumerate(variables) if variable in bound}
 
 
 @cache
@@ -55,6 +61,7 @@ def _signature(operator: str, opset: int) -> _Signature:
         raise ModelError(f"opset {opset} has no such operator") from None
     return _Signature(
         tuple(_Parameter(formal.name, formal.type_str, frozenset(formal.types)) for formal in schema.inputs),
+        tuple(formal.type_str for formal in schema.outputs),
         range(schema.min_input, schema.max_input + 1),
         range(schema.min_output, schema.max_output + 1),
         frozenset(schema.attributes),

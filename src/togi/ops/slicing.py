@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from itertools import accumulate, pairwise
 
 from togi.ops.node import Node, require
+from togi.ops.patterns import counting, elementwise
 from togi.ops.registry import operator
 from togi.ops.shapes import dimension_of, dimensions_of
-from togi.tensor import Tensor, Within, compute, guarded
+from togi.tensor import Expr, Index, Tensor, Within, compute, gather, guarded, select
 
 
 @operator("Slice")
@@ -51,6 +52,25 @@ def trilu(node: Node) -> Tensor:
     return compute(
         x.shape, lambda *at: guarded([Within((at[-1] - at[-2] - diagonal) * side, 2 * span)], x[at], 0)
     )
+
+
+@operator("ReverseSequence")
+def reverse_sequence(node: Node) -> Tensor:
+    x, lengths = node.input(0), node.input(1)
+    batch, time = dimensions_of([node.integer("batch_axis", 1), node.integer("time_axis", 0)], x.rank)
+    require(
+        lengths.shape == (x.shape[batch],), f"it needs {x.shape[batch]} lengths, not {list(lengths.shape)}"
+    )
+    longest, steps = x.shape[time], counting(x.shape[time])
+    node.check(
+        elementwise(lambda n: (n >= 0) & (n <= longest), lengths), f"a length is outside 0 to {longest}"
+    )
+
+    def element(*at: Index) -> Expr:
+        step, length = steps[at[time]], lengths[at[batch]]
+        return gather(x, (*at[:time], select(step < length, length - 1 - step, step), *at[time + 1 :]))
+
+    return compute(x.shape, element)
 
 
 def _sliced(x: Tensor, picks: Mapping[int, range]) -> Tensor:

@@ -5,6 +5,7 @@ The compiler is imported only after a miss: a hit must not pay for onnx and llvm
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from togi.errors import InputError, UnsupportedError
@@ -83,11 +84,14 @@ class Specializer:
     def _read_signature(self) -> dict[str, Any]:
         _log.info("Reading the model")
         from togi.frontends import input_specs, output_specs
-        from togi.graph import check_supported
+        from togi.graph import check_supported, interface_type
 
         with self._source.parsed() as model:
             check_supported(model)
-            inputs, outputs = input_specs(model), output_specs(model)
+            inputs, outputs = (
+                tuple(replace(spec, dtype=interface_type(spec.dtype)) for spec in specs)
+                for specs in (input_specs(model), output_specs(model))
+            )
             _check_element_types(inputs + outputs)
             return {
                 "inputs": [encode_spec(spec) for spec in inputs],

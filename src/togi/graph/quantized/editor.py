@@ -77,7 +77,9 @@ class Editor:
         if (node := value.producer()) is None:
             return None if value.const_value is None else array_of(value.const_value)
         arrays = {operand: self.known(operand) for operand in node.inputs if operand is not None}
-        inputs = {operand: constant(array) for operand, array in arrays.items() if array is not None}
+        inputs = {
+            operand: ops.Typed.of(constant(array)) for operand, array in arrays.items() if array is not None
+        }
         if len(inputs) < len(arrays) or operator_name(node) not in ops.supported_operators():
             return None
         attributes = {name: attribute_value(attribute) for name, attribute in node.attributes.items()}
@@ -86,7 +88,7 @@ class Editor:
             ops.Node(operator_name(node), self._opset, attributes, operands, len(node.outputs))
         )
         result = dict(zip(node.outputs, results, strict=False)).get(value)
-        return None if result is None else evaluate([result])[0]
+        return None if result is None else evaluate([result.tensor])[0].astype(result.dtype, copy=False)
 
     def _note(self, node: ir.Node) -> None:
         if not self._varying.isdisjoint(node.inputs):

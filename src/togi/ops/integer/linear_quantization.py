@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import onnx
 
 from togi.errors import UnsupportedError
-from togi.ops.functions import equal, nearest
+from togi.ops.conversion import saturates
+from togi.ops.functions import equal, is_integer, nearest
 from togi.ops.integer.coding import check_scales
-from togi.ops.node import Node, require
+from togi.ops.narrow import carrier_type, is_narrow, rounded
+from togi.ops.node import Node, Typed, require
 from togi.ops.patterns import broadcast, elementwise, reduced, reshaped
 from togi.ops.registry import operator
 from togi.ops.shapes import dimension_of, replaced
@@ -34,38 +35,43 @@ _QUANTIZED_TYPES = ("int8", "uint8", "int16", "uint16")
 
 
 @operator("QuantizeLinear", "com.microsoft.QuantizeLinear")
-def quantize_linear(node: Node) -> Tensor:
-    x, zero_points = node.input(0), node.optional(2)
-    dtype = _named_type(
-        node, "output_dtype", np.dtype(np.uint8) if zero_points is None else zero_points.dtype
-    )
-    if dtype.name not in _QUANTIZED_TYPES:
+def quantize_linear(node: Node) -> Typed:
+    x, has_zero_point = node.input(0), node.optional(2) is not None
+    dtype = node.element_type("output_dtype", node.input_type(2) if has_zero_point else np.dtype(np.uint8))
+    if dtype.name not in _QUANTIZED_TYPES and not is_narrow(dtype):
         raise UnsupportedError(f"quantisation to {dtype} is not supported")
-    require(zero_points is None or zero_points.dtype == dtype, f"its zero point must be {dtype}")
-    precision = _named_type(node, "precision", node.input(1).dtype)
-    scale, zero_point = _parameters(node, dtype)
+    require(not has_zero_point or node.input_type(2) == dtype, f"its zero point must be {dtype}")
+    precision = node.element_type("precision", node.input_type(1))
+    scale, zero_point = _parameters(node, carrier_type(dtype))
 
     def element(*at: Index) -> Expr:
-        steps = cast(x[at], precision) / cast(scale(at), precision)
-        return _quantized(cast(steps, np.float32), zero_point(at))
+        steps = cast(
+            rounded(rounded(x[at], precision) / rounded(scale(at), precision), precision), np.float32
+        )
+        if not is_narrow(dtype):
+            return _quantized(steps, zero_point(at))
+        if is_integer(carrier_type(dtype)):
+            return rounded(nearest(steps) + cast(zero_point(at), np.float32), dtype, saturate=True)
+        return rounded(steps + zero_point(at), dtype, saturates(node, dtype))
 
-    return compute(x.shape, element)
+    return Typed(compute(x.shape, element), dtype)
 
 
 @operator("DequantizeLinear", "com.microsoft.DequantizeLinear")
-def dequantize_linear(node: Node) -> Tensor:
-    x, zero_points = node.input(0), node.optional(2)
+def dequantize_linear(node: Node) -> Typed:
+    x, coded = node.input(0), node.input_type(0)
     require(
-        zero_points is None or zero_points.dtype == x.dtype, f"the zero point of '{x.name}' must be {x.dtype}"
+        node.optional(2) is None or node.input_type(2) == coded,
+        f"the zero point of '{x.name}' must be {coded}",
     )
-    dtype = _named_type(node, "output_dtype", node.input(1).dtype)
+    dtype = node.element_type("output_dtype", node.input_type(1))
     scale, zero_point = _parameters(node, x.dtype)
 
     def element(*at: Index) -> Expr:
         centred = cast(x[at], np.float32) - cast(zero_point(at), np.float32)
-        return cast(centred * cast(scale(at), np.float32), dtype)
+        return cast(centred * cast(scale(at), np.float32), carrier_type(dtype))
 
-    return compute(x.shape, element)
+    return Typed(compute(x.shape, element), dtype)
 
 
 @operator("DynamicQuantizeLinear")
@@ -113,9 +119,3 @@ def _spread(node: Node, parameter: Tensor) -> _Parameter:
     if block > 0:
         return lambda at: parameter[replaced(at, [axis], [at[axis] // block])]
     return lambda at: parameter[at[axis]]
-
-
-def _named_type(node: Node, attribute: str, default: DType) -> DType:
-    code = node.integer(attribute, 0)
-    require(code == 0 or code in onnx.helper.get_all_tensor_dtypes(), f"{code} is not an element type")
-    return onnx.helper.tensor_dtype_to_np_dtype(code) if code else default

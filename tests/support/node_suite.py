@@ -1,0 +1,42 @@
+"""ONNX's node suite, and the list of its cases that togi does not pass."""
+
+import warnings
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx.backend.test.case.node import collect_testcases
+from onnx.backend.test.runner import Runner
+
+
+def _known_failures():
+    """The names by kind. A heading in the file is `kind: reason`, and its cases are indented under it."""
+    names = {"refused": set(), "disputed": set()}
+    for line in (Path(__file__).parents[1] / "compat" / "known_failures.txt").read_text().splitlines():
+        if line and not line.startswith(("#", " ")):
+            listed = names[line.partition(":")[0]]
+        elif line.startswith(" "):
+            listed.add(line.strip())
+    return names["refused"], names["disputed"]
+
+
+REFUSED, DISPUTED = _known_failures()
+
+
+@cache
+def node_cases():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # The cases overflow on purpose.
+        return {case.name: case for case in collect_testcases()}
+
+
+def arrays_of(values):
+    """A case gives a tensor as an array, a scalar or a `TensorProto`. Sequences and None stay as they are."""
+    arrays = [onnx.numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else x for x in values]
+    return [np.asarray(x) if isinstance(x, np.generic) else x for x in arrays]
+
+
+def assert_as_expected(case, outputs, expected):
+    """By the suite's own comparison and tolerances."""
+    Runner.assert_similar_outputs(expected, outputs, case.rtol, case.atol)
