@@ -14,7 +14,7 @@ from togi.errors import InputError
 from togi.plan import Plan, make_plan
 from togi.runtime.artifact import Artifact
 from togi.schedule import default_schedule
-from togi.specs import Rounding, TensorSpec
+from togi.specs import DType, Rounding, TensorSpec
 from togi.targets import Target
 from togi.tensor import Program
 from togi.tensor.printer import format_tensors
@@ -33,22 +33,20 @@ def compile_model(
     """`shapes` gives the whole shape of every input."""
     if progress:
         progress("declaring operators")
-    program = graph.declare_model(model, shapes, rounding)
+    program, output_types = graph.declare_with_types(model, shapes, rounding)
     artifact = compile_program(program, target, progress=progress)
 
-    def as_declared(
-        found: tuple[TensorSpec, ...], declared: tuple[TensorSpec, ...]
-    ) -> tuple[TensorSpec, ...]:
-        return tuple(
-            replace(spec, shape=f.shape, dtype=graph.interface_type(spec.dtype))
-            for f, spec in zip(found, declared, strict=True)
-        )
-
+    inputs = zip(frontends.input_specs(model), artifact.inputs, strict=True)
+    outputs = zip(frontends.output_specs(model), artifact.outputs, output_types, strict=True)
     return replace(
         artifact,
-        inputs=as_declared(artifact.inputs, frontends.input_specs(model)),
-        outputs=as_declared(artifact.outputs, frontends.output_specs(model)),
+        inputs=tuple(_as_compiled(spec, found, spec.dtype) for spec, found in inputs),
+        outputs=tuple(_as_compiled(spec, found, dtype) for spec, found, dtype in outputs),
     )
+
+
+def _as_compiled(declared: TensorSpec, found: TensorSpec, dtype: DType) -> TensorSpec:
+    return replace(declared, shape=found.shape, dtype=graph.interface_type(dtype))
 
 
 def compile_program(

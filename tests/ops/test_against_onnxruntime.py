@@ -8,6 +8,7 @@ from support.peers import relative_error, run_onnxruntime
 SEEDS = range(20)
 IMAGE = noise(2, 4, 5, 6)
 CHANNELS = noise(4)
+BOXES = floats([[1, 1.5, 1.5, 4], [-3, -2, 9, 8]])
 
 
 def assert_agrees(run, model, feeds):
@@ -82,6 +83,26 @@ CASES = {
     "Einsum that broadcasts": single("Einsum", IMAGE, noise(1, 4, 6, 3), equation="...ij,...jk"),
     "GridSample": single("GridSample", IMAGE, noise(2, 3, 9, 2), padding_mode="reflection"),
     "GridSample, cubic": single("GridSample", IMAGE, noise(2, 3, 9, 2) / 2, mode="bicubic"),
+    "RoiAlign-10": single(
+        "RoiAlign", IMAGE, BOXES, integers(1, 0), output_width=3, sampling_ratio=2, opset=10
+    ),
+    "RoiAlign": single(
+        "RoiAlign", IMAGE, BOXES, integers(1, 0), output_height=4, sampling_ratio=3, spatial_scale=0.8
+    ),
+    "DeformConv": single(
+        "DeformConv",
+        IMAGE,
+        noise(6, 2, 3, 2),
+        noise(2, 24, 3, 4),
+        noise(6),
+        noise(2, 12, 3, 4),
+        group=2,
+        offset_group=2,
+        strides=[2, 1],
+        dilations=[1, 2],
+        pads=[1, 0, 1, 0],
+        opset=22,
+    ),
     "Hardmax-11": single("Hardmax", IMAGE, axis=2, opset=11),
     "ScatterElements of a corner": single("ScatterElements", IMAGE[0, 0], integers(-1, 2)[None], noise(1, 2)),
     "ScatterND": single("ScatterND", IMAGE, np.array([[1, -1], [0, 2]]), noise(2, 5, 6)),

@@ -47,3 +47,10 @@ def test_a_float16_model_computes_in_float32():
     product = x.astype(float) @ weights.astype(float)
     assert y.dtype == np.float16
     assert relative_error(y, product / np.linalg.norm(product, axis=1, keepdims=True)) < 2**-11
+
+
+def test_an_output_without_a_declared_type_is_narrow_too(run):
+    feeds = {"x": noise(5).astype(np.float16)}
+    model = model_of([node("Neg", "x")], feeds)
+    model.graph.output[0].ClearField("type")
+    np.testing.assert_array_equal(run(model, feeds)["y"], -feeds["x"], strict=True)

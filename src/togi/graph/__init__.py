@@ -1,6 +1,6 @@
 """Turns a graph of ONNX operators into declarations, splitting off its constant part on the way."""
 
-from togi.graph.declaration import declare_model
+from togi.graph.declaration import declare_model, declare_with_types
 from togi.graph.evaluation import evaluate_model
 from togi.graph.printer import format_graph
 from togi.graph.quantized import with_integer_operators
@@ -10,6 +10,7 @@ from togi.graph.values import interface_type
 __all__ = [
     "check_supported",
     "declare_model",
+    "declare_with_types",
     "evaluate_model",
     "format_graph",
     "interface_type",

@@ -19,7 +19,7 @@ from togi.ops import Typed
 from togi.ops.narrow import decoded, encoded, is_narrow
 from togi.ops.node import require
 from togi.ops.patterns import elementwise
-from togi.specs import Rounding
+from togi.specs import DType, Rounding
 from togi.tensor import Check, Computed, Constant, Origin, Program, Tensor, constant
 from togi.tensor.traversal import walk
 
@@ -36,6 +36,13 @@ def declare_model(
         ModelError: The shapes, types or attributes of a node are inconsistent.
         UnsupportedError: The model needs an operator, or a form of one, that togi lacks.
     """
+    return declare_with_types(model, shapes, rounding)[0]
+
+
+def declare_with_types(
+    model: ir.Model, shapes: Mapping[str, tuple[int, ...]], rounding: Rounding = "fast"
+) -> tuple[Program, list[DType]]:
+    """As `declare_model`, with the type that each output has in the model, narrow or not."""
     check_supported(model)
     model = with_integer_operators(model, rounding)
     graph = model.graph
@@ -49,7 +56,10 @@ def declare_model(
         with _blaming(f"Output '{value.name}'"):
             _check_against_declared(declarations.typed(value), value)
             outputs.append(declarations.deliver(value))
-    return Program(tuple(inputs.values()), tuple(outputs), declarations.origins, tuple(declarations.checks))
+    program = Program(
+        tuple(inputs.values()), tuple(outputs), declarations.origins, tuple(declarations.checks)
+    )
+    return program, [declarations.typed(value).dtype for value in graph.outputs]
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import numpy as np
 import onnx_ir as ir
 
 from togi.errors import InputError
-from togi.graph.declaration import declare_model
-from togi.specs import Array, DType, Rounding
+from togi.graph.declaration import declare_with_types
+from togi.specs import Array, Rounding
 from togi.tensor import Tensor, evaluate
 
 
@@ -19,10 +19,12 @@ def evaluate_model(
     if set(inputs) != set(names):
         raise InputError(f"The model's inputs are {names}, not {list(inputs)}.")
     arrays = {name: np.asarray(array) for name, array in inputs.items()}
-    program = declare_model(model, {name: array.shape for name, array in arrays.items()}, rounding)
+    program, types = declare_with_types(
+        model, {name: array.shape for name, array in arrays.items()}, rounding
+    )
     feeds: dict[Tensor, Array] = {}
     for value, tensor in zip(model.graph.inputs, program.inputs, strict=True):
-        array, dtype = arrays[tensor.name], _declared_type(value, tensor)
+        array, dtype = arrays[tensor.name], value.dtype.numpy() if value.dtype else tensor.dtype
         if array.dtype != dtype:
             raise InputError(f"Input '{tensor.name}' must be {dtype}, not {array.dtype}.")
         feeds[tensor] = array.view(tensor.dtype)
@@ -31,11 +33,6 @@ def evaluate_model(
         if failed:
             raise InputError(check.message)
     return {
-        value.name or "": np.array(result, order="C").view(_declared_type(value, tensor))
-        for value, tensor, result in zip(model.graph.outputs, program.outputs, results, strict=False)
+        value.name or "": np.array(result, order="C").view(dtype)
+        for value, dtype, result in zip(model.graph.outputs, types, results, strict=False)
     }
-
-
-def _declared_type(value: ir.Value, tensor: Tensor) -> DType:
-    """Where it is narrow, `tensor` holds the bits."""
-    return value.dtype.numpy() if value.dtype else tensor.dtype

@@ -1,19 +1,47 @@
-"""GridSample, which reads a tensor between its elements, at places that come from data."""
+"""Operators that read a tensor between its elements, at places that come from data."""
 
 import itertools
+import math
+from collections.abc import Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from togi.errors import UnsupportedError
+from togi.ops.convolution import checked_operands
 from togi.ops.functions import absolute, floor, nearest, real
 from togi.ops.node import Node, require
+from togi.ops.patterns import averaged, elementwise, reduced, reshaped
 from togi.ops.registry import operator
-from togi.tensor import Expr, Index, Tensor, cast, clamp, compute, gather, literal, select
+from togi.ops.shapes import checked_shape
+from togi.ops.window import sliding_windows
+from togi.tensor import (
+    Expr,
+    Index,
+    Tensor,
+    cast,
+    clamp,
+    compute,
+    constant,
+    gather,
+    literal,
+    maximum,
+    ravel,
+    select,
+    sum_over,
+)
 
 _CUBIC_COEFFICIENT = -0.75
 # The taps are unrolled, and multiply with each dimension.
 _MOST_TAPS = 64
+
+
+class _Tap(NamedTuple):
+    """Along one dimension. The position is a whole float, and outside the tensor it reads zero."""
+
+    position: Expr
+    weight: Expr
 
 
 @operator("GridSample")
@@ -24,29 +52,136 @@ def grid_sample(node: Node) -> Tensor:
         rank > 0 and grid.rank == x.rank and (grid.shape[0], grid.shape[-1]) == (x.shape[0], rank),
         f"a grid of {list(grid.shape)} does not suit an input of {list(x.shape)}",
     )
-    require(0 not in x.shape[2:], "there is nothing to sample")
-    mode = node.choice("mode", "linear", "nearest", "cubic", "bilinear", "bicubic").removeprefix("bi")
-    if {"nearest": 1, "linear": 2, "cubic": 4}[mode] ** rank > _MOST_TAPS:
-        raise UnsupportedError(f"mode '{mode}' is not supported in {rank} dimensions")
 
     def element(image: Index, channel: Index, *at: Index) -> Expr:
         # The grid lists the innermost dimension first.
-        coordinates = [cast(grid[(image, *at, n)], x.dtype) for n in reversed(range(rank))]
-        taps = [
-            _taps(node, mode, real(c), extent) for c, extent in zip(coordinates, x.shape[2:], strict=True)
-        ]
-        terms = []
-        for corner in itertools.product(*taps):
-            positions, weights, inside = zip(*corner, strict=True)
-            term = reduce(Expr.__mul__, weights) * gather(x, (image, channel, *positions))
-            terms.append(select(reduce(Expr.__and__, inside), term, 0))
-        return reduce(Expr.__add__, terms)
+        coordinates = [real(cast(grid[(image, *at, n)], x.dtype)) for n in reversed(range(rank))]
+        taps = [_grid_taps(node, c, extent) for c, extent in zip(coordinates, x.shape[2:], strict=True)]
+        return reduce(Expr.__add__, _terms(x, image, channel, taps))
 
     return compute((*x.shape[:2], *grid.shape[1:-1]), element)
 
 
-def _taps(node: Node, mode: str, coordinate: Expr, extent: int) -> list[tuple[Expr, Expr, Expr]]:
-    """Along one dimension: the position of each tap, its weight, and whether it counts."""
+@operator("RoiAlign")
+def roi_align(node: Node) -> Tensor:
+    x, boxes, images = node.all_inputs()
+    require(
+        x.rank == 4 and images.rank == 1 and boxes.shape == (images.size, 4),
+        f"boxes of {list(boxes.shape)} in images {list(images.shape)} do not suit {list(x.shape)}",
+    )
+    node.check(elementwise(lambda n: (n >= 0) & (n < x.shape[0]), images), "a batch index is out of range")
+    bins = checked_shape([node.integer("output_height", 1), node.integer("output_width", 1)])
+    if (samples := node.integer("sampling_ratio", 0)) <= 0:
+        raise UnsupportedError(
+            "a number of samples that adapts to the box is not supported; set sampling_ratio"
+        )
+    rows, columns = (
+        _box_places(node, boxes, side, count, samples) for side, count in [(1, bins[0]), (0, bins[1])]
+    )
+    averages = node.choice("mode", "avg", "max") == "avg"
+
+    def taps(place: Expr, extent: int) -> list[_Tap]:
+        """A place within one element of the border moves onto it."""
+        near = (place >= -1) & (place <= extent)
+        return _linear_taps(select(near, clamp(place, 0, extent - 1), -2))
+
+    def sample(at: tuple[Index, ...]) -> Expr:
+        box, channel, row, column, down, across = at
+        places = rows[box, row, down], columns[box, column, across]
+        terms = _terms(x, images[box], channel, list(map(taps, places, x.shape[2:])))
+        return reduce(Expr.__add__ if averages else maximum, terms)
+
+    shape = checked_shape((images.size, x.shape[1], *bins, samples, samples))
+    return reshaped(
+        averaged(shape, [4, 5], sample) if averages else reduced("max", shape, [4, 5], sample), shape[:4]
+    )
+
+
+@operator("DeformConv")
+def deform_conv(node: Node) -> Tensor:
+    """Samples each window's taps into a tensor, which the weights then multiply."""
+    x, weights, groups = checked_operands(node)
+    offsets, bias, mask = node.input(2), node.optional(3), node.optional(4)
+    (batch, channels, *_), (outputs, channels_per_group, *kernel) = x.shape, weights.shape
+    windows, rank, size = sliding_windows(node, x.shape[2:], kernel), len(kernel), math.prod(kernel)
+    counts, families = [window.count for window in windows], node.integer("offset_group", 1)
+    require(
+        channels == channels_per_group * groups and families > 0 and channels % families == 0,
+        f"{channels} channels do not suit its weights and groups",
+    )
+    for tensor, shape in [
+        (offsets, (batch, families * size * rank, *counts)),
+        (mask, (batch, families * size, *counts)),
+        (bias, (outputs,)),
+    ]:
+        if tensor is not None:
+            require(tensor.shape == shape, f"'{tensor.name}' is {list(tensor.shape)}, not {list(shape)}")
+    bases = [
+        constant(
+            np.add.outer(np.arange(w.count) * w.stride - w.pad_before, np.arange(w.size) * w.dilation).astype(
+                x.dtype
+            )
+        )
+        for w in windows
+    ]
+
+    def sample(image: Index, channel: Index, *at: Index) -> Expr:
+        taps, stops = at[:rank], at[rank:]
+        which = channel // (channels // families) * size + ravel(taps, kernel)
+        places = [
+            bases[d][stops[d], taps[d]] + offsets[(image, which * rank + d, *stops)] for d in range(rank)
+        ]
+        value = reduce(Expr.__add__, _terms(x, image, channel, list(map(_linear_taps, places))))
+        return value if mask is None else value * mask[(image, which, *stops)]
+
+    patches = compute((batch, channels, *kernel, *counts), sample)
+
+    def element(image: Index, output: Index, *stops: Index) -> Expr:
+        first = output // (outputs // groups) * channels_per_group
+        total = sum_over(
+            weights.shape[1:],
+            lambda channel, *taps: (
+                patches[(image, first + channel, *taps, *stops)] * weights[(output, channel, *taps)]
+            ),
+        )
+        return total if bias is None else total + bias[output]
+
+    return compute((batch, outputs, *counts), element)
+
+
+def _terms(x: Tensor, image: Index | Expr, channel: Index, taps: Sequence[Sequence[_Tap]]) -> list[Expr]:
+    """The weighted element at each combination of one tap for each spatial dimension."""
+    require(0 not in x.shape[2:], "there is nothing to sample")
+    if math.prod(map(len, taps)) > _MOST_TAPS:
+        raise UnsupportedError(f"interpolation between more than {_MOST_TAPS} elements is not supported")
+    terms = []
+    for corner in itertools.product(*taps):
+        placed = [(tap.position, extent) for tap, extent in zip(corner, x.shape[2:], strict=True)]
+        inside = reduce(Expr.__and__, [(p >= 0) & (p < extent) for p, extent in placed])
+        value = gather(
+            x, (image, channel, *(cast(clamp(p, 0, extent - 1), np.int32) for p, extent in placed))
+        )
+        terms.append(select(inside, reduce(Expr.__mul__, [tap.weight for tap in corner]) * value, 0))
+    return terms
+
+
+def _linear_taps(place: Expr) -> list[_Tap]:
+    base = floor(place)
+    past = place - base
+    return [_Tap(base, 1 - past), _Tap(base + 1, past)]
+
+
+def _cubic_taps(place: Expr) -> list[_Tap]:
+    """Keys' convolution kernel."""
+    base, a = floor(place), _CUBIC_COEFFICIENT
+    past = place - base
+    near = [((a + 2) * d - (a + 3)) * d * d + 1 for d in (past, 1 - past)]
+    far = [a * (((d - 5) * d + 8) * d - 4) for d in (1 + past, 2 - past)]
+    return [_Tap(base + step, weight) for step, weight in enumerate([far[0], *near, far[1]], start=-1)]
+
+
+def _grid_taps(node: Node, coordinate: Expr, extent: int) -> list[_Tap]:
+    mode = node.choice("mode", "linear", "nearest", "cubic", "bilinear", "bicubic").removeprefix("bi")
     padding = node.choice("padding_mode", "zeros", "border", "reflection")
     low, high = (0, extent - 1) if node.flag("align_corners") else (-0.5, extent - 0.5)
     place = (coordinate + 1) * ((high - low) / 2) + low
@@ -58,18 +193,21 @@ def _taps(node: Node, mode: str, coordinate: Expr, extent: int) -> list[tuple[Ex
         return position if padding == "zeros" else clamp(position, 0, extent - 1)
 
     if mode == "nearest":
-        weighted: list[tuple[Expr, Expr]] = [(nearest(folded_in(place)), literal(1, place.dtype))]
-    else:
-        base = floor(place)
-        past = place - base
-        weights = [1 - past, past] if mode == "linear" else _cubic_weights(past)
-        weighted = [(folded_in(base + n), w) for n, w in enumerate(weights, start=1 - len(weights) // 2)]
-    return [(cast(clamp(p, 0, extent - 1), np.int32), w, (p >= 0) & (p < extent)) for p, w in weighted]
+        return [_Tap(nearest(folded_in(place)), literal(1, place.dtype))]
+    taps = _linear_taps(place) if mode == "linear" else _cubic_taps(place)
+    return [_Tap(folded_in(position), weight) for position, weight in taps]
 
 
-def _cubic_weights(past: Expr) -> list[Expr]:
-    """Keys' convolution kernel at the four elements round a place that lies `past` the second."""
-    a = _CUBIC_COEFFICIENT
-    near = [((a + 2) * d - (a + 3)) * d * d + 1 for d in (past, 1 - past)]
-    far = [a * (((d - 5) * d + 8) * d - 4) for d in (1 + past, 2 - past)]
-    return [far[0], *near, far[1]]
+def _box_places(node: Node, boxes: Tensor, side: int, bins: int, samples: int) -> Tensor:
+    """Where the samples lie, as [box, bin, sample]. Column `side` of `boxes` starts the dimension."""
+    mode = node.choice("coordinate_transformation_mode", "half_pixel", "output_half_pixel")
+    centred, scale = node.opset >= 16 and mode == "half_pixel", node.real("spatial_scale", 1.0)
+    (count,) = checked_shape([bins * samples])
+    shares = constant(((np.arange(count) + 0.5) / count).astype(boxes.dtype))
+
+    def place(box: Index, bin_: Index, sample: Index) -> Expr:
+        start = boxes[box, side] * scale
+        length, share = boxes[box, side + 2] * scale - start, shares[bin_ * samples + sample]
+        return start - 0.5 + length * share if centred else start + maximum(length, 1) * share
+
+    return compute((boxes.shape[0], bins, samples), place)
