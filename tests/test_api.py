@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from onnx import helper
-from support.files import program
+from support.files import program, shared_file
 from support.small_models import float_model, inert_artifact, saved, scaling, sum_and_difference
 
 import togi
@@ -340,3 +340,11 @@ class TestCaching:
     def test_it_can_be_turned_off(self):
         togi.compile(scaling(), cache=False)
         assert not Path(os.environ["TOGI_CACHE_DIR"]).exists()
+
+
+def test_a_tflite_file_with_a_free_batch_has_its_recorded_shapes_by_default(tmp_path):
+    model = togi.compile(shared_file("tflite/mlperf_tiny_anomaly_fp32.tflite"))
+    assert [spec.shape for spec in (*model.inputs, *model.outputs)] == [(1, 640), (1, 640)]
+    model.save(tmp_path / "net.togi")
+    x = np.random.default_rng(0).random((3, 640), np.float32)
+    np.testing.assert_allclose(togi.load(tmp_path / "net.togi")(x[:1]), model(x)[:1], rtol=1e-4)

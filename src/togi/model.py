@@ -5,6 +5,7 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -50,11 +51,11 @@ class Model:
 
     @property
     def inputs(self) -> list[TensorSpec]:
-        return list(self._program.inputs)
+        return self._specs()[: len(self._input_names)]
 
     @property
     def outputs(self) -> list[TensorSpec]:
-        return list(self._program.outputs)
+        return self._specs()[len(self._input_names) :]
 
     def __call__(self, *inputs: ArrayLike) -> Any:
         """Takes the inputs in the order of `inputs`. Returns one array, or a tuple of several."""
@@ -99,6 +100,14 @@ class Model:
         )
         return f"<togi.Model {inputs} -> {outputs}>"
 
+    def _specs(self) -> list[TensorSpec]:
+        """The inputs and then the outputs."""
+        program = self._program
+        specs = [*program.inputs, *program.outputs]
+        if isinstance(program, Specializer) and program.default_shapes:
+            return [replace(spec, shape=s) for spec, s in zip(specs, program.default_shapes, strict=True)]
+        return specs
+
     def _infer(self, values: Sequence[Any]) -> list[Array]:
         """A small model runs in microseconds, so this does little for good arrays of a known shape."""
         arrays, extents = list(values), []
@@ -139,10 +148,13 @@ class Model:
         seen = list(self._engines.values())
         if len(seen) == 1:
             return seen[0].artifact
-        example = {spec.name: example_shape(spec) for spec in self.inputs}
+        if not seen and self._program.default_shapes:
+            return self._program.artifact(self._program.default_shapes[: len(self._input_names)])
+        example = {spec.name: example_shape(spec) for spec in self._program.inputs}
         raise InputError(
             "A .togi file holds one shape for each input, but the model has free dimensions, "
-            f"{describe_free_inputs(self.inputs)}, and {'has run with several' if seen else 'has not run'}. "
+            f"{describe_free_inputs(self._program.inputs)}, "
+            f"and {'has run with several' if seen else 'has not run'}. "
             f"Fix them first, as in togi.compile(..., shapes={example})."
         )
 

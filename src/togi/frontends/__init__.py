@@ -6,10 +6,10 @@ import onnx_ir as ir
 from onnx import ModelProto
 
 from togi.frontends.onnx.reader import external_files, read_onnx, read_onnx_proto
-from togi.frontends.signature import input_specs, output_specs
+from togi.frontends.signature import input_specs, output_specs, recorded_shapes
 from togi.frontends.source import Format, Source
 
-__all__ = ["external_files", "input_specs", "output_specs", "read_model"]
+__all__ = ["external_files", "input_specs", "output_specs", "read_model", "recorded_shapes"]
 
 
 def read_model(source: str | os.PathLike[str] | bytes | ModelProto, *, any_opset: bool = False) -> ir.Model:

@@ -8,6 +8,8 @@ from togi.specs import TensorSpec
 
 # The key in `ir.Value.meta` under which a frontend leaves a `Quantization`.
 QUANTIZATION = "togi.quantization"
+# And the one for a shape without free dimensions, where the format records that too.
+RECORDED_SHAPE = "togi.recorded_shape"
 
 
 def input_specs(model: ir.Model) -> tuple[TensorSpec, ...]:
@@ -21,6 +23,17 @@ def output_specs(model: ir.Model) -> tuple[TensorSpec, ...]:
         # Graphs cut by hand often name their outputs and no more. Only they pay for inference.
         model = ShapeInferencePass(strict_mode=False)(model.clone()).model
     return tuple(_spec(value, "Output") for value in model.graph.outputs)
+
+
+def recorded_shapes(model: ir.Model) -> list[tuple[int, ...]] | None:
+    """The shapes of the inputs and then the outputs that hold by default, if the file has such."""
+    values = (*model.graph.inputs, *model.graph.outputs)
+    shapes = [value.meta.get(RECORDED_SHAPE) for value in values]
+    complete = all(
+        shape is not None and len(shape) == len(value.shape or ()) and min(shape, default=1) > 0
+        for value, shape in zip(values, shapes, strict=True)
+    )
+    return [tuple(shape or ()) for shape in shapes] if complete else None
 
 
 def _spec(value: ir.Value, role: str) -> TensorSpec:

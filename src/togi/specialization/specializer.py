@@ -40,6 +40,10 @@ class Specializer:
         signature = self._signature()
         inputs, outputs = ([decode_spec(spec) for spec in signature[role]] for role in ("inputs", "outputs"))
         self.inputs, self.outputs = narrow(inputs, outputs, shapes)
+        self.default_shapes: Shapes | None = None
+        """Those of the inputs and then the outputs, where a TFLite file gives its free dimensions values."""
+        if not shapes and signature["recorded_shapes"]:
+            self.default_shapes = tuple(map(tuple, signature["recorded_shapes"]))
         self._data_digests = self._source.digest_data_files(signature["data_files"])
 
     def artifact(self, shapes: Shapes) -> Artifact:
@@ -83,7 +87,7 @@ class Specializer:
 
     def _read_signature(self) -> dict[str, Any]:
         _log.info("Reading the model")
-        from togi.frontends import input_specs, output_specs
+        from togi.frontends import input_specs, output_specs, recorded_shapes
         from togi.graph import check_supported, interface_type
 
         with self._source.parsed() as model:
@@ -96,6 +100,7 @@ class Specializer:
             return {
                 "inputs": [encode_spec(spec) for spec in inputs],
                 "outputs": [encode_spec(spec) for spec in outputs],
+                "recorded_shapes": recorded_shapes(model),
                 "data_files": self._source.data_files(model),
             }
 

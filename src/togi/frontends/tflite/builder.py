@@ -12,7 +12,7 @@ import onnx_ir as ir
 from togi.errors import UnsupportedError
 from togi.frontends.marks import REFERENCE_ROUNDING, STANDALONE_QUANTIZER
 from togi.frontends.names import UniqueNames
-from togi.frontends.signature import QUANTIZATION
+from togi.frontends.signature import QUANTIZATION, RECORDED_SHAPE
 from togi.frontends.source import DamageError
 from togi.frontends.tflite.quantization import Arithmetic, arithmetic_of, bias_quantization, check_parameters
 from togi.frontends.tflite.records import Operator, Subgraph, Tensor
@@ -193,6 +193,7 @@ def _declared(value: ir.Value, tensor: Tensor) -> ir.Value:
     """Gives an input or output of the graph the type, shape and quantisation that the file declares."""
     value.dtype = tensor.dtype
     value.shape = None if tensor.shape is None else ir.Shape(tensor.shape)
+    value.meta[RECORDED_SHAPE] = tensor.recorded_shape
     if (quantization := tensor.quantization) and quantization.axis is None:
         value.meta[QUANTIZATION] = Quantization(quantization.scale.item(), quantization.zero_point.item())
     return value

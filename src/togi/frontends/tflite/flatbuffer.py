@@ -113,7 +113,7 @@ def _tensor(table: Any, name: str, buffers: Sequence[Array], is_input: bool) -> 
     else:
         shape = None
     quantization = _quantization(name, table.Quantization(), stored_shape) if dtype.is_integer() else None
-    return Tensor(name, dtype, shape, data, quantization, unsupported_kind)
+    return Tensor(name, dtype, shape, data, quantization, unsupported_kind, tuple(stored_shape))
 
 
 def _unsupported_kind(table: Any, type_name: str) -> str | None:

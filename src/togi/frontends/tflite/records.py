@@ -38,6 +38,8 @@ class Tensor:
     data: Array | None  # As stored, so still quantised.
     quantization: AffineQuantization | None
     unsupported_kind: str | None  # Such as "sparse": why no operator on this tensor can be imported.
+    recorded_shape: tuple[int, ...] = ()
+    """The shape that LiteRT gives it until an input is resized."""
 
     @property
     def rank(self) -> int | None:
