@@ -191,6 +191,13 @@ def test_real_models_agree_with_their_runtimes_in_every_layer(verify, model, aga
 
 
 @pytest.mark.slow
+def test_the_layers_of_a_float16_model_are_compared(verify):
+    report = verify(shared_file("onnx/squeezenet11_fp16.onnx"))
+    assert report["passed"]
+    assert len(report["layers"]) > 30
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("against", ["evaluator", "litert"])
 def test_reference_rounding_reaches_the_model_the_probes_and_the_evaluator(verify, against):
     report = verify(

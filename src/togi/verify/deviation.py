@@ -10,6 +10,8 @@ from togi.specs import Array
 RELATIVE_TOLERANCE = 1e-4
 # Of the root mean square. Where terms cancel, only rounding noise is left, which no two engines share.
 ABSOLUTE_FLOOR = 1e-6
+# One step of float16 is ten times the relative tolerance, and a layer's inputs are rounded as well.
+_ROUNDING_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -27,17 +29,18 @@ def deviation(actual: Array, expected: Array, *, quantized: bool) -> Deviation:
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return Deviation(False, f"{_type_of(actual)} instead of {_type_of(expected)}")
     if expected.dtype.kind == "f":
-        return _of_floats(actual.astype(np.float64), expected.astype(np.float64))
+        tolerance = max(RELATIVE_TOLERANCE, _ROUNDING_STEPS * float(np.finfo(expected.dtype).eps))
+        return _of_floats(actual.astype(np.float64), expected.astype(np.float64), tolerance)
     is_rounded = quantized and expected.dtype.kind in "iu" and expected.dtype.itemsize <= 2
     return _of_integers(actual, expected, tolerance=1 if is_rounded else 0)
 
 
-def _of_floats(actual: Array, expected: Array) -> Deviation:
+def _of_floats(actual: Array, expected: Array, tolerance: float) -> Deviation:
     finite = np.isfinite(actual) & np.isfinite(expected)
     if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
         return Deviation(False, "NaN or infinity on one side only")
     distance, norm = (float(np.linalg.norm(x)) for x in (actual[finite] - expected[finite], expected[finite]))
-    agrees = distance <= max(RELATIVE_TOLERANCE * norm, ABSOLUTE_FLOOR * math.sqrt(finite.sum()))
+    agrees = distance <= max(tolerance * norm, ABSOLUTE_FLOOR * math.sqrt(finite.sum()))
     if norm == 0 and distance > 0:
         return Deviation(agrees, f"{distance:.1e} L2 from all zeros")
     relative = distance / norm if norm else 0.0

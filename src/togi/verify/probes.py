@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from togi import api
 from togi.frontends.names import UniqueNames
-from togi.graph import declare_model
+from togi.graph import declare_with_types
 from togi.graph.nodes import needed_nodes
 from togi.model import Model
 from togi.specs import Array, Rounding, TensorSpec
@@ -32,10 +32,12 @@ def computed_values(model: ir.Model) -> list[ir.Value]:
 def activations(model: ir.Model, values: Iterable[ir.Value], inputs: Mapping[str, Array]) -> list[TensorSpec]:
     """Those of `values` that depend on the content of the inputs, with the shapes that `inputs` give them."""
     names = [value.name or "" for value in values]
-    program = declare_model(with_outputs(model, names), {name: x.shape for name, x in inputs.items()})
+    program, dtypes = declare_with_types(
+        with_outputs(model, names), {name: x.shape for name, x in inputs.items()}
+    )
     return [
-        TensorSpec(name, tensor.shape, tensor.dtype)
-        for name, tensor in zip(names, program.outputs, strict=True)
+        TensorSpec(name, tensor.shape, dtype)
+        for name, tensor, dtype in zip(names, program.outputs, dtypes, strict=True)
         if not isinstance(tensor, Constant)
     ]
 
