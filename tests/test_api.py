@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from numpy.testing import assert_array_equal
 from onnx import helper
@@ -348,3 +349,14 @@ def test_a_tflite_file_with_a_free_batch_has_its_recorded_shapes_by_default(tmp_
     model.save(tmp_path / "net.togi")
     x = np.random.default_rng(0).random((3, 640), np.float32)
     np.testing.assert_allclose(togi.load(tmp_path / "net.togi")(x[:1]), model(x)[:1], rtol=1e-4)
+
+
+def test_an_input_that_declares_no_shape_takes_any():
+    x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in "xy")
+    proto = onnx.helper.make_model(
+        onnx.helper.make_graph([onnx.helper.make_node("Neg", "x", "y")], "g", [x], [y])
+    )
+    model = togi.compile(proto)
+    assert_array_equal(model(X), -X)
+    assert_array_equal(model(X[0]), -X[0])
+    assert togi.compile(proto, shapes={"x": (2, 3)}).outputs[0].shape == (2, 3)

@@ -49,7 +49,7 @@ def compile(
     if not isinstance(shapes, Mapping | None):
         raise InputError(f"`shapes` must be a dict such as {{'input': (1, 3, 224, 224)}}, not {shapes!r}.")
     specializer = Specializer(hub.resolve(source), target, shapes or {}, cache, rounding)
-    fixed = fixed_shapes(specializer.inputs)
+    fixed = None if specializer.unranked else fixed_shapes(specializer.inputs)
     return Model(specializer if fixed is None else specializer.artifact(fixed), threads)
 
 

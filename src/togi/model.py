@@ -28,6 +28,7 @@ from togi.specialization.shapes import (
     describe_free_inputs,
     example_shape,
     format_shape,
+    with_ranks,
 )
 from togi.specs import Array, TensorSpec
 
@@ -130,10 +131,11 @@ class Model:
         return (engine or self._specialize(shapes)).run(arrays)
 
     def _specialize(self, shapes: Shapes) -> Engine:
-        bind_dimensions(self._program.inputs, dict(zip(self._input_names, shapes, strict=True)))
+        program, by_name = self._program, dict(zip(self._input_names, shapes, strict=True))
+        unranked = program.unranked if isinstance(program, Specializer) else ()
+        bind_dimensions(with_ranks(program.inputs, unranked, by_name), by_name)
         with self._locks.setdefault(os.getpid(), threading.Lock()):
             if shapes not in self._engines:
-                program = self._program
                 artifact = program.artifact(shapes) if isinstance(program, Specializer) else program
                 check_runnable(artifact)
                 engine = Engine(artifact, self._threads or usable_cores())

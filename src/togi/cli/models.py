@@ -64,6 +64,11 @@ def open_program(
 
 def settle_shapes(specializer: Specializer) -> Shapes:
     """For commands that have no input to learn the shapes from. Only a batch size is ever assumed."""
+    if specializer.unranked:
+        names = ", ".join(map(repr, sorted(specializer.unranked)))
+        raise UnsettledShapesError(
+            f"The model declares no shape for {names}. Give it with --shapes NAME=1x3x4."
+        )
     free = [spec for spec in specializer.inputs if not is_fixed(spec)]
     if any(not isinstance(extent, int) for spec in free for extent in spec.shape[1:]):
         raise UnsettledShapesError(

@@ -1,7 +1,7 @@
 """Checks the shapes that a user gives against those that a model declares."""
 
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -59,6 +59,18 @@ def narrow(
         replace(spec, shape=given[spec.name]) if spec.name in given else bound(spec) for spec in inputs
     )
     return tuple(narrowed), tuple(map(bound, outputs))
+
+
+def with_ranks(
+    specs: Sequence[TensorSpec], unranked: Collection[str], shapes: Mapping[str, Sequence[int]]
+) -> list[TensorSpec]:
+    """Gives each of the `unranked` inputs as many free dimensions as `shapes` has for it."""
+    return [
+        replace(spec, shape=(None,) * len(_as_shape(spec.name, shapes[spec.name])))
+        if spec.name in unranked and spec.name in shapes
+        else spec
+        for spec in specs
+    ]
 
 
 def check_names(specs: Sequence[TensorSpec], names: Iterable[str], *, complete: bool) -> None:

@@ -12,7 +12,7 @@ from togi.errors import InputError, UnsupportedError
 from togi.runtime.artifact import Artifact
 from togi.runtime.cache import Cache, cache_key
 from togi.runtime.metadata import DTYPES, decode_spec, encode_spec
-from togi.specialization.shapes import Shapes, narrow
+from togi.specialization.shapes import Shapes, narrow, with_ranks
 from togi.specialization.source import ModelLike, open_source
 from togi.specs import ROUNDINGS, Rounding, TensorSpec
 from togi.targets import resolve_target
@@ -39,7 +39,9 @@ class Specializer:
         self._source = open_source(model)
         signature = self._signature()
         inputs, outputs = ([decode_spec(spec) for spec in signature[role]] for role in ("inputs", "outputs"))
-        self.inputs, self.outputs = narrow(inputs, outputs, shapes)
+        self.unranked = frozenset(signature["unranked"]).difference(shapes)
+        """The inputs that take any shape, since the file declares none. Their specs show `()`."""
+        self.inputs, self.outputs = narrow(with_ranks(inputs, signature["unranked"], shapes), outputs, shapes)
         self.default_shapes: Shapes | None = None
         """Those of the inputs and then the outputs, where a TFLite file gives its free dimensions values."""
         if not shapes and signature["recorded_shapes"]:
@@ -101,6 +103,7 @@ class Specializer:
                 "inputs": [encode_spec(spec) for spec in inputs],
                 "outputs": [encode_spec(spec) for spec in outputs],
                 "recorded_shapes": recorded_shapes(model),
+                "unranked": [value.name for value in model.graph.inputs if value.shape is None],
                 "data_files": self._source.data_files(model),
             }
 
