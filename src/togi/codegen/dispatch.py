@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from togi.codegen.executor import DISPATCH, field
 from togi.codegen.loops import POINTER, WORD, Builder, Function, Value
+from togi.codegen.lower import Packing
 from togi.plan import Buffer, Kernel, Memory, Nest, Region
 from togi.runtime.abi import Context
 from togi.schedule import Schedule
@@ -17,6 +18,7 @@ class Call:
     function: str
     nest: Nest
     schedule: Schedule
+    packing: Packing
     weights_offset: int
 
     @property

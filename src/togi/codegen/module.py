@@ -29,20 +29,19 @@ _BYTES_PER_CYCLE = 8
 class Module:
     functions: list[Function]
     kernels: tuple[KernelInfo, ...]
-    packings: list[tuple[int, Packing]]
+    calls: list[Call]
     weights_bytes: int
 
     def weights(self) -> Array:
         weights = host.allocate_pages(self.weights_bytes)
-        for offset, packing in self.packings:
-            packing.fill(weights[offset : offset + packing.bytes])
+        for call in self.calls:
+            call.packing.fill(weights[call.weights_offset :][: call.packing.bytes])
         return weights
 
 
 def build_module(plan: Plan, target: Target, scheduler: Scheduler) -> Module:
     schedules: dict[str, Schedule] = {}
     functions: dict[str, Function] = {}
-    packings: list[tuple[int, Packing]] = []
     weights_bytes = 0
     calls: list[list[Call]] = []
     for kernel in plan.kernels:
@@ -55,14 +54,12 @@ def build_module(plan: Plan, target: Target, scheduler: Scheduler) -> Module:
             if nest.signature not in functions:
                 name = f"nest{len(functions)}_{shape_name(nest, schedule)}"
                 functions[nest.signature] = lower_nest(name, nest, schedule, packing, target)
-            calls[-1].append(Call(functions[nest.signature].name, nest, schedule, weights_bytes))
-            packings.append((weights_bytes, packing))
+            calls[-1].append(Call(functions[nest.signature].name, nest, schedule, packing, weights_bytes))
             weights_bytes += packing.bytes
 
-    sizes = iter(packing.bytes for _, packing in packings)
     tasks, infos = [], []
     for kernel, kernel_calls, dependencies in zip(plan.kernels, calls, plan.memory.dependencies, strict=True):
-        moved = sum(next(sizes) for _ in kernel_calls) + _activation_bytes(kernel)
+        moved = sum(call.packing.bytes for call in kernel_calls) + _activation_bytes(kernel)
         cycles = kernel.operations // (4 * target.lanes) + moved // _BYTES_PER_CYCLE
         tasks.append(_task(kernel, kernel_calls[-1], cycles, dependencies))
         infos.append(
@@ -80,7 +77,7 @@ def build_module(plan: Plan, target: Target, scheduler: Scheduler) -> Module:
         *dispatch_functions(plan.kernels, calls, plan.memory),
         *executor_functions(tasks),
     ]
-    return Module(everything, tuple(infos), packings, weights_bytes)
+    return Module(everything, tuple(infos), [call for group in calls for call in group], weights_bytes)
 
 
 def _activation_bytes(kernel: Kernel) -> int:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from togi.plan.fusion import Fusion, Stage
-from togi.plan.products import IntegerProduct, find_product
+from togi.plan.products import IntegerProduct, find_product, sum_of_products
 from togi.specs import DType
 from togi.targets import Target
 from togi.tensor import (
@@ -114,8 +114,8 @@ def _reading_from(tensor: Tensor, container: _Container, product: IntegerProduct
     activation, axes = widened(product.activation), product.reduction.axes
     if container.dtype != _FLOAT:
         weight = cast(product.weight, np.int16) if container.dtype == np.int16 else product.weight
-        term = cast(activation, np.int32) * cast(weight, np.int32)
-        return rewrite(body, lambda n: Reduce("add", term, axes, term.dtype) if n is product.reduction else n)
+        total = sum_of_products(activation, weight, axes)
+        return rewrite(body, lambda node: total if node is product.reduction else node)
 
     total = Reduce("add", activation * _as_floats(product.weight), axes, _FLOAT)
     whole = cast(total, np.int32)

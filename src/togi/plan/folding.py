@@ -39,9 +39,9 @@ def fold_into_weights(body: Expr) -> Expr:
             break
         top = user
 
-    folded: Expr = Reduce("add", activation * _evaluated(weight), reduction.axes, reduction.dtype)
+    folded: Expr = Reduce("add", activation * evaluated(weight), reduction.axes, reduction.dtype)
     if bias is not None:
-        folded += _evaluated(bias)
+        folded += evaluated(bias)
     return rewrite(body, lambda node: folded if node is top else node)
 
 
@@ -49,7 +49,8 @@ def _is_constant(expr: Expr) -> bool:
     return all(isinstance(load.tensor, Constant) for load in loads(expr))
 
 
-def _evaluated(expr: Expr) -> Expr:
+def evaluated(expr: Expr) -> Expr:
+    """An expression of constants alone, as one load of its values."""
     if isinstance(expr, Load | Literal):
         return expr
     axes = sorted(expr.free_axes, key=lambda axis: axis.serial)

@@ -11,8 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from togi.plan.folding import evaluated
 from togi.plan.fusion import Stage
-from togi.plan.products import find_product
+from togi.plan.products import find_product, sum_of_products
 from togi.targets import Target
 from togi.tensor import (
     Apply,
@@ -21,11 +22,8 @@ from togi.tensor import (
     Constant,
     Expr,
     Load,
-    Reduce,
     Tensor,
     cast,
-    constant,
-    evaluate_over,
 )
 from togi.tensor.traversal import rewrite, substitute
 
@@ -62,28 +60,24 @@ def with_paired_factors(stage: Stage, largest: Mapping[Tensor, int | None], targ
         for factor in (product.activation, product.weight)
     )
 
-    def summed(left: Expr, right: Expr) -> Expr:
-        return Reduce("add", cast(left, np.int32) * cast(right, np.int32), axes, np.dtype(np.int32))
-
     # It keeps the stage's dimensions, with length 1 for the channels, so that it can be laid out alike.
     own = tuple(axis if axis in pixels else Axis(1, axis.name) for axis in stage.output.axes)
-    cross = summed(a, b)
+    cross = sum_of_products(a, b, axes)
     shared = Computed(
         f"{stage.output.name}/cross", tuple(axis.extent for axis in own), cross.dtype, own, cross
     )
-    result = summed(a + w, b + v)
+    result = sum_of_products(a + w, b + v, axes)
+    weight_products = evaluated(sum_of_products(v, w, axes))
 
     def corrected(bias: Expr) -> Expr:
-        channels = [axis for axis in stage.output.axes if axis in bias.free_axes]
-        folded = constant(evaluate_over(channels, bias), "bias")[tuple(axis.index for axis in channels)]
-        return result + folded - shared[tuple(axis.index for axis in own)]
+        return result + evaluated(bias) - shared[tuple(axis.index for axis in own)]
 
-    unbiased = corrected(-summed(v, w))
+    unbiased = corrected(-weight_products)
 
     def rule(node: Expr) -> Expr:
         match node:
             case Apply("add", (left, Load(Constant()) as bias)) if left is unbiased:
-                return corrected(bias - summed(v, w))
+                return corrected(bias - weight_products)
         return unbiased if node is product.reduction else node
 
     return [Stage(shared, cross, stage.fused), replace(stage, body=rewrite(stage.body, rule))]

@@ -48,6 +48,11 @@ class IntegerProduct:
         return int(sums.max()) * largest_activation
 
 
+def sum_of_products(left: Expr, right: Expr, axes: tuple[Axis, ...]) -> Reduce:
+    """The form that `find_product` recognises."""
+    return Reduce("add", cast(left, np.int32) * cast(right, np.int32), axes, np.dtype(np.int32))
+
+
 def narrow_factors(term: Expr, dtype: DTypeLike = np.int32) -> tuple[Expr, Expr] | None:
     """`a` and `b`, if `term` is `int32(a) * int32(b)` for narrower integers."""
     if not (isinstance(term, Apply) and term.op == "mul" and term.dtype == dtype):
@@ -86,6 +91,5 @@ def with_narrow_sum(stage: Stage) -> Stage:
     product = find_product(stage, np.int64)
     if product is None or product.largest_sum(256**product.activation.dtype.itemsize) >= 2**31:
         return stage
-    term = cast(product.activation, np.int32) * cast(product.weight, np.int32)
-    total = cast(Reduce("add", term, product.reduction.axes, term.dtype), np.int64)
+    total = cast(sum_of_products(product.activation, product.weight, product.reduction.axes), np.int64)
     return replace(stage, body=rewrite(stage.body, lambda node: total if node is product.reduction else node))

@@ -10,7 +10,7 @@ from togi.codegen.lower.runs import Run
 from togi.plan import Nest
 from togi.schedule import Schedule
 from togi.targets import Target
-from togi.tensor import Axis, Constant, Index, Load, Within, ravel
+from togi.tensor import Axis, Constant, Index, Load, Tensor, Within, ravel
 from togi.tensor.index import Atom, Lookup, Quotient, weighted_sum
 
 
@@ -61,7 +61,7 @@ class Frame:
         }
         self._moved: dict[tuple[Index, frozenset[tuple[Axis, Run, int]]], Index] = {}
         self._packing = packing
-        self._bases = dict(zip(nest.buffers, buffers, strict=True))
+        self._bases: dict[Tensor, Value] = dict(zip(nest.buffers, buffers, strict=True))
         self.accesses = {load: self._access(load) for load in nest.loads}
         self.output = _direct(self._bases[nest.output], nest.output.dtype.itemsize, nest.address)
 
@@ -138,7 +138,7 @@ class Frame:
             total = self.builder.words("add", self.builder.words("mul", value, weight), total)
         return total
 
-    def entry(self, table: Constant, position: Value) -> Value:
+    def _entry(self, table: Constant, position: Value) -> Value:
         """`table[position]`, with the position clamped to the table."""
         builder = self.builder
         position = builder.words("min", builder.words("max", position, 0), table.size - 1)
@@ -163,7 +163,7 @@ class Frame:
             )
         if isinstance(atom, Lookup):
             # A guard's own test may look up a position that only another guard keeps in range.
-            return builder.pure("cast", WORD, self.entry(atom.table, self.index(atom.position)))
+            return builder.pure("cast", WORD, self._entry(atom.table, self.index(atom.position)))
         # Division of words rounds toward zero, so lift the dividend clear of the negative numbers.
         lift = max(0, -(atom.dividend.bounds()[0] // atom.divisor))
         dividend = self.index(atom.dividend + lift * atom.divisor)
@@ -179,9 +179,7 @@ class Frame:
             return replace(_direct(base, item_bytes, origin), inner=tiled.inner_strides, padded=True)
         if isinstance(load.tensor, Constant):
             return _direct(self._whole(load.tensor), item_bytes, ravel(load.indices, load.tensor.shape))
-        return _direct(
-            next(p for b, p in self._bases.items() if b is load.tensor), item_bytes, load.indices[0]
-        )
+        return _direct(self._bases[load.tensor], item_bytes, load.indices[0])
 
     def _whole(self, tensor: Constant) -> Value:
         return self.builder.offset(self._weights, self._packing.whole[tensor])
