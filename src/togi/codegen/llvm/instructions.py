@@ -64,7 +64,7 @@ class InstructionWriter:
             case "offset", _:
                 return f"getelementptr [{detail} x i8], {typed(operands[0])}, {typed(operands[1])}"
             case "load", int() | None:
-                return self._load(kind, operands[0], detail or kind.lanes)
+                return self._load(kind, operands[0], detail or kind.lanes, *operands[1:])
             case "load", "unaligned":
                 return f"load volatile {type_text(kind)}, {typed(operands[0])}, align 1"
             case "splat", _:
@@ -111,7 +111,7 @@ class InstructionWriter:
             case "set", _:
                 return f"store {typed(operands[1])}, ptr {value_text(operands[0])}"
             case "store", int() | None:
-                return self._store(operands[0], operands[1], detail or operands[1].type.lanes)
+                return self._store(operands[0], operands[1], detail or operands[1].type.lanes, *operands[2:])
             case "atomic_store", _:
                 return f"store atomic {typed(operands[1])}, {typed(operands[0])} seq_cst, align 8"
             case "finish", _:
@@ -165,30 +165,30 @@ class InstructionWriter:
             op = "trunc" if source.itemsize > result.itemsize else "bitcast"
         return f"{op} {typed(value)} to {type_text(kind)}"
 
-    def _load(self, kind: Type, pointer: Value, count: int) -> str:
+    def _load(self, kind: Type, pointer: Value, count: int, mask: Value | None = None) -> str:
         if kind.dtype.kind == "b":
             stored = Type(np.dtype(np.uint8), kind.lanes)
-            return self._cast(self.temporary(stored, self._load(stored, pointer, count)), kind)
-        if count == kind.lanes:
+            return self._cast(self.temporary(stored, self._load(stored, pointer, count, mask)), kind)
+        if count == kind.lanes and mask is None:
             # Volatile only to keep loads in their order: LLVM would move them up and spill the tile.
             return f"load volatile {type_text(kind)}, {typed(pointer)}, align {kind.dtype.itemsize}"
-        if self._target.masked_memory:
+        if mask or self._target.masked_memory:
             name = f"llvm.masked.load.{overload_suffix(kind)}.p0"
-            return self._call(name, kind, (pointer, _first_lanes(count, kind), Immediate(0, kind)))
+            return self._call(name, kind, (pointer, mask or _first_lanes(count, kind), Immediate(0, kind)))
         part = f"<{count} x {type_text(kind.scalar)}>"
         loaded = self.temporary(kind, f"load {part}, {typed(pointer)}, align {kind.dtype.itemsize}")
         lanes = Immediate(tuple(min(lane, count) for lane in range(kind.lanes)), Type(_INT32, kind.lanes))
         return f"shufflevector {part} {value_text(loaded)}, {part} zeroinitializer, {typed(lanes)}"
 
-    def _store(self, pointer: Value, value: Value, count: int) -> str:
+    def _store(self, pointer: Value, value: Value, count: int, mask: Value | None = None) -> str:
         kind = value.type
         if kind.dtype.kind == "b":
             stored = Type(np.dtype(np.uint8), kind.lanes)
-            return self._store(pointer, self.temporary(stored, self._cast(value, stored)), count)
-        if count < kind.lanes:
-            if self._target.masked_memory:
+            return self._store(pointer, self.temporary(stored, self._cast(value, stored)), count, mask)
+        if mask or count < kind.lanes:
+            if mask or self._target.masked_memory:
                 name = f"llvm.masked.store.{overload_suffix(kind)}.p0"
-                return self._call(name, None, (value, pointer, _first_lanes(count, kind)))
+                return self._call(name, None, (value, pointer, mask or _first_lanes(count, kind)))
             text = (
                 _shuffle(value, value, range(count)) if count > 1 else f"extractelement {typed(value)}, i32 0"
             )

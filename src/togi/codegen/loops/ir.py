@@ -11,6 +11,7 @@ An instruction is one of the scalar primitives of `togi.tensor`, applied lane by
     offset p n             the pointer n * `detail` bytes after p
     load p, store p v      the first `detail` lanes, or all of them; a load gives zero in the others
                            (a load whose `detail` is "unaligned" may be at any address)
+    load p m, store p v m  the lanes in which the mask m is true
     table                  a pointer to the words `detail`
     prefetch p
     finish v ...           the vectors are computed before any later load, which keeps a tile in registers
