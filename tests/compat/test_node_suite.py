@@ -1,4 +1,4 @@
-"""ONNX's whole node suite through generated code. Every case passes, unless `known_failures.txt` lists it."""
+"""ONNX's whole node suite through generated code. Every case passes, unless `known_failures/` lists it."""
 
 import pytest
 from support.node_suite import DISPUTED, REFUSED, arrays_of, assert_as_expected, node_cases

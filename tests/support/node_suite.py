@@ -11,13 +11,11 @@ from onnx.backend.test.runner import Runner
 
 
 def _known_failures():
-    """The names by kind. A heading in the file is `kind: reason`, and its cases are indented under it."""
+    """The names by kind. Each file starts with `kind: reason`, and its cases follow."""
     names = {"refused": set(), "disputed": set()}
-    for line in (Path(__file__).parents[1] / "compat" / "known_failures.txt").read_text().splitlines():
-        if line and not line.startswith(("#", " ")):
-            listed = names[line.partition(":")[0]]
-        elif line.startswith(" "):
-            listed.add(line.strip())
+    for path in (Path(__file__).parents[1] / "compat" / "known_failures").glob("*.txt"):
+        heading, _, cases = path.read_text().partition("\n")
+        names[heading.partition(":")[0]].update(cases.split())
     return names["refused"], names["disputed"]
 
 
