@@ -21,6 +21,8 @@ from togi.ops import (  # noqa: F401 (importing a family registers its operators
     joining,
     logic,
     matrices,
+    ml,
+    microsoft,
     normalization,
     optionals,
     padding,
