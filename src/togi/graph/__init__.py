@@ -4,6 +4,7 @@ from togi.graph.declaration import declare_model, declare_with_types
 from togi.graph.evaluation import evaluate_model
 from togi.graph.printer import format_graph
 from togi.graph.quantized import with_integer_operators
+from togi.graph.spellings import with_single_operators
 from togi.graph.support import check_supported
 from togi.graph.values import interface_type
 
@@ -15,4 +16,5 @@ __all__ = [
     "format_graph",
     "interface_type",
     "with_integer_operators",
+    "with_single_operators",
 ]
