@@ -1,4 +1,7 @@
-"""Fourier transforms, as products with a table of waves. That is quadratic, which suits frames of audio."""
+"""Fourier transforms, as a few passes of Cooley and Tukey, each a product with a small table of waves."""
+
+import itertools
+import math
 
 import numpy as np
 
@@ -7,10 +10,13 @@ from togi.ops.node import Node, require
 from togi.ops.registry import operator
 from togi.ops.shapes import dimension_of, replaced
 from togi.specs import Array
-from togi.tensor import Expr, Index, Tensor, compute, constant, sum_over
+from togi.tensor import Expr, Index, Tensor, compute, constant, padded, sum_over
 
-# The table holds up to four times the square of the length.
-_LONGEST_TRANSFORM = 4096
+# Up to here, one dense product keeps the multipliers so busy that it is as fast as passes that do less work.
+_LONGEST_SINGLE_PASS = 256
+_LARGEST_RADIX = 32
+# Of one pass, in complex numbers. Only a large prime factor of the length comes near it.
+_LARGEST_TABLE = 4096**2
 
 
 @operator("DFT")
@@ -25,7 +31,7 @@ def dft(node: Node) -> Tensor:
     length = 2 * (x.shape[dimension] - 1) if inverse and onesided else x.shape[dimension]
     if node.optional(1) is not None:
         length = int(node.known_scalar(1))
-    return _transformed(x, dimension, _waves(length, inverse, onesided))
+    return _transformed(x, dimension, length, inverse, onesided)
 
 
 @operator("STFT")
@@ -46,7 +52,7 @@ def stft(node: Node) -> Tensor:
         return sample if window is None else sample * window[tap]
 
     frames = compute((batch, (samples - length) // step + 1, length, parts), framed)
-    return _transformed(frames, 2, _waves(length, inverse=False, onesided=node.flag("onesided", True)))
+    return _transformed(frames, 2, length, inverse=False, onesided=node.flag("onesided", True))
 
 
 def _signal(node: Node) -> Tensor:
@@ -55,34 +61,76 @@ def _signal(node: Node) -> Tensor:
     return x
 
 
-def _waves(length: int, inverse: bool, onesided: bool) -> Array:
-    """What each input adds to each output, as [input, its part, output, its part]."""
-    require(length > 0, "the length must be positive")
-    if length > _LONGEST_TRANSFORM:
-        raise UnsupportedError(f"transforms longer than {_LONGEST_TRANSFORM} are not supported")
-    times = np.arange(length)
-    frequencies = times[: length // 2 + 1] if onesided else times
-    # Rounding makes the zeros of the waves exact.
-    circle = np.exp((2j if inverse else -2j) * np.pi * times / length).round(15)
-    waves = circle[np.outer(times, frequencies) % length]
-    if inverse:
-        waves = waves.T / length
-    if inverse and onesided:
-        # A frequency stands for its mirror image too, unless it is its own.
-        waves = waves * np.where(2 * frequencies % length, 2, 1)[:, None]
-    by_part = np.stack([waves, 1j * waves], axis=1)
-    return np.stack([by_part.real] if inverse and onesided else [by_part.real, by_part.imag], axis=-1)
-
-
-def _transformed(x: Tensor, dimension: int, waves: Array) -> Tensor:
+def _transformed(x: Tensor, dimension: int, length: int, inverse: bool, onesided: bool) -> Tensor:
     """A signal that is longer than the transform is cut, and a shorter one counts as padded with zeros."""
-    table = constant(waves[: x.shape[dimension], : x.shape[-1]].astype(x.dtype), "waves")
-    varied = [dimension, x.rank - 1]
+    require(length > 0, "the length must be positive")
+    if inverse and onesided:
+        x = _with_mirror_images(x, dimension, length)
+    count = length // 2 + 1 if onesided and not inverse else length
+    before, after = x.shape[:dimension], x.shape[dimension + 1 :]
+
+    def sample(*at: Index) -> Expr:
+        return padded(x, (*at[: dimension + 1], *at[dimension + 2 :]), 0)
+
+    # Each sample starts as a spectrum of one frequency.
+    spectra: Tensor = compute((*before, length, 1, *after), sample)
+    for radix in _radices(length):
+        known = spectra.shape[dimension + 1]
+        # Whole multiples of the known frequencies, so that the next index divides evenly.
+        waves = _waves(radix, known * radix, min(known * radix, -(-count // known) * known), inverse)
+        is_real = inverse and onesided and known * radix == length
+        spectra = _merged(spectra, dimension, waves[..., :1] if is_real else waves)
+    shape = (*before, count, *spectra.shape[dimension + 2 :])
+    return compute(shape, lambda *at: spectra[(*at[:dimension], 0, *at[dimension:])])
+
+
+def _with_mirror_images(x: Tensor, dimension: int, length: int) -> Tensor:
+    """In half a spectrum, a frequency stands for its mirror image too, unless it is its own."""
+    frequencies = np.arange(min(x.shape[dimension], length // 2 + 1))
+    weights = constant(np.where(2 * frequencies % length, 2, 1).astype(x.dtype), "mirror")
+    shape = replaced(x.shape, [dimension], weights.shape)
+    return compute(shape, lambda *at: x[at] * weights[at[dimension]])
+
+
+def _radices(length: int) -> list[int]:
+    """Factors of `length`, the largest first: a pass's table grows with the product of those so far."""
+    if length <= _LONGEST_SINGLE_PASS:
+        return [length]
+    radices = []
+    while length > 1:
+        small = (factor for factor in range(_LARGEST_RADIX, 1, -1) if length % factor == 0)
+        large = (factor for factor in range(_LARGEST_RADIX, math.isqrt(length) + 1) if length % factor == 0)
+        radices.append(next(itertools.chain(small, large), length))
+        length //= radices[-1]
+    return sorted(radices, reverse=True)
+
+
+def _waves(radix: int, period: int, count: int, inverse: bool) -> Array:
+    """What `radix` inputs each add to `count` outputs, as [input, its part, output, its part]."""
+    if radix * count > _LARGEST_TABLE:
+        raise UnsupportedError(f"its length is too long for a factor of {radix}; pad it to a rounder number")
+    circle = np.exp((2j if inverse else -2j) * np.pi * np.arange(period) / period)
+    waves = circle[np.outer(np.arange(radix), np.arange(count)) % period]
+    by_part = np.stack([waves, 1j * waves], axis=1)
+    table = np.stack([by_part.real, by_part.imag], axis=-1)
+    # The zeros of the waves should be exact, which the rounding of pi spoils.
+    return np.where(np.abs(table) < 1e-15, 0, table) / (radix if inverse else 1)
+
+
+def _merged(spectra: Tensor, dimension: int, waves: Array) -> Tensor:
+    """One pass. `dimension` counts interleaved parts of the signal, and the next one their frequencies."""
+    table = constant(waves[:, : spectra.shape[-1]].astype(spectra.dtype), "waves")
+    radix, _, count, parts = table.shape
+    remaining, known = spectra.shape[dimension] // radix, spectra.shape[dimension + 1]
+    varied = [dimension, dimension + 1, spectra.rank - 1]
 
     def element(*at: Index) -> Expr:
-        return sum_over(
-            table.shape[:2],
-            lambda *along: x[replaced(at, varied, along)] * table[(*along, at[dimension], at[-1])],
-        )
+        group, frequency = at[dimension], at[dimension + 1]
 
-    return compute(replaced(x.shape, varied, table.shape[2:]), element)
+        def term(member: Index, part: Index) -> Expr:
+            source = replaced(at, varied, [member * remaining + group, frequency % known, part])
+            return spectra[source] * table[member, part, frequency, at[-1]]
+
+        return sum_over(table.shape[:2], term)
+
+    return compute(replaced(spectra.shape, varied, [remaining, count, parts]), element)
