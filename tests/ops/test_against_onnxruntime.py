@@ -59,6 +59,8 @@ def test_pool(run, operator, seed):
     extents, window = draw_window(random)
     if operator == "AveragePool":
         window["count_include_pad"] = seed // 2 % 2
+        if window["count_include_pad"] and seed % 2:
+            del window["dilations"]  # With `ceil_mode` too, that form is refused.
     assert_agrees(run, *single(operator, noise(2, 3, *extents), ceil_mode=seed % 2, opset=22, **window))
 
 

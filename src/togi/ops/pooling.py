@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from togi.errors import UnsupportedError
 from togi.ops.functions import absolute, power
 from togi.ops.node import Node, require
 from togi.ops.patterns import averaged, broadcast, reduced
@@ -37,7 +38,19 @@ def max_pool(node: Node) -> tuple[Tensor, ...]:
 @operator("AveragePool")
 def average_pool(node: Node) -> Tensor:
     x, windows = _input_and_windows(node)
-    coverages = [window.coverage(node.flag("count_include_pad")) for window in windows]
+    with_padding = node.flag("count_include_pad")
+    coverages = [window.coverage(with_padding) for window in windows]
+    # Without dilation, the frameworks that export this operator leave the overhang out. With it, there is no
+    # such framework to follow, and ONNX's own tests count the overhang while ONNX Runtime does not.
+    if with_padding and any(
+        window.dilation > 1 and row.min() < window.size
+        for window, row in zip(windows, coverages, strict=True)
+    ):
+        raise UnsupportedError(
+            "ONNX's tests and ONNX Runtime disagree on whether count_include_pad counts the part of a "
+            "dilated window that ceil_mode lets hang past the padding; add that part to pads, or clear "
+            "count_include_pad"
+        )
     # Where the count does not vary, a single one broadcasts.
     counts = functools.reduce(np.multiply.outer, [row if np.ptp(row) else row[:1] for row in coverages])
     shares = constant((1 / np.maximum(counts, 1)).astype(x.dtype), "shares")
