@@ -12,8 +12,8 @@ from togi.tensor import apply, cast, literal, placeholder, quantize, reinterpret
 from togi.tensor.primitives import COMPARISONS, MEANINGS
 
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
-FLOAT, BOOL = np.dtype(np.float32), np.dtype(bool)
-DTYPES = [FLOAT, BOOL, *INTEGERS]
+FLOAT, DOUBLE, BOOL = np.dtype(np.float32), np.dtype(np.float64), np.dtype(bool)
+DTYPES = [FLOAT, DOUBLE, BOOL, *INTEGERS]
 
 ORDER = ["max", "min", *sorted(COMPARISONS)]
 ARITHMETIC = ["add", "sub", "mul", "div"]
@@ -35,7 +35,7 @@ def awkward(dtype):
     if dtype.kind == "b":
         return np.array([False, True, True])
     if dtype.kind == "f":
-        return np.float32([0, -0.0, 1, -1, 0.5, -2.5, 3, 1e-3, 2**24, np.inf, -np.inf, np.nan, 1e30])
+        return np.array([0, -0.0, 1, -1, 0.5, -2.5, 3, 1e-3, 2**24, np.inf, -np.inf, np.nan, 1e30], dtype)
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     return np.array([0, 1, 2, 7, 100, high // 2, high - 1, high] + [-1, -7, low + 1, low] * (low < 0), dtype)
 
@@ -79,11 +79,17 @@ def test_casts_from_integers(source):
     check([lambda x, dtype=dtype: cast(x, dtype) for dtype in DTYPES], np.resize(awkward(source), 19))
 
 
+@pytest.mark.parametrize("source", [FLOAT, DOUBLE], ids=str)
 @pytest.mark.parametrize("dtype", INTEGERS, ids=str)
-def test_casts_from_floats_round_toward_zero(dtype):
+def test_casts_from_floats_round_toward_zero(dtype, source):
     limits = np.iinfo(dtype)
     values = [0.9, -0.9, 1.5, 2.5, 126.9, limits.max * 0.99, limits.min] + [-1.5, -127.9] * (limits.min < 0)
-    check([lambda x: cast(x, dtype)], np.resize(np.float32(values), 19))
+    check([lambda x: cast(x, dtype)], np.resize(np.array(values, source), 19))
+
+
+@pytest.mark.parametrize(("source", "dtype"), [(FLOAT, DOUBLE), (DOUBLE, FLOAT)], ids=str)
+def test_casts_between_floats(source, dtype):
+    check([lambda x: cast(x, dtype)], awkward(source))
 
 
 def test_only_zero_is_false_and_bits_are_kept():

@@ -43,7 +43,15 @@ INCONSISTENT = {
 }
 
 BEYOND = {
-    "float64 is supported for constants only": single("Relu", IMAGE.astype(np.float64)),
+    "disagree on whether count_include_pad counts": single(
+        "AveragePool",
+        noise(1, 1, 6),
+        kernel_shape=[2],
+        strides=[2],
+        dilations=[2],
+        ceil_mode=1,
+        count_include_pad=1,
+    ),
     "training mode": single("Dropout", IMAGE, floats(0.5), np.array(True)),
     "is too large": single("Expand", IMAGE, integers(2**50, 1, 1, 1)),
     "with sizes and not scales": single(

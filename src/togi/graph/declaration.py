@@ -219,7 +219,7 @@ def _check_native(tensor: Tensor) -> None:
     """Constants of any type fold, but generated code has only these types."""
     dtypes = [expr.dtype for expr in walk(tensor.body)] if isinstance(tensor, Computed) else [tensor.dtype]
     for dtype in dtypes:
-        if dtype.kind not in "biu" and dtype != np.float32:
+        if dtype.kind not in "biu" and dtype not in (np.float32, np.float64):
             raise UnsupportedError(f"{dtype} is supported for constants only; export the model in float32")
 
 

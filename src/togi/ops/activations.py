@@ -1,12 +1,12 @@
 """Activation functions."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from togi.errors import UnsupportedError
-from togi.ops.functions import absolute, erf, exp, real, sigmoid, softplus, tanh
+from togi.ops.functions import absolute, exp, real, sigmoid, softplus, tanh
+from togi.ops.gaussian import approximate_gelu, erf, gelu
 from togi.ops.node import Node, require
 from togi.ops.patterns import elementwise, reshaped
 from togi.ops.registry import operator
@@ -56,11 +56,8 @@ def elu(node: Node, x: Expr) -> Expr:
 
 
 @_activation("Gelu")
-def gelu(node: Node, x: Expr) -> Expr:
-    if node.choice("approximate", "none", "tanh") == "tanh":
-        # The same as (1 + tanh(u)) / 2, but the negative tail does not cancel.
-        return x * sigmoid(2 * math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x))
-    return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
+def gelu_(node: Node, x: Expr) -> Expr:
+    return approximate_gelu(x) if node.choice("approximate", "none", "tanh") == "tanh" else gelu(x)
 
 
 @_activation("HardSigmoid")

@@ -6,7 +6,6 @@ from functools import reduce
 
 import numpy as np
 
-from togi.errors import UnsupportedError
 from togi.ops import functions
 from togi.ops.functions import equal, is_integer, is_nan, negation
 from togi.ops.node import Node
@@ -45,9 +44,9 @@ def formula(node: Node) -> Tensor:
 def div(node: Node) -> Tensor:
     def divide(a: Expr, b: Expr) -> Expr:
         # Only an exact reciprocal will do: a Floor or a Cast may follow, and 41 * (1 / 41) is less than 1.
-        if isinstance(b, Literal) and b.dtype == np.float32:
+        if isinstance(b, Literal) and b.dtype.kind == "f":
             mantissa, exponent = math.frexp(b.value)
-            if abs(mantissa) == 0.5 and abs(exponent) < -np.finfo(np.float32).minexp:
+            if abs(mantissa) == 0.5 and abs(exponent) < -np.finfo(b.dtype).minexp:
                 return a * (1 / b.value)
         return a / b
 
@@ -72,8 +71,6 @@ def mod(node: Node) -> Tensor:
     dividend, divisor, truncates = node.input(0), node.input(1), node.flag("fmod")
     if not is_integer(dividend.dtype) and isinstance(dividend, Constant) and isinstance(divisor, Constant):
         return _folded(np.fmod if truncates else np.mod, dividend, divisor)
-    if dividend.dtype == np.float64:
-        raise UnsupportedError("float64 is supported for constants only; export the model in float32")
 
     def float_remainder(a: Expr, b: Expr) -> Expr:
         rest = functions.float_remainder(a, b)
@@ -105,9 +102,19 @@ def pow_(node: Node) -> Tensor:
             return functions.whole_power(x, int(y.value))
         if is_integer(y.dtype):
             return functions.integer_power(x, cast(y, np.int64))
-        raise UnsupportedError("an integer can be raised only to an integer, or to a small whole constant")
+        return _truncated_power(x, cast(y, np.float64))
 
     return elementwise(power, base, exponent)
+
+
+def _truncated_power(x: Expr, exponent: Expr) -> Expr:
+    """An integer to a float's power, rounded toward zero."""
+    power = functions.power(cast(x, np.float64), exponent)
+    # The square root of 49 must not be truncated to 6 for an error in the last place.
+    whole = functions.nearest(power)
+    power = select(functions.absolute(power - whole) <= whole * 2.0**-50, whole, power)
+    is_count = equal(functions.nearest(exponent), exponent) & (functions.absolute(exponent) < 2**63)
+    return select(is_count, functions.integer_power(x, cast(exponent, np.int64)), cast(power, x.dtype))
 
 
 def _folded(function: np.ufunc, a: Constant, b: Constant) -> Tensor:

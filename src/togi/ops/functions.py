@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,26 +18,23 @@ from togi.tensor import (
     clamp,
     literal,
     maximum,
-    minimum,
     reinterpret,
     select,
 )
 
+_T = TypeVar("_T")
+
 # Each squaring doubles the relative error, so beyond this exp and log are as accurate.
 _LARGEST_MULTIPLIED_EXPONENT = 64
 
-# Abramowitz and Stegun, formula 7.1.26, whose absolute error is under 1.5e-7.
-_ERFC_STRETCH = 0.3275911
-_ERFC_COEFFICIENTS = (0.0, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)
-_ERF_SERIES = tuple(2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(6))
-_EXPM1_SERIES = tuple(1 / math.factorial(n + 1) for n in range(9))
+# The longest shift that `float_remainder` makes at once is under 2**5, which an int64 has room for.
+_DIRECT_SHIFT_BITS = 5
 
-# Of a finite float32, as stored; and how far its mantissa can be shifted within an int64.
-_LARGEST_EXPONENT, _DIVISION_STEP = 254, 39
+_PI = Fraction("3.14159265358979323846264338327950288419716939937510")
+_LN2 = Fraction("0.69314718055994530941723212145817656807550013436026")
 
-# The leading parts of pi are so short that their products with a count of up to 2**15 are exact in float32.
-_PI_PARTS = (201 / 2**6, 507 / 2**19, 337 / 2**29)
-_SINE_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(7))
+# Past this magnitude, `exp` of a float64 is zero or infinite.
+_BEYOND_EXP = 750
 
 
 def is_integer(dtype: DType) -> bool:
@@ -47,6 +46,11 @@ def real(x: Expr) -> Expr:
     if is_integer(x.dtype):
         raise UnsupportedError(f"it is supported for floats, not {x.dtype}")
     return x
+
+
+def by_precision(x: Expr, single: _T, double: _T) -> _T:
+    """One of two choices, such as lengths of a series, for `x` in float32 or in float64."""
+    return double if x.dtype == np.float64 else single
 
 
 def absolute(x: Expr) -> Expr:
@@ -108,18 +112,23 @@ def log1p(x: Expr) -> Expr:
 
 def expm1(x: Expr) -> Expr:
     """`exp(x) - 1`, from its series where that difference would cancel."""
-    return select(absolute(x) < 0.5, x * polynomial(_EXPM1_SERIES, x), exp(x) - 1)
+    series = [1 / math.factorial(n + 1) for n in range(by_precision(x, 9, 15))]
+    return select(absolute(x) < 0.5, x * polynomial(series, x), exp(x) - 1)
 
 
 def float_remainder(a: Expr, b: Expr) -> Expr:
-    """C's `fmod` for float32, which is exact: a long division of the mantissas as integers."""
-    (rest, exponent), (divisor, unit) = _mantissa_and_exponent(a), _mantissa_and_exponent(b)
-    owed = maximum(exponent - unit, 0)
-    for _ in range(-(-_LARGEST_EXPONENT // _DIVISION_STEP)):
-        step = minimum(owed, _DIVISION_STEP)
-        rest, owed = rest << step, owed - step
-        rest = rest - rest / divisor * divisor
-    size = cast(rest, np.float32) * 2.0**-23 * reinterpret(cast(unit << 23, np.int32), np.float32)
+    """C's `fmod`, which is exact: `a`'s mantissa times a power of two, modulo `b`'s mantissa."""
+    limits = np.finfo(a.dtype)
+    (dividend, exponent), (divisor, unit) = _mantissa_and_exponent(a), _mantissa_and_exponent(b)
+    gap, squarings = maximum(exponent - unit, 0), limits.nexp - _DIRECT_SHIFT_BITS
+    one = literal(1, gap.dtype)
+    scale = _modular_product(one << (gap >> squarings), one, divisor)
+    for bit in reversed(range(squarings)):
+        scale = _modular_product(scale, scale << ((gap >> bit) & 1), divisor)
+    rest = _modular_product(scale, dividend, divisor)
+    rest = select(rest < 0, rest + divisor, rest)
+    binade = reinterpret(cast(unit << limits.nmant, f"i{a.dtype.itemsize}"), a.dtype)
+    size = cast(rest, a.dtype) * float(limits.eps) * binade
     result = select(absolute(a) < absolute(b), a, select(a < 0, -size, size))
     return select((absolute(a) < math.inf) & (absolute(b) > 0), result, math.nan)
 
@@ -131,13 +140,6 @@ def sigmoid(x: Expr) -> Expr:
 def softplus(x: Expr) -> Expr:
     """`log(1 + exp(x))`, in a form that cannot overflow."""
     return maximum(x, 0) + log1p(exp(-absolute(x)))
-
-
-def erf(x: Expr) -> Expr:
-    size = absolute(x)
-    far = 1 - polynomial(_ERFC_COEFFICIENTS, 1 / (1 + _ERFC_STRETCH * size)) * exp(-(x * x))
-    # Near zero that difference cancels, and the series is better.
-    return select(size < 0.5, x * polynomial(_ERF_SERIES, x * x), select(x < 0, -far, far))
 
 
 def sin(x: Expr) -> Expr:
@@ -160,7 +162,9 @@ def power(x: Expr, exponent: Expr) -> Expr:
             if (rest := roots[fraction]) is not None:
                 result = result * rest if whole else rest
             return 1 / result if exponent.value < 0 else result
-    size = exp(exponent * log(absolute(x)))
+    size = (
+        _precise_power(absolute(x), exponent) if x.dtype == np.float64 else exp(exponent * log(absolute(x)))
+    )
     signed = _negated_if_odd(exponent, size)
     result = select(x < 0, select(equal(nearest(exponent), exponent), signed, math.nan), size)
     return select(equal(exponent, 0) | equal(x, 1), 1, result)
@@ -183,19 +187,76 @@ def integer_power(x: Expr, exponent: Expr) -> Expr:
     return result
 
 
+def _precise_power(x: Expr, exponent: Expr) -> Expr:
+    """For float64. `exp` magnifies its argument's error up to 700 times, so that is kept in two parts."""
+    log_head, log_tail = _precise_log(x)
+    exponent_head, exponent_tail = _halves(exponent)
+    head, tail = exponent_head * log_head, exponent_tail * log_head + exponent * log_tail
+    total = head + tail
+    ordinary = (x > 0) & (x < math.inf) & (absolute(total) < _BEYOND_EXP)
+    size = exp(select(ordinary, total, exponent * log(x)))
+    return select(ordinary, size * (tail - (total - head) + 1), size)
+
+
+def _precise_log(x: Expr) -> tuple[Expr, Expr]:
+    """`n * ln(2) + 2 * atanh(f / (f + 2))` for `x = 2**n * (1 + f)`, as a head of 26 bits and a tail."""
+    bits = reinterpret(x, np.int64)
+    exponent = (bits - int(np.float64(math.sqrt(0.5)).view(np.int64))) >> 52
+    n, f = cast(exponent, x.dtype), reinterpret(bits - (exponent << 52), x.dtype) - 1
+    s = f / (f + 2)
+    (s_head, _), (f_head, f_tail) = _halves(s), _halves(f)
+    s_tail = (f - 2 * s_head - s_head * f_head - s_head * f_tail) / (f + 2)
+    series = s * s * s * polynomial([2 / (2 * k + 3) for k in range(11)], s * s)
+    ln2_head, ln2_tail = _parts(_LN2, bits=32, count=2)
+    small = n * ln2_tail + 2 * s_tail + series
+    head, _ = _halves(n * ln2_head + 2 * s_head + small)
+    return head, n * ln2_head - head + 2 * s_head + small
+
+
+def _halves(x: Expr) -> tuple[Expr, Expr]:
+    """A float64's first 26 bits and the rest. Such a head multiplies exactly, fused or not."""
+    head = reinterpret(reinterpret(x, np.int64) & -(1 << 27), x.dtype)
+    return head, x - head
+
+
+def _parts(number: Fraction, bits: int, count: int) -> list[float]:
+    """Floats that sum to `number`. All but the last have at most `bits` bits, so that products are exact."""
+    if count == 1:
+        return [float(number)]
+    mantissa, exponent = math.frexp(number)
+    head = math.ldexp(round(mantissa * 2**bits), exponent - bits)
+    return [head, *_parts(number - Fraction(head), bits, count - 1)]
+
+
 def _mantissa_and_exponent(x: Expr) -> tuple[Expr, Expr]:
-    bits = cast(reinterpret(absolute(x), np.int32), np.int64)
-    exponent = maximum(bits >> 23, 1)
-    return bits - ((exponent - 1) << 23), exponent
+    width = np.finfo(x.dtype).nmant
+    bits = cast(reinterpret(absolute(x), f"i{x.dtype.itemsize}"), np.int64)
+    exponent = maximum(bits >> width, 1)
+    return bits - ((exponent - 1) << width), exponent
+
+
+def _modular_product(a: Expr, b: Expr, modulus: Expr) -> Expr:
+    """The residue of `a * b` that is nearest to zero, for a modulus of up to 53 bits.
+
+    A float64 estimates the quotient to within a few units. The products overflow, but their difference is
+    small and so exact, and a second round removes those units.
+    """
+    rest, estimate = a * b, cast(a, np.float64) * cast(b, np.float64)
+    for _ in range(2):
+        rest = rest - cast(nearest(estimate / cast(modulus, np.float64)), np.int64) * modulus
+        estimate = cast(rest, np.float64)
+    return rest
 
 
 def _sine_past(x: Expr, half_turns: Expr) -> Expr:
     """The sine of `x - half_turns * pi`, which lies within a quarter turn of zero."""
-    for part in (*_PI_PARTS, math.pi - sum(_PI_PARTS)):
+    # The products are exact for up to 2**14 half turns in float32, and 2**32 in float64.
+    for part in _parts(_PI, bits=by_precision(x, 9, 20), count=4):
         x = x - half_turns * part
     # A huge angle has no digits left by now, but its sine should still be a sine.
     x = clamp(x, -2, 2)
-    return x * polynomial(_SINE_SERIES, x * x)
+    series = [(-1) ** n / math.factorial(2 * n + 1) for n in range(by_precision(x, 7, 11))]
+    return x * polynomial(series, x * x)
 
 
 def _negated_if_odd(whole: Expr, value: Expr) -> Expr:

@@ -11,9 +11,10 @@ import numpy as np
 
 from togi.ops.functions import absolute, converted, equal, is_nan, nearest
 from togi.specs import DType
-from togi.tensor import Expr, cast, clamp, minimum, reinterpret, select
+from togi.tensor import Expr, cast, clamp, maximum, minimum, reinterpret, select
 
 _MANTISSA_BITS, _BIAS, _INFINITY = 23, 127, 0x7F800000  # of float32
+_HALF_MANTISSA = 1 << _MANTISSA_BITS - 1
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class _Float:
 
     def encode(self, x: Expr, saturate: bool) -> Expr:
         """Rounds to the nearest code, ties to even."""
-        x = cast(x, np.float32)
+        x = _as_float32(x)
         pattern = reinterpret(x, np.int32)
         wide = minimum(pattern & 0x7FFFFFFF, _INFINITY) - self._rebias
         magnitude = (wide + ((wide >> self._shift) & 1) + ((1 << self._shift - 1) - 1)) >> self._shift
@@ -77,6 +78,31 @@ class _Float:
 
 
 @dataclass(frozen=True)
+class _PowerOfTwo:
+    """The exponent field of a float32 alone. Code 0 is 2**-127 and not zero, and the last code is NaN."""
+
+    rounding: str = "up"
+
+    bits = 8
+    carrier = np.dtype(np.float32)
+    nan = 0xFF
+
+    def decode(self, code: Expr) -> Expr:
+        size = reinterpret(maximum(code << _MANTISSA_BITS, _HALF_MANTISSA), np.float32)
+        return select(equal(code, self.nan), math.nan, size)
+
+    def encode(self, x: Expr, saturate: bool) -> Expr:
+        """ONNX leaves negative values undefined; their sign is dropped."""
+        wide = reinterpret(_as_float32(x), np.int32) & 0x7FFFFFFF
+        carry = {"up": 2 * _HALF_MANTISSA - 1, "nearest": _HALF_MANTISSA, "down": 0}[self.rounding]
+        held = clamp(wide, _HALF_MANTISSA, self.nan - 1 << _MANTISSA_BITS)
+        # The lowest binade is subnormal in float32, where it spans half as many patterns as the others.
+        spaced = minimum(held, 2 * _HALF_MANTISSA) - 2 * _HALF_MANTISSA + held
+        fits = wide <= _INFINITY if saturate else equal(held, wide)
+        return select(fits, (spaced + carry) >> _MANTISSA_BITS, self.nan)
+
+
+@dataclass(frozen=True)
 class _Integer:
     bits: int
     carrier: DType
@@ -96,13 +122,14 @@ class _Integer:
         return cast(x, np.int32) & ((1 << self.bits) - 1)
 
 
-_FORMATS: dict[str, _Float | _Integer] = {
+_FORMATS: dict[str, _Float | _PowerOfTwo | _Integer] = {
     "float16": _Float(bits=16, mantissa_bits=10, bias=15, largest=0x7BFF, infinity=0x7C00, nan=0x7E00),
     "bfloat16": _Float(bits=16, mantissa_bits=7, bias=127, largest=0x7F7F, infinity=0x7F80, nan=0x7FC0),
     "float8_e5m2": _Float(bits=8, mantissa_bits=2, bias=15, largest=0x7B, infinity=0x7C, nan=0x7E),
     "float8_e4m3fn": _Float(bits=8, mantissa_bits=3, bias=7, largest=0x7E, infinity=None, nan=0x7F),
     "float8_e5m2fnuz": _Float(bits=8, mantissa_bits=2, bias=16, largest=0x7F, infinity=None, nan=0x80),
     "float8_e4m3fnuz": _Float(bits=8, mantissa_bits=3, bias=8, largest=0x7F, infinity=None, nan=0x80),
+    "float8_e8m0fnu": _PowerOfTwo(),
     "float4_e2m1fn": _Float(bits=4, mantissa_bits=1, bias=1, largest=0x7, infinity=None, nan=0),
     "int4": _Integer(4, np.dtype(np.int8)),
     "uint4": _Integer(4, np.dtype(np.uint8)),
@@ -139,9 +166,20 @@ def encoded(x: Expr, dtype: DType, saturate: bool = False) -> Expr:
     return cast(_FORMATS[dtype.name].encode(x, saturate), storage_type(dtype))
 
 
-def rounded(x: Expr, dtype: DType, saturate: bool = False) -> Expr:
-    """The value that `x` has as any `dtype`, in that type's carrier."""
+def rounded(x: Expr, dtype: DType, saturate: bool = False, toward: str = "up") -> Expr:
+    """The value that `x` has as any `dtype`, in that type's carrier. Only float8e8m0 heeds `toward`."""
     if not is_narrow(dtype):
         return converted(x, dtype)
     narrow = _FORMATS[dtype.name]
+    if isinstance(narrow, _PowerOfTwo):
+        narrow = _PowerOfTwo(toward)
     return narrow.decode(narrow.encode(x, saturate))
+
+
+def _as_float32(x: Expr) -> Expr:
+    """A float64 gets its last bit set if any was lost, so that rounding it once more is still correct."""
+    if x.dtype != np.float64:
+        return cast(x, np.float32)
+    bits, lost = reinterpret(x, np.int64), (1 << np.finfo(np.float64).nmant - _MANTISSA_BITS) - 1
+    sticky = select(equal(bits & lost, 0), bits, bits & ~lost | lost + 1)
+    return cast(reinterpret(sticky, np.float64), np.float32)

@@ -3,24 +3,23 @@
 import math
 from collections.abc import Callable
 
-from togi.ops.functions import absolute, cos, exp, expm1, log, log1p, polynomial, sin, sqrt
+from togi.ops.functions import absolute, by_precision, cos, exp, expm1, log, log1p, polynomial, sin, sqrt
 from togi.ops.node import Node
 from togi.ops.patterns import elementwise
 from togi.ops.registry import operator
 from togi.tensor import Expr, Tensor, select
 
-# Up to tan(pi / 8), the first term that is left out is under 1e-8 of the sum.
-_ARCTANGENT_SERIES = tuple((-1) ** n / (2 * n + 1) for n in range(9))
-
-# From here on, x * x + 1 rounds to x * x in float32, and later it overflows.
-_HUGE = 2.0**13
+# From here on, x * x + 1 rounds to x * x even in float64, and later it overflows.
+_HUGE = 2.0**27
 
 
 def _atan(x: Expr) -> Expr:
     size = absolute(x)
     tangent = select(size > 1, 1 / size, size)
     halved = tangent / (1 + sqrt(1 + tangent * tangent))
-    angle = 2 * halved * polynomial(_ARCTANGENT_SERIES, halved * halved)
+    # Up to tan(pi / 8), the first term that is left out is under a fifth of the sum's last place.
+    series = [(-1) ** n / (2 * n + 1) for n in range(by_precision(x, 9, 20))]
+    angle = 2 * halved * polynomial(series, halved * halved)
     return _with_sign_of(x, select(size > 1, math.pi / 2 - angle, angle))
 
 

@@ -131,7 +131,7 @@ def _factors(stage: Stage, target: Target) -> tuple[Reduce, Expr, Expr] | None:
         fits = product.largest_weight * 9 < 2**15 and product.largest_sum(255 * _INTEGER_SCALE) < 2**31
         return (product.reduction, activation, weight) if fits else None
     match reduction := reduction_of(stage.body):
-        case Reduce("add", Apply("mul", (left, right))) if reduction.dtype.kind == "f":
+        case Reduce("add", Apply("mul", (left, right))) if reduction.dtype == np.float32:
             return reduction, left, right
     return None
 

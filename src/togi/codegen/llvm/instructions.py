@@ -148,7 +148,7 @@ class InstructionWriter:
         source, result = value.type.dtype, kind.dtype
         if result.kind == "b":
             return f"{'fcmp une' if source.kind == 'f' else 'icmp ne'} {typed(value)}, zeroinitializer"
-        if source.kind == "f":
+        if source.kind == "f" and result.kind != "f":
             if result.itemsize < 4:
                 return self._cast(
                     self.temporary(Type(_INT32, kind.lanes), self._cast(value, Type(_INT32, kind.lanes))),
@@ -157,7 +157,9 @@ class InstructionWriter:
             # A value out of range would be poison, which LLVM may let spread into control flow.
             converted = f"{'fptosi' if result.kind == 'i' else 'fptoui'} {typed(value)} to {type_text(kind)}"
             return f"freeze {typed(self.temporary(kind, converted))}"
-        if result.kind == "f":
+        if source.kind == "f":
+            op = "fpext" if source.itemsize < result.itemsize else "fptrunc"
+        elif result.kind == "f":
             op = "sitofp" if source.kind == "i" else "uitofp"
         elif source.kind == "b" or source.itemsize < result.itemsize:
             op = "sext" if source.kind == "i" else "zext"

@@ -16,8 +16,8 @@ def type_text(kind: Type) -> str:
     dtype = kind.dtype
     if dtype.kind in "iu":
         return f"i{8 * dtype.itemsize}"
-    if dtype == np.float32:
-        return "float"
+    if dtype in (np.float32, np.float64):
+        return "float" if dtype == np.float32 else "double"
     if dtype.kind in "bO":
         return "i1" if dtype.kind == "b" else "ptr"
     raise UnsupportedError(f"generated code cannot hold {dtype} values; convert the model to float32")
@@ -25,7 +25,7 @@ def type_text(kind: Type) -> str:
 
 def overload_suffix(kind: Type) -> str:
     """The part of an intrinsic's name that says which type it works on."""
-    element = "f32" if kind.dtype.kind == "f" else type_text(kind.scalar)
+    element = f"f{8 * kind.dtype.itemsize}" if kind.dtype.kind == "f" else type_text(kind.scalar)
     return f"v{kind.lanes}{element}" if kind.lanes > 1 else element
 
 
@@ -48,7 +48,7 @@ def typed(value: Value) -> str:
 def _number(value: float, kind: Type) -> str:
     if kind.dtype.kind == "f":
         # LLVM wants the bits of the double that equals the float.
-        return "0x" + struct.pack(">d", float(np.float32(value))).hex()
+        return "0x" + struct.pack(">d", float(kind.dtype.type(value))).hex()
     if kind.dtype.kind == "b":
         return "true" if value else "false"
     if kind.dtype.kind == "O":

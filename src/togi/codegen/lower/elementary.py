@@ -2,18 +2,57 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 
 from togi.targets import Target
 from togi.tensor import Apply, Expr, Literal, apply, cast, clamp, minimum, reinterpret, select
 
-# Adding this to a float of small magnitude rounds it to a whole number, which the low bits then hold.
-_ROUNDER = 1.5 * 2**23
-# ln 2 in two parts; the first has so few bits that its product with an exponent is exact.
-_LN2_HIGH = 355 / 512
-_LN2_LOW = math.log(2) - _LN2_HIGH
-_SIGN_BIT = -(2**31)
+
+@dataclass(frozen=True)
+class _Precision:
+    """What the functions need to know of a float type. Coefficients run from the constant term up."""
+
+    integer: type[np.integer]
+    """Of the same width."""
+    mantissa_bits: int
+    bias: int
+    ln2_high: float
+    """So few bits of ln 2 that the product with an exponent is exact."""
+    expm1: Sequence[float]
+    """`(exp(r) - 1) / r` for `|r| <= ln(2) / 2`."""
+    atanh_terms: int
+
+    @property
+    def ln2_low(self) -> float:
+        return float(Decimal(2).ln() - Decimal(self.ln2_high))
+
+    @property
+    def rounder(self) -> int:
+        """Adding this to a float of small magnitude rounds it to a whole number, which the low bits hold."""
+        return 3 << self.mantissa_bits - 1
+
+
+_SINGLE = _Precision(
+    integer=np.int32,
+    mantissa_bits=23,
+    bias=127,
+    ln2_high=355 / 2**9,
+    # A minimax fit, weighted by the spacing of exp(r). With rounding, exp is within 1.3 ulps and tanh within
+    # 3.5. One degree less would put exp at 2.3.
+    expm1=(1.0, 0.4999999, 0.16666448, 0.041668534, 0.008373171, 0.0013815879),
+    atanh_terms=5,
+)
+_DOUBLE = _Precision(
+    integer=np.int64,
+    mantissa_bits=52,
+    bias=1023,
+    ln2_high=2977044472 / 2**32,
+    expm1=[1 / math.factorial(k + 1) for k in range(13)],
+    atanh_terms=10,
+)
 
 
 def expansion(node: Apply, target: Target) -> Expr | None:
@@ -38,6 +77,10 @@ def safe_divisor(node: Apply) -> bool:
     return isinstance(divisor, Literal) and divisor.value > 0
 
 
+def _precision(x: Expr) -> _Precision:
+    return _SINGLE if x.dtype == np.float32 else _DOUBLE
+
+
 def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
     """Coefficients run from the constant term up."""
     total = x * coefficients[-1] + coefficients[-2]
@@ -46,57 +89,77 @@ def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
     return total
 
 
+def _nearest_power(exponent: Expr, shift: int = 0) -> tuple[Expr, Expr]:
+    """The nearest whole number n, and `2**(n + shift)`, which is zero just under the normal range."""
+    precision = _precision(exponent)
+    # With the bias in the rounder, the low bits of the sum are the power's exponent field.
+    rounder = precision.rounder + precision.bias + shift
+    rounded = exponent + rounder
+    return rounded - rounder, reinterpret(_bits(rounded) << precision.mantissa_bits, exponent.dtype)
+
+
 def _exp(x: Expr) -> Expr:
     """`2**n * exp(r)` with `|r| <= ln(2) / 2`. The ends of the range overflow and flush to zero."""
-    x = clamp(x, -87.5, 89.0)
-    rounded = x * math.log2(math.e) + _ROUNDER
-    n = rounded - _ROUNDER
-    r = n * -_LN2_LOW + (n * -_LN2_HIGH + x)
-    # 2**128 is not a float, so one factor of two goes into the series.
-    half_power = reinterpret((reinterpret(rounded, np.int32) + 126) << 23, np.float32)
-    return _polynomial(r, [2 / math.factorial(k) for k in range(8)]) * half_power
+    precision = _precision(x)
+    x = clamp(x, (0.75 - precision.bias) * math.log(2), (1.25 + precision.bias) * math.log(2))
+    # The largest 2**n is not a float, so one factor of two goes into the polynomial.
+    n, half_power = _nearest_power(x * math.log2(math.e), shift=-1)
+    r = n * -precision.ln2_low + (n * -precision.ln2_high + x)
+    return _polynomial(r, [2 * coefficient for coefficient in (1, *precision.expm1)]) * half_power
 
 
 def _log(x: Expr) -> Expr:
     """`n * ln(2) + 2 * atanh((m - 1) / (m + 1))` with `x = 2**n * m` and m within a factor √2 of 1."""
-    bits = reinterpret(x, np.int32)
-    exponent = (bits - int(np.float32(math.sqrt(0.5)).view(np.int32))) >> 23
-    m = reinterpret(bits - (exponent << 23), np.float32)
+    precision, bits = _precision(x), _bits(x)
+    exponent = (bits - _bits(Literal(math.sqrt(0.5), x.dtype))) >> precision.mantissa_bits
+    m = reinterpret(bits - (exponent << precision.mantissa_bits), x.dtype)
     s = (m - 1) / (m + 1)
-    n = cast(exponent, np.float32)
-    finite = n * _LN2_HIGH + (n * _LN2_LOW + s * _polynomial(s * s, [2 / k for k in (1, 3, 5, 7, 9)]))
+    # Only AVX-512 converts vectors of 64-bit integers.
+    n = cast(cast(exponent, np.int32), x.dtype)
+    series = _polynomial(s * s, [2 / (2 * k + 1) for k in range(precision.atanh_terms)])
+    finite = n * precision.ln2_high + (n * precision.ln2_low + s * series)
     return select(x > 0, select(x < math.inf, finite, x), select(x < 0, math.nan, x - math.inf))
 
 
 def _tanh(x: Expr) -> Expr:
-    """A series near zero, where the quotient of exponentials would cancel."""
-    magnitude = apply("abs", x)
-    series = magnitude * _polynomial(x * x, [1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835])
-    return _with_sign_of(x, select(magnitude < 0.3, series, 1 - 2 / (_exp(magnitude * 2) + 1)))
+    """`e / (e + 2)` with `e = exp(2 * |x|) - 1`, which is formed so that it does not cancel near zero."""
+    precision = _precision(x)
+    # From here on, e + 2 rounds to e.
+    magnitude = minimum(apply("abs", x), (precision.mantissa_bits + 4) * math.log(2) / 2)
+    n, power = _nearest_power(magnitude * (2 * math.log2(math.e)))
+    # One part of ln 2 is enough: where n is large, the quotient hardly depends on e.
+    half_r = n * (-math.log(2) / 2) + magnitude
+    slope = _polynomial(half_r, [coefficient * 2 ** (k + 1) for k, coefficient in enumerate(precision.expm1)])
+    e = half_r * power * slope + (power - 1)
+    return _with_sign_of(x, e / (e + 2))
 
 
 def _round(x: Expr) -> Expr:
-    magnitude = apply("abs", x)
-    return select(magnitude < 2**23, _with_sign_of(x, magnitude + 2**23 - 2**23), x)
+    magnitude, all_whole = apply("abs", x), 1 << _precision(x).mantissa_bits
+    return select(magnitude < all_whole, _with_sign_of(x, magnitude + all_whole - all_whole), x)
 
 
 def _quantize(node: Apply, target: Target) -> Expr:
     real, *limits = node.operands
     zero_point, low, high = (int(limit.value) for limit in limits if isinstance(limit, Literal))
     held = minimum(apply("max", low - zero_point, real), high - zero_point)
+    rounder = _precision(real).rounder
     if node.dtype.kind == "f":
         if target.rounds_floats and zero_point == 0:
-            return apply("round", held)
-        return held + _ROUNDER - (_ROUNDER - zero_point)
+            return cast(apply("round", held), node.dtype)
+        return cast(held + rounder - (rounder - zero_point), node.dtype)
     if node.dtype.itemsize <= 2 and zero_point % 2 == 0:
         # An even zero point leaves ties as they were, and the rounder's own bits are all above the lowest 16.
-        return cast(reinterpret(held + (_ROUNDER + zero_point), np.int32), node.dtype)
-    whole = reinterpret(held + _ROUNDER, np.int32) + (zero_point - int(np.float32(_ROUNDER).view(np.int32)))
-    return cast(whole, node.dtype)
+        return cast(_bits(held + (rounder + zero_point)), node.dtype)
+    return cast(_bits(held + rounder) + (zero_point - _bits(Literal(rounder, real.dtype))), node.dtype)
+
+
+def _bits(x: Expr) -> Expr:
+    return reinterpret(x, _precision(x).integer)
 
 
 def _with_sign_of(x: Expr, magnitude: Expr) -> Expr:
-    return reinterpret(reinterpret(magnitude, np.int32) | (reinterpret(x, np.int32) & _SIGN_BIT), np.float32)
+    return reinterpret(_bits(magnitude) | (_bits(x) & _bits(Literal(-0.0, x.dtype))), x.dtype)
 
 
 _FUNCTIONS: dict[str, Callable[[Expr], Expr]] = {"exp": _exp, "log": _log, "tanh": _tanh}
