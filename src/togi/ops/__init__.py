@@ -21,10 +21,12 @@ from togi.ops import (  # noqa: F401 (importing a family registers its operators
     joining,
     logic,
     matrices,
+    mel,
     ml,
     microsoft,
     normalization,
     optionals,
+    packed,
     padding,
     pooling,
     reductions,
@@ -35,6 +37,7 @@ from togi.ops import (  # noqa: F401 (importing a family registers its operators
     signal,
     slicing,
     trigonometry,
+    unpooling,
 )
 from togi.ops.node import Attribute, Node, NotConstantError, Typed
 from togi.ops.registry import declare, supported_operators

@@ -45,7 +45,8 @@ def _converted(node: Node, dtype: DType) -> Typed:
     x = node.input(0)
     if node.input_type(0) == dtype or x.dtype == _checked(dtype):
         return Typed(x, dtype)
-    return Typed(elementwise(lambda value: rounded(value, dtype, saturates(node, dtype)), x), dtype)
+    saturate, toward = saturates(node, dtype), node.choice("round_mode", "up", "down", "nearest")
+    return Typed(elementwise(lambda value: rounded(value, dtype, saturate, toward), x), dtype)
 
 
 def _checked(dtype: DType) -> DType:
