@@ -61,6 +61,8 @@ def attribute_value(attribute: ir.Attr) -> Attribute:
             return tuple(map(int, attribute.value))
         case ir.AttributeType.FLOATS:
             return tuple(map(float, attribute.value))
+        case ir.AttributeType.STRINGS:
+            return np.array(attribute.value, str)
         case ir.AttributeType.TENSOR:
             return array_of(attribute.value)
     raise UnsupportedError(
