@@ -104,7 +104,9 @@ class _Stages:
 
 
 _VIEWS: dict[str, Callable[[_Stages], str]] = {
-    "graph": lambda stages: graph.format_graph(graph.with_integer_operators(stages.model, stages.rounding)),
+    "graph": lambda stages: graph.format_graph(
+        graph.with_single_operators(graph.with_integer_operators(stages.model, stages.rounding))
+    ),
     "tensors": lambda stages: format_tensors(stages.program.results),
     "plan": lambda stages: str(stages.plan),
     "schedule": lambda stages: "\n".join(

@@ -13,6 +13,7 @@ from togi.graph.definitions import definition_of, has_definition
 from togi.graph.folding import fold_constants
 from togi.graph.nodes import needed_nodes, nested_nodes, operator_name
 from togi.graph.quantized import with_integer_operators
+from togi.graph.spellings import with_single_operators
 from togi.graph.support import check_supported
 from togi.graph.values import array_of, attribute_value, is_fixed, placeholder_for
 from togi.ops import Typed
@@ -44,7 +45,7 @@ def declare_with_types(
 ) -> tuple[Program, list[DType]]:
     """As `declare_model`, with the type that each output has in the model, narrow or not."""
     check_supported(model)
-    model = with_integer_operators(model, rounding)
+    model = with_single_operators(with_integer_operators(model, rounding))
     graph = model.graph
     inputs = {value: placeholder_for(value, shapes.get(value.name or "")) for value in graph.inputs}
     declarations = _Declarations()
@@ -138,9 +139,8 @@ class _Declarations:
     def _declare(self, node: ir.Node, operands: list[Typed | None], scope: _Scope) -> dict[ir.Value, Typed]:
         attributes = {name: attribute_value(attribute) for name, attribute in scope.attributes(node).items()}
         output_count = max((n + 1 for n, value in enumerate(node.outputs) if value.name != ""), default=0)
-        view = ops.Node(
-            operator_name(node), scope.opsets.get("", 0), attributes, tuple(operands), output_count
-        )
+        opset = node.version or scope.opsets.get("", 0)
+        view = ops.Node(operator_name(node), opset, attributes, tuple(operands), output_count)
         results = {v: r for v, r in zip(node.outputs, ops.declare(view), strict=False) if v in self._wanted}
         names = {result.tensor: scope.name(value) for value, result in results.items()}
         origin = scope.origin(node)
