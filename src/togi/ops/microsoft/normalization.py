@@ -1,9 +1,11 @@
 """Layer and RMS norms, with the sum or the embeddings that come before them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from togi.ops.functions import equal, sqrt
-from togi.ops.microsoft.domain import POSITION, REAL, microsoft, require_rank, require_shape, standard
+from togi.ops.microsoft.domain import BYTE, POSITION, REAL, microsoft, require_rank, require_shape, standard
 from togi.ops.microsoft.views import biased, rows_of
 from togi.ops.node import Node, Typed
 from togi.ops.patterns import as_type, averaged, counting, elementwise
@@ -41,18 +43,41 @@ def skip_simplified_layer_normalization(node: Node) -> tuple[Tensor, Typed, Type
     ["epsilon", "mask_index_type"],
 )
 def embed_layer_normalization(node: Node) -> tuple[Tensor, Tensor, Tensor]:
-    """Gives the normalised embeddings, the count of each sequence's unmasked tokens, and the plain sum."""
+    return _embedded(node, node.input, node.optional(8))
+
+
+@microsoft(
+    "QEmbedLayerNormalization",
+    [POSITION, POSITION, *[BYTE] * 5, POSITION, *[REAL] * 5, *[BYTE] * 5],
+    ["epsilon", "mask_index_type"],
+)
+def quantized_embed_layer_normalization(node: Node) -> tuple[Tensor, Tensor]:
+    """The mask is followed by a scale for each of the five weights, and those by their zero points."""
+
+    def weights(position: int) -> Tensor:
+        codes, scale, zero_point = (node.input(position + offset) for offset in (0, 6, 11))
+        return standard(node, "DequantizeLinear", codes, scale, zero_point)[0]
+
+    return _embedded(node, weights, None)[:2]
+
+
+def _embedded(
+    node: Node, weights: Callable[[int], Tensor], positions: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The normalised embeddings, the count of each sequence's unmasked tokens, and the plain sum.
+
+    `weights` gives inputs 2 to 6: the tables of tokens, positions and segments, the scale and the shift.
+    """
     ids = node.input(0)
     require_rank(ids, 2)
-    positions = counting(ids.shape[1]) if node.optional(8) is None else node.input(8)
-    total = rows_of(node, node.input(2), ids, "token id")
-    addends = [rows_of(node, node.input(3), positions, "position")]
+    total = rows_of(node, weights(2), ids, "token id")
+    addends = [rows_of(node, weights(3), positions or counting(ids.shape[1]), "position")]
     if (segments := node.optional(1)) is not None:
-        addends.append(rows_of(node, node.input(4), segments, "segment id"))
+        addends.append(rows_of(node, weights(4), segments, "segment id"))
     for addend in addends:
         require_broadcast_to(addend.shape, total.shape)
         total = elementwise(Expr.__add__, total, addend)
-    y = _layer_norm(node, total, node.input(5), node.input(6))[0]
+    y = _layer_norm(node, total, weights(5), weights(6))[0]
     return y, _unmasked_counts(ids, node.optional(7)), total
 
 
