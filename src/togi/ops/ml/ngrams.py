@@ -81,9 +81,10 @@ def _counts(x: Tensor, ngrams: Array, places: Array, width: int, stride: int) ->
     tokens, used = constant(by_column, "pool"), constant(is_used, "pool")
 
     def occurs(row: Index, column: Index, start: Index) -> Expr:
-        matches = [equal(x[row, start + n * stride], tokens[n, column]) for n in range(length)]
-        fits = Within(start + (length - 1) * stride, x.shape[1])
-        return guarded([fits], cast(functools.reduce(Expr.__and__, matches), FLOAT), 0)
+        positions = [start + n * stride for n in range(length)]
+        matches = [equal(x[row, position], tokens[n, column]) for n, position in enumerate(positions)]
+        fits = [Within(position, x.shape[1]) for position in positions]
+        return guarded(fits, cast(functools.reduce(Expr.__and__, matches), FLOAT), 0)
 
     return compute(
         (x.shape[0], width),
