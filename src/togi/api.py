@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from togi import hub
-from togi.errors import InputError
+from togi.errors import InputError, NeedsHostError
 from togi.model import Model, check_threads
 from togi.runtime.artifact_file import load_artifact
 from togi.runtime.compatibility import check_runnable
@@ -30,6 +30,8 @@ def compile(
 ) -> Model:
     """Compiles an ONNX or TFLite model into native code.
 
+    What has no bounded native form, such as strings and sequences, runs in NumPy between native segments.
+
     Args:
         source: The model's path, its bytes, an `onnx.ModelProto`, or `hf:OWNER/REPO/FILE`.
         target: The CPU to compile for. A model for a CPU with more features can be saved, but not run.
@@ -48,7 +50,17 @@ def compile(
         raise InputError(f"`target` must be a name such as 'native' or 'x86-64-v3', not {target!r}.")
     if not isinstance(shapes, Mapping | None):
         raise InputError(f"`shapes` must be a dict such as {{'input': (1, 3, 224, 224)}}, not {shapes!r}.")
-    specializer = Specializer(hub.resolve(source), target, shapes or {}, cache, rounding)
+    source = hub.resolve(source)
+    try:
+        specializer = Specializer(source, target, shapes or {}, cache, rounding)
+    except NeedsHostError:
+        specializer = None  # partitioned outside this handler, to keep the error out of tracebacks
+    if specializer is None:
+        from togi.hosted import HostedModel  # It imports onnx, which other models must not pay for.
+
+        return HostedModel.open(
+            source, target=target, threads=threads, shapes=shapes, rounding=rounding, cache=cache
+        )
     fixed = None if specializer.unranked else fixed_shapes(specializer.inputs)
     return Model(specializer if fixed is None else specializer.artifact(fixed), threads)
 

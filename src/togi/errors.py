@@ -19,3 +19,7 @@ class InputError(TogiError):
 
 class TargetError(TogiError):
     """The target is unknown, or this CPU cannot run code built for it."""
+
+
+class NeedsHostError(UnsupportedError):
+    """Part of the model has no bounded native form, so it cannot become one piece of generated code."""

@@ -30,3 +30,35 @@ class TensorSpec:
     shape: tuple[int | str | None, ...]
     dtype: DType
     quantization: Quantization | None = None
+
+
+Container = Literal["optional", "sequence", "map"]
+
+
+@dataclass(frozen=True)
+class ContainerSpec(TensorSpec):
+    """An input or output that holds tensors, which `shape` and `dtype` describe.
+
+    `containers` goes from the outside in. `key_dtype` is that of a map's keys.
+    """
+
+    containers: tuple[Container, ...] = ()
+    key_dtype: DType | None = None
+
+
+def containers_of(spec: TensorSpec) -> tuple[Container, ...]:
+    return spec.containers if isinstance(spec, ContainerSpec) else ()
+
+
+def type_name(spec: TensorSpec) -> str:
+    """Such as `float32`, `string` or `sequence of map from int64 to float32`."""
+    name = _element_name(spec.dtype)
+    if isinstance(spec, ContainerSpec):
+        key = _element_name(spec.key_dtype) if spec.key_dtype is not None else ""
+        words = {"optional": "optional", "sequence": "sequence of", "map": f"map from {key} to"}
+        return " ".join([*(words[container] for container in spec.containers), name])
+    return name
+
+
+def _element_name(dtype: DType) -> str:
+    return "string" if dtype.kind == "O" else dtype.name

@@ -9,7 +9,7 @@ from onnx import numpy_helper
 from support.bounds import assert_reads_in_range
 from support.node_suite import DISPUTED, REFUSED, arrays_of, assert_as_expected
 
-from togi.errors import TogiError, UnsupportedError
+from togi.errors import NeedsHostError, TogiError, UnsupportedError
 from togi.frontends import read_model
 from togi.graph import declare_model, evaluate_model
 from togi.ops import NotConstantError, supported_operators
@@ -44,6 +44,10 @@ def test_node_cases(cases_by_operator, operator, fed):
             check(evaluate_in_range, case, len(case.model.graph.input) if fed is None else fed)
         except NotConstantError:
             assert fed != 0  # The cases feed shapes and axes too, where real models hold them as constants.
+        except NeedsHostError:
+            assert any(
+                x.dtype == object for x in arrays_of(case.data_sets[0][0])
+            )  # No declaration has strings.
         except UnsupportedError:
             assert case.name in REFUSED
 

@@ -37,4 +37,9 @@ def arrays_of(values):
 
 def assert_as_expected(case, outputs, expected):
     """By the suite's own comparison and tolerances."""
-    Runner.assert_similar_outputs(expected, outputs, case.rtol, case.atol)
+    for output, wanted in zip(outputs, expected, strict=True):
+        if isinstance(wanted, list):  # The suite overlooks a sequence's length, and fails on a scalar in one.
+            assert isinstance(output, list)
+            assert_as_expected(case, output, wanted)
+        else:
+            Runner.assert_similar_outputs([wanted], [output], case.rtol, case.atol)

@@ -6,13 +6,13 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from togi.errors import InputError
 from togi.host import write_atomically
-from togi.specs import Array
+from togi.specs import Array, TensorSpec, containers_of
 
 _MAGICS = (b"\x93NUMPY", b"PK\x03\x04", b"PK\x05\x06")
 
@@ -51,6 +51,30 @@ def read_inputs(files: Sequence[InputFile], names: Sequence[str]) -> dict[str, A
     if len(unnamed) > len(remaining):
         raise InputError(f"The model takes {len(names)} input(s), not {len(named) + len(unnamed)}.")
     return named | dict(zip(remaining, unnamed, strict=False))
+
+
+def as_inputs(arrays: Mapping[str, Array], specs: Sequence[TensorSpec]) -> dict[str, Any]:
+    """A sequence is the arrays NAME.0, NAME.1 and so on, or the rows of one array."""
+    inputs: dict[str, Any] = dict(arrays)
+    for name in (spec.name for spec in specs if "sequence" in containers_of(spec)):
+        if name in inputs:
+            inputs[name] = list(np.atleast_1d(inputs[name]))
+        while (item := f"{name}.{len(inputs.get(name, ()))}") in inputs:
+            inputs.setdefault(name, []).append(inputs.pop(item))
+    return inputs
+
+
+def as_arrays(outputs: Mapping[str, Any]) -> dict[str, Array]:
+    """What a file can hold without pickling. A map is NAME.keys and NAME.values, and None is left out."""
+    arrays: dict[str, Array] = {}
+    for name, value in outputs.items():
+        if isinstance(value, list):
+            arrays |= as_arrays({f"{name}.{position}": item for position, item in enumerate(value)})
+        elif isinstance(value, dict):
+            arrays |= {f"{name}.keys": np.array([*value]), f"{name}.values": np.array([*value.values()])}
+        elif value is not None:
+            arrays[name] = value.astype(str) if value.dtype == object else value
+    return arrays
 
 
 def write_outputs(outputs: Mapping[str, Array], path: Path) -> None:

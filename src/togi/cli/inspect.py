@@ -1,11 +1,11 @@
 """`togi inspect`"""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from togi.cli.models import UnsettledShapesError, open_program, settle_shapes, settled_artifact
+from togi.cli.models import UnsettledShapesError, open_hosted, open_program, settle_shapes, settled_artifact
 from togi.cli.options import (
     CacheOption,
     JsonOption,
@@ -15,12 +15,15 @@ from togi.cli.options import (
     TargetOption,
 )
 from togi.cli.terminal import format_bytes, notice, printable, progress, show, show_json, show_table
-from togi.errors import InputError
+from togi.errors import InputError, NeedsHostError
 from togi.runtime.artifact import Artifact, KernelInfo
 from togi.runtime.metadata import encode_artifact, encode_spec
 from togi.specialization import Specializer
 from togi.specialization.shapes import format_shape
-from togi.specs import TensorSpec
+from togi.specs import TensorSpec, type_name
+
+if TYPE_CHECKING:
+    from togi.hosted import HostedModel
 
 _NAME_WIDTH = 48
 
@@ -46,10 +49,19 @@ def inspect(
         else:
             show(text)
         return
-    with progress():
-        program = _compiled_if_possible(open_program(model, target, shapes, cache, rounding))
+    try:
+        with progress():
+            program = _compiled_if_possible(open_program(model, target, shapes, cache, rounding))
+    except NeedsHostError:
+        with progress():
+            hosted = open_hosted(model, target, None, shapes, cache, rounding)
+        if as_json:
+            show_json(_hosted_summary(hosted))
+        else:
+            _show_hosted(hosted)
+        return
     if as_json:
-        show_json(_summary(program))
+        show_json(_summary(program) | {"outside_generated_code": []})
     else:
         _show_summary(program)
 
@@ -87,6 +99,37 @@ def _show_summary(program: Artifact | Specializer) -> None:
         _show_kernels(program.kernels)
         show()
         _show_totals(program)
+    show()
+    show("Nothing runs outside generated code.")
+
+
+def _hosted_summary(model: "HostedModel") -> dict[str, Any]:
+    return {
+        "inputs": [encode_spec(spec) | {"type": type_name(spec)} for spec in model.inputs],
+        "outputs": [encode_spec(spec) | {"type": type_name(spec)} for spec in model.outputs],
+        "outside_generated_code": [
+            {"node": step.node, "operator": step.operator, "reason": step.reason} for step in model.host_steps
+        ],
+        "native_segments": [{"nodes": list(segment.nodes)} for segment in model.native_segments],
+    }
+
+
+def _show_hosted(model: "HostedModel") -> None:
+    _show_specs("Input", model.inputs)
+    show()
+    _show_specs("Output", model.outputs)
+    show()
+    show_table(
+        ["Outside generated code", "Operator", "Reason"],
+        [[_abridged([step.node]), step.operator, step.reason] for step in model.host_steps],
+    )
+    show()
+    if segments := model.native_segments:
+        show_table(
+            ["Native segment", "Nodes"], [[str(n), _abridged(s.nodes)] for n, s in enumerate(segments, 1)]
+        )
+    else:
+        show("Nothing is left for generated code.")
 
 
 def _show_specs(heading: str, specs: Sequence[TensorSpec]) -> None:
@@ -95,21 +138,24 @@ def _show_specs(heading: str, specs: Sequence[TensorSpec]) -> None:
 
 def _type(spec: TensorSpec) -> str:
     if spec.quantization is None:
-        return str(spec.dtype)
+        return type_name(spec)
     return f"{spec.dtype} (scale {spec.quantization.scale:g}, zero point {spec.quantization.zero_point})"
 
 
 def _show_kernels(kernels: Sequence[KernelInfo]) -> None:
     show_table(
         ["Kernel", "Operations", "Moves", "Schedule", "Nodes"],
-        [[k.name, f"{k.operations:,}", format_bytes(k.bytes_moved), k.schedule, _nodes(k)] for k in kernels],
+        [
+            [k.name, f"{k.operations:,}", format_bytes(k.bytes_moved), k.schedule, _abridged(k.nodes)]
+            for k in kernels
+        ],
         numeric=["Operations", "Moves"],
     )
 
 
-def _nodes(kernel: KernelInfo) -> str:
+def _abridged(nodes: Sequence[str]) -> str:
     """Exporters give nodes names of hundreds of characters, which --json has in full."""
-    first, *others = kernel.nodes or ("",)
+    first, *others = nodes or ("",)
     shortened = first if len(first) <= _NAME_WIDTH else f"{first[: _NAME_WIDTH - 3]}..."
     return f"{shortened} +{len(others)}" if others else shortened
 

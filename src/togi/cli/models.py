@@ -2,10 +2,11 @@
 
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from togi.cli.options import parse_shapes
 from togi.cli.terminal import notice
-from togi.errors import InputError
+from togi.errors import InputError, NeedsHostError
 from togi.model import Model
 from togi.runtime.artifact import Artifact
 from togi.runtime.artifact_file import is_artifact_file, load_artifact
@@ -21,6 +22,9 @@ from togi.specialization.shapes import (
 )
 from togi.specs import Rounding, TensorSpec
 
+if TYPE_CHECKING:
+    from togi.hosted import HostedModel
+
 
 class UnsettledShapesError(InputError):
     """A command has no way to know the shapes to compile for."""
@@ -35,10 +39,24 @@ def open_model(
     rounding: Rounding = "fast",
 ) -> Model:
     """For commands that run the model, and so can learn its shapes from the inputs."""
-    program = open_program(path, target, shapes, cache, rounding)
+    try:
+        program = open_program(path, target, shapes, cache, rounding)
+    except NeedsHostError:
+        return open_hosted(path, target, threads, shapes, cache, rounding)
     if isinstance(program, Artifact):
         check_runnable(program)
     return Model(program, threads)
+
+
+def open_hosted(
+    path: Path, target: str, threads: int | None, shapes: list[str] | None, cache: bool, rounding: Rounding
+) -> "HostedModel":
+    """For a model that `open_program` has refused with a `NeedsHostError`."""
+    from togi.hosted import HostedModel  # It imports onnx, which other models must not pay for.
+
+    return HostedModel.open(
+        path, target=target, threads=threads, shapes=parse_shapes(shapes), rounding=rounding, cache=cache
+    )
 
 
 def open_program(

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from togi.cli.array_files import InputFile, read_inputs, write_outputs
+from togi.cli.array_files import InputFile, as_arrays, as_inputs, read_inputs, write_outputs
 from togi.cli.models import open_model
 from togi.cli.options import (
     CacheOption,
@@ -20,7 +20,7 @@ from togi.cli.outputs import check_output
 from togi.cli.terminal import progress, show_table
 from togi.errors import InputError
 from togi.specialization.shapes import format_shape
-from togi.specs import Array
+from togi.specs import Array, containers_of
 
 _VALUES_SHOWN = 6
 
@@ -52,18 +52,24 @@ def run(
     with progress():
         network = open_model(model, target, threads, shapes, cache, rounding)
         names = [spec.name for spec in network.inputs]
-        if names and not files:
-            raise InputError(f"The model needs {', '.join(map(repr, names))}. Give arrays with --input FILE.")
-        results = network.run(read_inputs(files, names))
+        needed = [repr(spec.name) for spec in network.inputs if containers_of(spec)[:1] != ("optional",)]
+        if needed and not files:
+            raise InputError(f"The model needs {', '.join(needed)}. Give arrays with --input FILE.")
+        results = as_arrays(network.run(as_inputs(read_inputs(files, names), network.inputs)))
     if output:
         write_outputs(results, output)
     show_table(
         ["Output", "Type", "Shape", "Values"],
-        [[name, str(a.dtype), format_shape(a.shape), _first_values(a)] for name, a in results.items()],
+        [[name, _type(a), format_shape(a.shape), _first_values(a)] for name, a in results.items()],
     )
+
+
+def _type(array: Array) -> str:
+    return "string" if array.dtype.kind == "U" else str(array.dtype)
 
 
 def _first_values(array: Array) -> str:
     spec = "g" if np.issubdtype(array.dtype, np.floating) else ""
-    values = " ".join(format(value, spec) for value in array.ravel()[:_VALUES_SHOWN].tolist())
+    first = array.ravel()[:_VALUES_SHOWN].tolist()
+    values = " ".join(repr(value) if isinstance(value, str) else format(value, spec) for value in first)
     return f"{values} ..." if array.size > _VALUES_SHOWN else values

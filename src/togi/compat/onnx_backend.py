@@ -50,7 +50,9 @@ class PreparedModel(BackendRep):
             except NotConstantError as error:
                 sources = topological_order([error.tensor] if error.tensor else [])
                 deciding = [tensor for tensor in sources if isinstance(tensor, Placeholder)]
-                if not deciding or any(tensor.size > _MOST_PINNED_ELEMENTS for tensor in deciding):
+                if not deciding or any(
+                    t.size > _MOST_PINNED_ELEMENTS or t.name not in feeds for t in deciding
+                ):
                     raise
                 self._pinned |= {tensor.name for tensor in deciding}
 

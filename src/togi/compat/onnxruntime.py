@@ -6,14 +6,12 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
-from numpy.typing import ArrayLike
-
 from togi import hub
 from togi.api import compile
 from togi.errors import InputError
 from togi.runtime.cache import Cache, cache_key
 from togi.specialization.source import ModelLike, open_source
-from togi.specs import Array, TensorSpec
+from togi.specs import ContainerSpec, DType, TensorSpec
 
 __all__ = [
     "ExecutionMode",
@@ -31,7 +29,11 @@ __all__ = [
 
 _CPU = "CPUExecutionProvider"
 _NO_VERSION = 2**63 - 1  # What ONNX Runtime reports for a model that states none.
-_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}  # The others are as in NumPy.
+_ONNX_TYPE_NAMES = {
+    "float32": "float",
+    "float64": "double",
+    "object": "string",
+}  # The others are as in NumPy.
 
 _Provider = str | tuple[str, Mapping[str, Any]]
 
@@ -126,9 +128,9 @@ class InferenceSession:
     def run(
         self,
         output_names: Sequence[str] | None,
-        input_feed: Mapping[str, ArrayLike],
+        input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
-    ) -> list[Array]:
+    ) -> list[Any]:
         """Without `output_names`, it returns every output, in the model's order."""
         outputs = self._model.run(input_feed)
         try:
@@ -193,8 +195,19 @@ def _warn_of_other_providers(providers: Sequence[_Provider] | None) -> None:
 
 
 def _node_arg(spec: TensorSpec) -> NodeArg:
-    element = _ONNX_TYPE_NAMES.get(spec.dtype.name, spec.dtype.name)
-    return NodeArg(spec.name, f"tensor({element})", list(spec.shape))
+    name = f"tensor({_element_name(spec.dtype)})"
+    if not isinstance(spec, ContainerSpec):
+        return NodeArg(spec.name, name, list(spec.shape))
+    key = "" if spec.key_dtype is None else _element_name(spec.key_dtype)
+    for container in reversed(spec.containers):
+        name = {"optional": f"optional({name})", "sequence": f"seq({name})", "map": f"map({key},{name})"}[
+            container
+        ]
+    return NodeArg(spec.name, name, list(spec.shape) if spec.containers == ("optional",) else [])
+
+
+def _element_name(dtype: DType) -> str:
+    return _ONNX_TYPE_NAMES.get(dtype.name, dtype.name)
 
 
 def _read_metadata(model: ModelLike) -> ModelMetadata:

@@ -5,11 +5,22 @@ import os
 import onnx_ir as ir
 from onnx import ModelProto
 
+from togi.frontends.onnx.inference import inferred_types
+from togi.frontends.onnx.maps import map_type, set_type
 from togi.frontends.onnx.reader import external_files, read_onnx, read_onnx_proto
 from togi.frontends.signature import input_specs, output_specs, recorded_shapes
 from togi.frontends.source import Format, Source
 
-__all__ = ["external_files", "input_specs", "output_specs", "read_model", "recorded_shapes"]
+__all__ = [
+    "external_files",
+    "inferred_types",
+    "input_specs",
+    "map_type",
+    "output_specs",
+    "read_model",
+    "recorded_shapes",
+    "set_type",
+]
 
 
 def read_model(source: str | os.PathLike[str] | bytes | ModelProto, *, any_opset: bool = False) -> ir.Model:
@@ -17,7 +28,9 @@ def read_model(source: str | os.PathLike[str] | bytes | ModelProto, *, any_opset
 
     In the result, nodes are in topological order and have unique names, every value has a definition,
     no function is left to call, and no initializer is also an input. Weights may be read-only.
-    `any_opset` admits opsets that are too old to compile, for callers that only rearrange nodes.
+    What it reads from a sequence of a static length is spelled in tensor operators.
+    `any_opset` is for callers that only rearrange nodes and write them out again: it admits opsets that are
+    too old to compile, leaves sequences as they are, and refuses maps.
 
     Raises:
         ModelError: The source is missing, damaged or not a model.

@@ -1,26 +1,46 @@
-"""Whether togi has all of the operators that a model needs."""
+"""Whether togi has all of the operators that a model needs, and whether generated code can hold it all."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 import onnx_ir as ir
 
-from togi.errors import UnsupportedError
+from togi.errors import NeedsHostError, UnsupportedError
 from togi.graph.definitions import has_definition
 from togi.graph.nodes import needed_nodes, nested_nodes, operator_name
+from togi.graph.outside import node_reason, value_reason
 from togi.graph.quantized import EXPANDED_OPERATORS
+from togi.graph.spellings import MISPLACED_OPERATORS
 from togi.ops import supported_operators
 
 _NAMES_SHOWN = 5
 
 
 def check_supported(model: ir.Model) -> None:
+    """Raises `NeedsHostError` for a model that must be partitioned, or else as `check_operators` does."""
+    graph, nodes = model.graph, needed_nodes(model.graph)
+    outside = [(f"{operator_name(node)} node '{node.name}'", node_reason(node)) for node in nodes]
+    for role, values in (("Input", graph.inputs), ("Output", graph.outputs)):
+        outside += [(f"{role} '{value.name}'", value_reason(value)) for value in values]
+    for culprit, reason in outside:
+        if reason:
+            raise NeedsHostError(
+                f"{culprit} is outside generated code, since {reason}. This needs a model that is generated "
+                "code throughout. `togi.compile` and `togi run` take it as it is, and `togi inspect` lists "
+                "all that is outside."
+            )
+    check_operators(each for node in nodes for each in (node, *nested_nodes(node)))
+
+
+def check_operators(native: Iterable[ir.Node], lacking_on_host: Iterable[ir.Node] = ()) -> None:
     """Raises one `UnsupportedError` for all missing operators, so that nobody meets them one by one."""
     missing: defaultdict[str, list[str]] = defaultdict(list)
-    supported = EXPANDED_OPERATORS.union(supported_operators(), {"If"})
-    for outer in needed_nodes(model.graph):
-        for node in (outer, *nested_nodes(outer)):
-            if operator_name(node) not in supported and not has_definition(node):
-                missing[operator_name(node)].append(f"'{node.name}'")
+    supported = EXPANDED_OPERATORS.union(MISPLACED_OPERATORS, supported_operators(), {"If"})
+    for node in native:
+        if operator_name(node) not in supported and not has_definition(node):
+            missing[operator_name(node)].append(f"'{node.name}'")
+    for node in lacking_on_host:
+        missing[f"{operator_name(node)} on strings, sequences or maps"].append(f"'{node.name}'")
     if missing:
         count = "an operator" if len(missing) == 1 else f"{len(missing)} operators"
         lines = [f"  {operator}: {_list_nodes(names)}" for operator, names in sorted(missing.items())]

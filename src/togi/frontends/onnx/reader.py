@@ -12,6 +12,8 @@ from onnx_ir.passes.common import InlinePass
 from togi.errors import UnsupportedError
 from togi.frontends.names import UniqueNames
 from togi.frontends.onnx.checks import check_model
+from togi.frontends.onnx.maps import restore_map_types, without_map_types
+from togi.frontends.onnx.sequences import expand_static_sequences
 from togi.frontends.onnx.sparse import with_dense_tensors
 from togi.frontends.onnx.weights import WeightLoader
 from togi.frontends.source import DamageError, Format, Source, naming_the_model
@@ -43,8 +45,12 @@ def external_files(model: ir.Model) -> list[Path]:
 def _import(proto: onnx.ModelProto, path: Path | None, any_opset: bool) -> ir.Model:
     check_model(proto, any_opset)
     weights = WeightLoader(path)
+    plain = without_map_types(proto)
+    if any_opset and plain is not proto:
+        raise UnsupportedError("it has values that are maps, which togi can run but not write.")
     with _as_damage():
-        model = ir.from_proto(with_dense_tensors(proto, weights))
+        model = ir.from_proto(with_dense_tensors(plain, weights))
+        restore_map_types(model.graph, proto.graph)
         if "ai.onnx" in model.opset_imports:
             model.opset_imports[""] = model.opset_imports.pop("ai.onnx")
         _inline_functions(model)
@@ -55,6 +61,9 @@ def _import(proto: onnx.ModelProto, path: Path | None, any_opset: bool) -> ir.Mo
         model.graph.sort()
     except ValueError:
         raise DamageError("its nodes form a cycle") from None
+    if not any_opset:
+        with _as_damage():
+            expand_static_sequences(model)
     _name_nodes(model.graph)
     model.meta[_EXTERNAL_FILES] = weights.external_files
     return model

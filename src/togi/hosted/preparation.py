@@ -1,0 +1,54 @@
+"""Readies a model to be cut: each value gets a type and a name of its own."""
+
+import numpy as np
+import onnx_ir as ir
+
+from togi.frontends import inferred_types, map_type, set_type
+from togi.frontends.names import UniqueNames
+from togi.hosted.separation import separate_strings
+from togi.interchange.dataflow import remove_unused
+
+
+def prepare(model: ir.Model) -> None:
+    remove_unused(model.graph)
+    names = _make_names_unique(model)
+    separate_strings(model, names)
+    for value, inferred in inferred_types(model).items():
+        if value.type is None and not map_type(value):
+            set_type(value, inferred)
+    for node in list(model.graph.all_nodes()):
+        if node.op_type == "Constant" and node.domain == "":
+            _store_constant(node)
+
+
+def _make_names_unique(model: ir.Model) -> UniqueNames:
+    """Graphs may reuse each other's names, but steps of all of them share one table of values."""
+    values = [
+        value
+        for graph in model.graphs()
+        for value in (
+            *graph.inputs,
+            *graph.initializers.values(),
+            *(y for node in graph for y in node.outputs),
+        )
+        if value.name
+    ]
+    names, seen = UniqueNames(value.name or "" for value in values), set()
+    for value in dict.fromkeys(values):
+        if value.name in seen:
+            value.name = names.claim(value.name or "")
+        seen.add(value.name)
+    return names
+
+
+def _store_constant(node: ir.Node) -> None:
+    """Gives a Constant node's output the form of a weight. Its readers then need no step to produce it."""
+    if not len(node.outputs) == len(node.attributes) == 1:
+        return
+    value, (attribute,) = node.outputs[0], node.attributes.values()
+    if attribute.type in (ir.AttributeType.STRING, ir.AttributeType.STRINGS):
+        # Here, because onnx_ir would encode them as ASCII.
+        value.const_value = ir.StringTensor(np.char.encode(np.array(attribute.value, str)))
+        value.type = ir.TensorType(ir.DataType.STRING)
+    else:
+        value.const_value = ir.convenience.get_const_tensor(value, propagate_shape_type=True)

@@ -1,0 +1,47 @@
+"""Writes some nodes of a model as a model of their own."""
+
+from collections.abc import Sequence
+
+import onnx
+import onnx_ir as ir
+
+from togi.errors import UnsupportedError
+
+
+def segment_model(
+    whole: ir.Model,
+    nodes: Sequence[ir.Node],
+    inputs: Sequence[ir.Value],
+    weights: Sequence[ir.Value],
+    outputs: Sequence[ir.Value],
+) -> onnx.ModelProto:
+    """Only the model's own inputs keep their shapes.
+
+    What a file says of the others need not hold for every item of a sequence, or in every turn of a loop.
+    """
+    graph = onnx.helper.make_graph(
+        [ir.serde.serialize_node(node) for node in nodes],
+        "segment",
+        [_port(value, value.graph is whole.graph and value.is_graph_input()) for value in inputs],
+        [_port(value, with_shape=False) for value in outputs],
+        [_initializer(value) for value in weights],
+    )
+    opsets = [onnx.helper.make_opsetid(domain, version) for domain, version in whole.opset_imports.items()]
+    return onnx.helper.make_model(graph, opset_imports=opsets)
+
+
+def _port(value: ir.Value, with_shape: bool) -> onnx.ValueInfoProto:
+    if value.dtype in (None, ir.DataType.UNDEFINED):
+        raise UnsupportedError(
+            f"'{value.name}' enters or leaves generated code, but ONNX cannot infer its type. "
+            "Declare it in the graph's value_info."
+        )
+    port = ir.Value(name=value.name, type=value.type, shape=value.shape if with_shape else None)
+    return ir.serde.serialize_value(port)
+
+
+def _initializer(value: ir.Value) -> onnx.TensorProto:
+    assert value.const_value is not None
+    proto = ir.serde.serialize_tensor(value.const_value)
+    proto.name = value.name or ""
+    return proto
