@@ -44,10 +44,8 @@ def test_node_cases(cases_by_operator, operator, fed):
             check(evaluate_in_range, case, len(case.model.graph.input) if fed is None else fed)
         except NotConstantError:
             assert fed != 0  # The cases feed shapes and axes too, where real models hold them as constants.
-        except NeedsHostError:
-            assert any(
-                x.dtype == object for x in arrays_of(case.data_sets[0][0])
-            )  # No declaration has strings.
+        except NeedsHostError:  # No declaration has strings.
+            assert any(x.dtype == object for x in arrays_of(case.data_sets[0][0]))
         except UnsupportedError:
             assert case.name in REFUSED
 
