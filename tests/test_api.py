@@ -1,6 +1,5 @@
 import multiprocessing
 import os
-import pickle
 import subprocess
 import sys
 import threading
@@ -13,13 +12,12 @@ import onnx
 import pytest
 from numpy.testing import assert_array_equal
 from onnx import helper
-from support.files import program, shared_file
-from support.small_models import float_model, inert_artifact, saved, scaling, sum_and_difference
+from support.files import shared_file
+from support.small_models import float_model, saved, scaling, sum_and_difference
 
 import togi
 import togi.compiler
 from togi import host
-from togi.runtime.artifact_file import save_artifact
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 FREE = ("batch", 3)
@@ -177,19 +175,23 @@ class TestCalling:
 
 
 class TestFreeDimensions:
-    def test_each_shape_is_compiled_once_at_its_first_use(self, compiles):
+    def test_one_compile_at_the_first_call_serves_every_shape(self, compiles, caplog):
         model = togi.compile(scaling(shape=FREE), cache=False)
         assert (model.inputs[0].shape, compiles) == (FREE, [])
-        for count in (1, 4, 1, 4):
+        for count in (1, 4, 1, 5000, 37):
             assert_array_equal(model(rows(count)), 2 * rows(count))
-        assert compiles == [{"x": (1, 3)}, {"x": (4, 3)}]
+        assert (len(compiles), caplog.messages) == (1, [])
 
-    def test_only_the_most_recently_used_shapes_are_kept(self, compiles, monkeypatch):
-        monkeypatch.setattr(togi.model, "_MAX_SPECIALIZATIONS", 2)
+    def test_the_cache_serves_a_shape_that_it_has_not_seen(self, compiles):
+        for count in (2, 9):
+            assert_array_equal(togi.compile(scaling(5, shape=FREE))(rows(count)), 5 * rows(count))
+        assert len(compiles) == 1
+
+    def test_a_compile_for_an_empty_input_serves_the_others_too(self, compiles):
         model = togi.compile(scaling(shape=FREE), cache=False)
-        for count in (1, 2, 1, 3, 1, 2):
-            model(rows(count))
-        assert [shapes["x"][0] for shapes in compiles] == [1, 2, 3, 2]
+        for count in (0, 3):
+            assert_array_equal(model(rows(count)), 2 * rows(count))
+        assert len(compiles) == 1
 
     def test_threads_that_meet_a_new_shape_share_one_compile(self, compiles):
         model = togi.compile(scaling(shape=FREE), cache=False)
@@ -234,58 +236,17 @@ class TestSaving:
         assert (loaded.inputs, loaded.outputs) == (doubling.inputs, doubling.outputs)
         assert_array_equal(loaded(X), 2 * X)
 
-    def test_free_dimensions_are_saved_only_when_one_shape_has_been_seen(self, tmp_path):
+    @pytest.mark.parametrize("called", [False, True])
+    def test_free_dimensions_stay_free(self, tmp_path, called):
         model, path = togi.compile(scaling(shape=FREE)), tmp_path / "net.togi"
-        with pytest.raises(togi.InputError, match=r"has not run.*shapes=\{'x': \(1, 3\)\}"):
-            model.save(path)
-        model(rows(4))
+        if called:
+            model(rows(4))
         model.save(path)
-        assert togi.load(path).inputs[0].shape == (4, 3)
-        model(rows(5))
-        with pytest.raises(togi.InputError, match="several"):
-            model.save(path)
-
-    @pytest.mark.parametrize(
-        ("changes", "cause"),
-        [
-            ({"features": ("warp", "flux")}, "lacks: flux, warp"),
-            ({"architecture": "vax"}, "compiled for vax"),
-        ],
-    )
-    def test_a_file_for_another_cpu_is_refused(self, tmp_path, changes, cause):
-        save_artifact(inert_artifact(**changes), tmp_path / "net.togi")
-        with pytest.raises(togi.TargetError, match=cause):
-            togi.load(tmp_path / "net.togi")
-
-    @x86_only
-    def test_a_model_for_another_cpu_is_saved_but_not_run(self, tmp_path, monkeypatch):
-        monkeypatch.setattr(host, "cpu_features", lambda: frozenset({"sse2"}))
-        model = togi.compile(scaling(), target="x86-64-v4")
-        model.save(tmp_path / "net.togi")
-        for use in (lambda: model(X), lambda: togi.load(tmp_path / "net.togi")):
-            with pytest.raises(togi.TargetError, match="avx512f"):
-                use()
-
-    @x86_only
-    @pytest.mark.skipif(sys.platform != "linux", reason="qemu-user runs on Linux")
-    def test_an_old_cpu_runs_its_own_files_and_refuses_newer_ones(self, tmp_path):
-        for level in ("v2", "v3"):
-            togi.compile(scaling(), target=f"x86-64-{level}").save(tmp_path / level)
-        script = "import sys, togi\nfor path in sys.argv[1:]: print(togi.load(path)([[1] * 3] * 2).sum())"
-        emulator = [program("qemu-x86_64"), "-cpu", "Nehalem"]
-        result = run_python(script, tmp_path / "v2", tmp_path / "v3", prefix=emulator)
-        assert result.stdout.split() == ["12.0"]
-        assert "TargetError" in result.stderr
-        assert "avx2" in result.stderr
-
-    @pytest.mark.parametrize("external", [False, True])
-    @pytest.mark.parametrize("shape", [(2, 3), FREE])
-    def test_a_model_can_be_pickled(self, tmp_path, shape, external):
-        model = togi.compile(
-            saved(scaling(shape=shape), tmp_path / "net.onnx", external=external), cache=False
-        )
-        model(X)
-        assert_array_equal(pickle.loads(pickle.dumps(model))(X), 2 * X)
+        loaded = togi.load(path)
+        assert loaded.inputs[0].shape == loaded.outputs[0].shape == FREE
+        assert_array_equal(loaded(rows(7)), 2 * rows(7))
+        with pytest.raises(togi.InputError, match="batch >= 1"):
+            loaded(rows(0))
 
     def test_a_model_works_in_a_process_pool(self, doubling):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from togi import hub
-from togi.errors import InputError, NeedsHostError
+from togi.errors import InputError, NeedsHostError, ValuesNeededError
 from togi.model import Model, check_threads
 from togi.runtime.artifact_file import load_artifact
 from togi.runtime.compatibility import check_runnable
@@ -37,7 +39,7 @@ def compile(
         target: The CPU to compile for. A model for a CPU with more features can be saved, but not run.
         threads: The threads that one inference uses. By default, one for each core this process may use.
         shapes: The whole shape of inputs that have free dimensions, by name. While any dimension stays free,
-            the model is compiled when it is called, for the shapes that it is called with.
+            the model is compiled at its first call, once for all shapes.
         rounding: How a quantised model rounds. "fast" goes through float32; "reference" uses integers alone
             and reproduces LiteRT's reference kernels.
         cache: Whether to reuse compiled code from the disk, and to keep it there.
@@ -51,18 +53,22 @@ def compile(
     if not isinstance(shapes, Mapping | None):
         raise InputError(f"`shapes` must be a dict such as {{'input': (1, 3, 224, 224)}}, not {shapes!r}.")
     source = hub.resolve(source)
-    try:
+    on_host = partial(
+        _open_hosted, source, target=target, threads=threads, shapes=shapes, rounding=rounding, cache=cache
+    )
+    with suppress(NeedsHostError):
         specializer = Specializer(source, target, shapes or {}, cache, rounding)
-    except NeedsHostError:
-        specializer = None  # partitioned outside this handler, to keep the error out of tracebacks
-    if specializer is None:
-        from togi.hosted import HostedModel  # It imports onnx, which other models must not pay for.
+        if not specializer.unranked and (fixed := fixed_shapes(specializer.inputs)) is not None:
+            with suppress(ValuesNeededError):
+                return Model(specializer.artifact(fixed), threads)
+        return Model(specializer, threads, on_host if specializer.has_loops else None)
+    return on_host()
 
-        return HostedModel.open(
-            source, target=target, threads=threads, shapes=shapes, rounding=rounding, cache=cache
-        )
-    fixed = None if specializer.unranked else fixed_shapes(specializer.inputs)
-    return Model(specializer if fixed is None else specializer.artifact(fixed), threads)
+
+def _open_hosted(source: ModelLike, **options: Any) -> Model:
+    from togi.hosted import HostedModel  # It imports onnx, which other models must not pay for.
+
+    return HostedModel.open(source, **options)
 
 
 def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:

@@ -10,14 +10,17 @@ from togi import codegen, frontends, graph
 from togi.codegen.llvm.backend import compile_assembly
 from togi.codegen.llvm.module import module_text
 from togi.codegen.loops.printer import format_function
+from togi.codegen.tape import typical_size
 from togi.errors import InputError
 from togi.plan import Plan, make_plan
 from togi.runtime.artifact import Artifact
+from togi.runtime.sizes import Sizes
 from togi.schedule import default_schedule
 from togi.specs import DType, Rounding, TensorSpec
 from togi.targets import Target
-from togi.tensor import Program
-from togi.tensor.printer import format_tensors
+from togi.tensor import Program, Tensor
+from togi.tensor.extent import Extent, has_example, reserved
+from togi.tensor.printer import format_program
 
 Shapes = Mapping[str, tuple[int, ...]]
 Progress = Callable[[str], None]
@@ -25,24 +28,29 @@ Progress = Callable[[str], None]
 
 def compile_model(
     model: ir.Model,
-    shapes: Shapes,
+    shapes: Shapes | graph.Request,
     target: Target,
     progress: Progress | None = None,
     rounding: Rounding = "fast",
 ) -> Artifact:
-    """`shapes` gives the whole shape of every input."""
+    """`shapes` gives the whole shape of every input, and may say which dimensions to leave free."""
     if progress:
         progress("declaring operators")
-    program, output_types = graph.declare_with_types(model, shapes, rounding)
-    artifact = compile_program(program, target, progress=progress)
+    general = graph.generalize(model, _as_request(shapes), rounding)
+    artifact = compile_program(general.program, target, progress=progress)
 
     inputs = zip(frontends.input_specs(model), artifact.inputs, strict=True)
-    outputs = zip(frontends.output_specs(model), artifact.outputs, output_types, strict=True)
+    outputs = zip(frontends.output_specs(model), artifact.outputs, general.output_types, strict=True)
     return replace(
         artifact,
         inputs=tuple(_as_compiled(spec, found, spec.dtype) for spec, found in inputs),
         outputs=tuple(_as_compiled(spec, found, dtype) for spec, found, dtype in outputs),
+        pinned={name: values.tobytes().hex() for name, values in general.pinned_values.items()},
     )
+
+
+def _as_request(shapes: Shapes | graph.Request) -> graph.Request:
+    return shapes if isinstance(shapes, graph.Request) else graph.Request(shapes, {}, {})
 
 
 def _as_compiled(declared: TensorSpec, found: TensorSpec, dtype: DType) -> TensorSpec:
@@ -59,36 +67,66 @@ def compile_program(
     report("planning kernels and memory")
     plan = make_plan(program, target)
     report(f"lowering {len(plan.kernels)} kernels")
-    module = codegen.build_module(plan, target, scheduler)
+    module = codegen.Module(plan, target, scheduler, program.dimensions)
     report("generating machine code")
     image = codegen.build_image(module.functions, target)
     report("packing weights")
+    weights, blocks = module.weights()
     return Artifact(
-        inputs=tuple(TensorSpec(tensor.name, tensor.shape, tensor.dtype) for tensor in program.inputs),
-        outputs=tuple(TensorSpec(tensor.name, tensor.shape, tensor.dtype) for tensor in program.outputs),
+        inputs=tuple(map(_spec, program.inputs)),
+        outputs=tuple(map(_spec, program.outputs)),
         target=target.name,
         architecture=target.architecture,
         features=tuple(sorted(target.features)),
         code=image.code,
         symbols=image.symbols,
-        weights=module.weights(),
-        arena_bytes=plan.memory.arena_bytes,
-        scratch_bytes=plan.memory.scratch_bytes,
-        kernels=module.kernels,
+        weights=weights,
+        arena_bytes=typical_size(module.arena.bytes),
+        scratch_bytes=typical_size(module.arena.scratch_bytes),
+        kernels=tuple(module.kernels),
         checks=tuple(check.message for check in program.checks),
+        blocks=blocks,
+        sizes=_sizes(program, module) if program.dimensions or program.counted else None,
+    )
+
+
+def _spec(tensor: Tensor) -> TensorSpec:
+    shape = (n if isinstance(n, int) else str(n) if has_example(n) else None for n in tensor.shape)
+    return TensorSpec(tensor.name, tuple(shape), tensor.dtype)
+
+
+def _sizes(program: Program, module: codegen.Module) -> Sizes:
+    tape = module.tape
+
+    def entry(extent: Extent) -> int:
+        return tape.entry(tape.of(reserved(extent)))
+
+    margins = {s.extent - s.least: f"{s} >= {s.least}" for s in program.dimensions if s.least}
+    for assumptions in {symbol.assumptions for symbol in program.dimensions if symbol.assumptions}:
+        margins.update(assumptions.margins.items())
+    return Sizes(
+        dimensions=tuple(symbol.name for symbol in program.dimensions),
+        assumptions=tuple((entry(margin), condition) for margin, condition in margins.items()),
+        arena=tape.entry(module.arena.bytes),
+        scratch=tape.entry(module.arena.scratch_bytes),
+        outputs=tuple(tuple(map(entry, output.shape)) for output in program.outputs),
+        counted=tuple(program.counted),
+        steps=tape.steps,  # last, because the entries above add steps
     )
 
 
 class _Stages:
     """Each stage's result, computed only when it is asked for."""
 
-    def __init__(self, model: ir.Model, shapes: Shapes, target: Target, rounding: Rounding) -> None:
+    def __init__(
+        self, model: ir.Model, shapes: Shapes | graph.Request, target: Target, rounding: Rounding
+    ) -> None:
         self.model, self.shapes, self.target = model, shapes, target
         self.rounding: Rounding = rounding
 
     @cached_property
     def program(self) -> Program:
-        return graph.declare_model(self.model, self.shapes, self.rounding)
+        return graph.generalize(self.model, _as_request(self.shapes), self.rounding).program
 
     @cached_property
     def plan(self) -> Plan:
@@ -96,7 +134,7 @@ class _Stages:
 
     @cached_property
     def module(self) -> codegen.Module:
-        return codegen.build_module(self.plan, self.target, default_schedule)
+        return codegen.Module(self.plan, self.target, default_schedule, self.program.dimensions)
 
     @cached_property
     def llvm(self) -> str:
@@ -107,7 +145,7 @@ _VIEWS: dict[str, Callable[[_Stages], str]] = {
     "graph": lambda stages: graph.format_graph(
         graph.with_single_operators(graph.with_integer_operators(stages.model, stages.rounding))
     ),
-    "tensors": lambda stages: format_tensors(stages.program.results),
+    "tensors": lambda stages: format_program(stages.program),
     "plan": lambda stages: str(stages.plan),
     "schedule": lambda stages: "\n".join(
         f"{kernel.name}: {kernel.schedule}" for kernel in stages.module.kernels
@@ -120,7 +158,7 @@ STAGES = tuple(_VIEWS)
 
 
 def describe_stage(
-    model: ir.Model, shapes: Shapes, target: Target, stage: str, rounding: Rounding = "fast"
+    model: ir.Model, shapes: Shapes | graph.Request, target: Target, stage: str, rounding: Rounding = "fast"
 ) -> str:
     if stage not in _VIEWS:
         raise InputError(f"there is no stage {stage!r}; the stages are {', '.join(STAGES)}")

@@ -21,5 +21,9 @@ class TargetError(TogiError):
     """The target is unknown, or this CPU cannot run code built for it."""
 
 
+class ValuesNeededError(UnsupportedError):
+    """A small input decides a shape or an axis, so the model cannot be compiled before it is called."""
+
+
 class NeedsHostError(UnsupportedError):
     """Part of the model has no bounded native form, so it cannot become one piece of generated code."""

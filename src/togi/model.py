@@ -3,8 +3,7 @@
 import io
 import os
 import threading
-from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -13,40 +12,49 @@ from typing import Any
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from togi.errors import InputError
+from togi.errors import InputError, NeedsHostError
 from togi.host import usable_cores
 from togi.runtime.artifact import Artifact
 from togi.runtime.artifact_file import read_artifact, save_artifact, write_artifact
-from togi.runtime.compatibility import check_runnable
 from togi.runtime.engine import Engine
+from togi.runtime.workspace import Measures
 from togi.specialization import Specializer
 from togi.specialization.arrays import as_input
 from togi.specialization.shapes import (
-    Shapes,
     bind_dimensions,
     check_names,
-    describe_free_inputs,
     example_shape,
     format_shape,
     with_ranks,
 )
+from togi.specialization.variants import Variants
 from togi.specs import Array, TensorSpec
 
-# Each one holds its own packed weights, so an unbounded set would grow for as long as new shapes arrive.
-_MAX_SPECIALIZATIONS = 8
+_MOST_REMEMBERED_CALLS = 1024
 _MAX_THREADS = 1024
 
 
 class Model:
     """What `togi.compile` and `togi.load` return. It can be called from several threads, and pickled."""
 
-    def __init__(self, program: Artifact | Specializer, threads: int | None) -> None:
+    def __init__(
+        self,
+        program: Artifact | Specializer,
+        threads: int | None,
+        on_host: "Callable[[], Model] | None" = None,
+    ) -> None:
+        """`on_host` opens a stand-in, should a loop turn out to have no native form for a call's shapes."""
+        self._on_host = on_host
+        self._stand_in: Model | None = None
         self._program = program
         self._threads = check_threads(threads)
         self._input_names = [spec.name for spec in program.inputs]
         self._input_dtypes = [spec.dtype for spec in program.inputs]
         self._output_names = [spec.name for spec in program.outputs]
-        self._engines: OrderedDict[Shapes, Engine] = OrderedDict()
+        self._variants = Variants(program, self._threads or usable_cores())
+        self._deciding: tuple[int, ...] = ()
+        """The inputs whose values, and not only shapes, choose the engine."""
+        self._calls: dict[Hashable, tuple[Engine, Measures]] = {}
         # By process, because a lock that another thread held during a fork stays held in the child.
         self._locks: dict[int, threading.Lock] = {}
 
@@ -83,12 +91,12 @@ class Model:
         return dict(zip(self._output_names, self._infer(values), strict=True))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the code and the weights as a `.togi` file, which holds one shape for each input."""
+        """Writes the code and the weights as a `.togi` file. Free dimensions stay free in it."""
         save_artifact(self._only_artifact(), Path(path))
 
     def __reduce__(self) -> tuple[Any, ...]:
         if isinstance(self._program, Specializer):
-            return Model, (self._program, self._threads)
+            return Model, (self._program, self._threads, self._on_host)
         # As a file's bytes, since a pickled array of weights would lose its alignment.
         file = io.BytesIO()
         write_artifact(self._program, file)
@@ -122,43 +130,55 @@ class Model:
             ):
                 array = arrays[index] = as_input(array, self._program.inputs[index])
             extents.append(array.shape)
-        shapes = tuple(extents)
-        try:
-            self._engines.move_to_end(shapes)
-            engine = self._engines[shapes]
-        except KeyError:
-            engine = None  # compiled outside this handler, to keep the KeyError out of tracebacks
-        return (engine or self._specialize(shapes)).run(arrays)
+        deciding = self._deciding
+        key = (
+            (*extents, deciding, *(arrays[index].tobytes() for index in deciding))
+            if deciding
+            else tuple(extents)
+        )
+        call = self._calls.get(key)
+        if call is None and self._stand_in is None:
+            try:
+                call = self._prepare(arrays, key, deciding)
+            except NeedsHostError:
+                if self._on_host is None:
+                    raise
+                self._stand_in = self._on_host()
+        if call is None:
+            assert self._stand_in is not None
+            return list(self._stand_in.run(dict(zip(self._input_names, arrays, strict=True))).values())
+        return call[0].run(arrays, None, call[1])
 
-    def _specialize(self, shapes: Shapes) -> Engine:
-        program, by_name = self._program, dict(zip(self._input_names, shapes, strict=True))
+    def _prepare(
+        self, arrays: Sequence[Array], key: Hashable, deciding: tuple[int, ...]
+    ) -> tuple[Engine, Measures]:
+        program, by_name = self._program, {n: x.shape for n, x in zip(self._input_names, arrays, strict=True)}
         unranked = program.unranked if isinstance(program, Specializer) else ()
         bind_dimensions(with_ranks(program.inputs, unranked, by_name), by_name)
         with self._locks.setdefault(os.getpid(), threading.Lock()):
-            if shapes not in self._engines:
-                artifact = program.artifact(shapes) if isinstance(program, Specializer) else program
-                check_runnable(artifact)
-                engine = Engine(artifact, self._threads or usable_cores())
-                if len(self._engines) == _MAX_SPECIALIZATIONS:
-                    self._engines.popitem(last=False)
-                self._engines[shapes] = engine
-            return self._engines[shapes]
+            before = set(self._variants.engines)
+            engine = self._variants.engine_for(arrays)
+            call = engine, engine.measure(arrays)
+            if len(self._calls) >= _MOST_REMEMBERED_CALLS or before.difference(self._variants.engines):
+                self._calls = {}
+            pinned = {self._input_names.index(name) for name in engine.artifact.pinned}
+            if pinned.issubset(deciding):  # or the key says too little
+                self._calls[key] = call
+            self._deciding = tuple(sorted(pinned.union(self._deciding)))
+            return call
 
     def _only_artifact(self) -> Artifact:
         if isinstance(self._program, Artifact):
             return self._program
-        seen = list(self._engines.values())
-        if len(seen) == 1:
-            return seen[0].artifact
-        if not seen and self._program.default_shapes:
-            return self._program.artifact(self._program.default_shapes[: len(self._input_names)])
-        example = {spec.name: example_shape(spec) for spec in self._program.inputs}
-        raise InputError(
-            "A .togi file holds one shape for each input, but the model has free dimensions, "
-            f"{describe_free_inputs(self._program.inputs)}, "
-            f"and {'has run with several' if seen else 'has not run'}. "
-            f"Fix them first, as in togi.compile(..., shapes={example})."
-        )
+        engines = self._variants.engines
+        if len(engines) > 1:
+            example = {spec.name: example_shape(spec) for spec in self._program.inputs}
+            raise InputError(
+                f"A .togi file holds one compiled form, but the model's calls have needed {len(engines)}. "
+                "Compile it again and make one call, or fix its shapes, "
+                f"as in togi.compile(..., shapes={example})."
+            )
+        return engines[0].artifact if engines else self._program.general_artifact()
 
 
 def check_threads(threads: object) -> int | None:

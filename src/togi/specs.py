@@ -13,6 +13,9 @@ DType = np.dtype[Any]
 Rounding = Literal["fast", "reference"]
 ROUNDINGS: tuple[Rounding, ...] = ("fast", "reference")
 
+MOST_DECIDING_ELEMENTS = 32
+"""Shapes, axes and pads are short. A longer input is data, and a model is never compiled for its values."""
+
 
 @dataclass(frozen=True)
 class Quantization:

@@ -62,9 +62,11 @@ def test_a_compiled_file_runs_whatever_its_name(togi_command):
     assert_array_equal(np.load("y.npy"), 2 * X)
 
 
-def test_compile_says_that_it_assumes_a_batch_of_one(togi_command):
-    assert "'x' to be (1, 3)" in togi_command("compile", "batched.onnx").err
-    assert togi.load("batched.togi").inputs[0].shape == (1, 3)
+def test_compile_leaves_free_dimensions_free(togi_command):
+    togi_command("compile", "free.onnx")
+    model = togi.load("free.togi")
+    assert model.inputs[0].shape == ("batch", "length", 3)
+    assert model(np.ones((4, 7, 3), np.float32)).shape == (4, 7, 3)
 
 
 def test_inspect_lists_inputs_outputs_and_kernels(togi_command):
@@ -77,7 +79,7 @@ def test_inspect_lists_inputs_outputs_and_kernels(togi_command):
 def test_inspect_needs_no_shapes(togi_command):
     result = togi_command("inspect", "free.onnx")
     assert "(batch, length, 3)" in result.out
-    assert "--shapes x=NxNx3" in result.err
+    assert "Kernel" in result.out
 
 
 def test_inspect_reads_a_file_that_cannot_run_here(togi_command):
@@ -124,7 +126,7 @@ def test_cache_is_described_and_cleared(togi_command):
         ("run net.onnx -i x.npy -o x.npy", "command reads"),
         ("run pair.onnx -i a=x.npy", "missing the input 'b'"),
         ("run pair.onnx -i named.npz -o out.npy", "Write a .npz"),
-        ("compile free.onnx", "--shapes x=NxNx3"),
+        ("bench free.onnx", "--shapes x=NxNx3"),
         ("compile net.onnx --shapes 2x3", "name and shape"),
         ("compile net.onnx --target z80", "z80"),
         ("compile net.onnx -o absent/net.togi", "folder does not exist"),

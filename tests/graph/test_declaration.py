@@ -33,10 +33,12 @@ def test_every_unsupported_operator_is_listed_at_once():
 
 
 def test_operators_in_and_before_branches_are_listed_too():
-    branch = helper.make_graph([node("Det", "a", "d")], "branch", [], [value_info("d", np.float32, None)])
+    branch = helper.make_graph(
+        [node("Multinomial", "a", "d")], "branch", [], [value_info("d", np.float32, None)]
+    )
     choice = node("If", "flag", then_branch=branch, else_branch=branch)
-    model = graph_of(node("NonZero", "x", "a"), choice, constants={"flag": np.array(True)})
-    with pytest.raises(UnsupportedError, match=r"Det: .*\n  NonZero: "):
+    model = graph_of(node("RandomUniformLike", "x", "a"), choice, constants={"flag": np.array(True)})
+    with pytest.raises(UnsupportedError, match=r"Multinomial: .*\n  RandomUniformLike: "):
         check_supported(model)
 
 

@@ -13,6 +13,7 @@ from togi.errors import NeedsHostError, TogiError, UnsupportedError
 from togi.frontends import read_model
 from togi.graph import declare_model, evaluate_model
 from togi.ops import NotConstantError, supported_operators
+from togi.tensor.extent import reserved
 
 # ONNX has cases for its own domain alone.
 DECLARED = sorted(name for name in supported_operators() if "." not in name)
@@ -102,6 +103,6 @@ def test_damaged_cases_are_refused_by_name_or_stay_in_range(cases_by_operator, o
             assert re.match(rf"{operator} node '|Input '|Output '|The ModelProto", str(error))
         else:
             assert_reads_in_range(program.outputs)
-            assert [y.shape for y in evaluate_model(model, feeds).values()] == [
-                y.shape for y in program.outputs
-            ]
+            for found, declared in zip(evaluate_model(model, feeds).values(), program.outputs, strict=True):
+                for length, extent in zip(found.shape, declared.shape, strict=True):
+                    assert length == extent if isinstance(extent, int) else length <= reserved(extent)

@@ -27,14 +27,14 @@ def overlap(plan, first, second):
 def assert_safe(plan):
     kernels, ancestors = list(enumerate(plan.kernels)), ancestors_of(plan)
     for (writer, earlier), (reader, later) in itertools.combinations(kernels, 2):
-        assert earlier.output not in later.buffers_read or writer in ancestors[reader]
+        assert earlier.outputs[0] not in later.buffers_read or writer in ancestors[reader]
 
     buffers = list(
         dict.fromkeys(b for kernel in plan.kernels for b in kernel.buffers if b.region is Region.ARENA)
     )
     for buffer in buffers:
         assert plan.memory.offsets[buffer] % ALIGNMENT == 0
-        assert plan.memory.offsets[buffer] + buffer.bytes <= plan.memory.arena_bytes
+        assert plan.memory.offsets[buffer] + buffer.bytes <= plan.memory.fixed_bytes
     for former, latter in itertools.combinations(buffers, 2):
         if overlap(plan, former, latter):
             users = {number for number, kernel in kernels if former in kernel.buffers}
@@ -55,13 +55,13 @@ def stack(depth):
 
 def test_a_deep_stack_needs_two_buffers():
     plan = make_plan(program_of(stack(10)), TARGETS[-1])
-    assert plan.memory.arena_bytes == 2 * 4 * 16 * 4
+    assert plan.memory.fixed_bytes == 2 * 4 * 16 * 4
     assert_safe(plan)
 
 
 def test_reuse_orders_branches_that_share_no_data():
     plan = make_plan(program_of(stack(2), stack(2)), TARGETS[-1])
-    assert overlap(plan, plan.kernels[0].output, plan.kernels[2].output)
+    assert overlap(plan, *(kernel.outputs[0] for kernel in [*plan.kernels][:3:2]))
     assert ancestors_of(plan)[2] == {0, 1}
 
 

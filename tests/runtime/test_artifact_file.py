@@ -5,6 +5,7 @@ import mmap
 import struct
 import zlib
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -31,9 +32,11 @@ def read(content):
     return read_artifact(io.BytesIO(content), "The file")
 
 
-def assembled(header, code=b"\xc3", weights=b""):
+def assembled(header, code=b"\xc3", weights=b"", version=1):
     """Follows docs/file-format.md and shares no code with the writer, so it pins the format."""
-    content = b"\x89TOGI\r\n\x1a" + struct.pack("<IIQQQ", 1, 0, len(header), len(code), len(weights)) + header
+    content = (
+        b"\x89TOGI\r\n\x1a" + struct.pack("<IIQQQ", version, 0, len(header), len(code), len(weights)) + header
+    )
     for section in (code, weights):
         content += bytes(-len(content) % 4096) + section
     return content + struct.pack("<I", zlib.crc32(content))
@@ -56,6 +59,23 @@ VERSION_1_HEADER = {
         {"name": "k", "nodes": ["n"], "schedule": "", "operations": 2, "bytes_moved": 6, "parallel": False}
     ],
 }
+ADDED_IN_VERSION_2 = {"blocks": [], "pinned": {}, "sizes": None}
+FREE_HEADER = (
+    VERSION_1_HEADER
+    | ADDED_IN_VERSION_2
+    | {
+        "inputs": [VERSION_1_HEADER["inputs"][0] | {"shape": ["n"]}],
+        "sizes": {
+            "dimensions": ["n"],
+            "steps": [["number", -1, 0], ["mul", 0, 1], ["number", 9, 0], ["add", 2, 3]],
+            "assumptions": [[4, "n <= 9"]],
+            "arena": 0,
+            "scratch": 3,
+            "outputs": [[]],
+            "counted": [],
+        },
+    }
+)
 
 
 @pytest.mark.parametrize("weight_bytes", [0, 5000, 3 << 20])
@@ -74,7 +94,33 @@ def test_every_field_survives(tmp_path, weight_bytes):
 def test_the_documented_format_is_read():
     artifact = read(assembled(json.dumps(VERSION_1_HEADER).encode(), b"code", b"weights"))
     assert (artifact.code, artifact.weights.tobytes()) == (b"code", b"weights")
-    assert json.loads(json.dumps(encode_artifact(artifact))) == VERSION_1_HEADER
+    assert json.loads(json.dumps(encode_artifact(artifact))) == VERSION_1_HEADER | ADDED_IN_VERSION_2
+
+
+def test_the_documented_sizes_are_read():
+    artifact = read(assembled(json.dumps(FREE_HEADER).encode(), version=2))
+    assert json.loads(json.dumps(encode_artifact(artifact))) == FREE_HEADER
+    assert artifact.coverage.unmet_condition([np.zeros(9, np.uint8)]) is None
+    assert artifact.coverage.unmet_condition([np.zeros(10, np.uint8)]) == "n <= 9"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"dimensions": ["m"]},
+        {"steps": [["add", 0, 1]]},
+        {"steps": [["pow", 0, 0]] * 4},
+        {"assumptions": [[5, "beyond"]]},
+        {"arena": 5},
+        {"outputs": [[0]]},
+        {"counted": [[0, 0]]},
+    ],
+)
+def test_inconsistent_sizes_are_refused(change):
+    with pytest.raises(ModelError, match="invalid header"):
+        read(
+            assembled(json.dumps(FREE_HEADER | {"sizes": FREE_HEADER["sizes"] | change}).encode(), version=2)
+        )
 
 
 def test_damage_to_any_byte_is_found():
@@ -94,7 +140,7 @@ def test_damage_to_any_byte_is_found():
         pytest.param(GOOD[:-1], "truncated", id="cut at the end"),
         pytest.param(GOOD + b"\n", "damaged", id="too long"),
         pytest.param(GOOD.replace(b"\r\n", b"\n"), "copied as text", id="line ends"),
-        pytest.param(GOOD[:8] + b"\2" + GOOD[9:], "format version 2.*Upgrade", id="newer"),
+        pytest.param(GOOD[:8] + b"\3" + GOOD[9:], "format version 3.*Upgrade", id="newer"),
         pytest.param(b"\x08\x08\x12\x07pytorch", "not a .togi file.*togi.compile", id="onnx"),
         pytest.param(b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull", id="pointer"),
         pytest.param(assembled(b"{"), "invalid header", id="not json"),

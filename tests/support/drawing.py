@@ -20,10 +20,11 @@ _LARGEST_VALUE = 100
 _LARGEST_TENSOR = 4000
 
 
-def seeds(quick, slow):
+def seeds(quick, slow, kind=None):
     """Parametrises a test by a `draw`, with this many seeds in each tier."""
     cases = [
-        pytest.param(Draw(n), id=str(n), marks=[pytest.mark.slow] * (n >= quick)) for n in range(quick + slow)
+        pytest.param((kind or Draw)(n), id=str(n), marks=[pytest.mark.slow] * (n >= quick))
+        for n in range(quick + slow)
     ]
     return pytest.mark.parametrize("draw", cases)
 
@@ -126,7 +127,7 @@ class Draw:
         vector = self.one_of([None, *free[-1:] * 2, *free, *nest.reduce_axes])
         steps = dict.fromkeys((*nest.axes, *nest.reduce_axes), 1) | nest.unrolled
         for axis in self.shuffled([*free, *nest.reduce_axes]):
-            step = self.one_of([1, 1, 2, 3] if axis is vector else [1, 1, 2, 3, 5, axis.extent])
+            step = self.one_of([1, 1, 2, 3] if axis is vector else [1, 1, 2, 3, 5, axis.length])
             if step * math.prod(steps.values()) <= _LARGEST_TILE:
                 steps[axis] = step
         if vector:

@@ -15,10 +15,13 @@ from togi.codegen.llvm.module import module_text
 from togi.compiler import compile_program
 from togi.runtime import abi
 from togi.runtime.abi import Context, Status
+from togi.runtime.engine import cut_to_counts
 from togi.runtime.workers import Workers
+from togi.runtime.workspace import Measures
 from togi.schedule import default_schedule
 from togi.targets import Core, resolve_target, x86
 from togi.tensor import Placeholder, Program, evaluate
+from togi.tensor.extent import evaluated
 from togi.tensor.traversal import topological_order
 
 LEVELS = [name for name, features in x86.LEVELS.items() if features <= host.cpu_features()]
@@ -111,22 +114,42 @@ class Inference:
             fenced(name, array.nbytes).freeze(array)
             return self._regions[name].address
 
+        measures = Measures.of(artifact, inputs)
+        self._counted = artifact.sizes.counted if artifact.sizes else ()
+        reports = [((), np.dtype(bool))] * len(artifact.checks) + [((), np.dtype(np.int64))] * len(
+            self._counted
+        )
+        results = [*measures.outputs, *reports]
         outputs = [
-            fenced(f"output {number}", int(np.prod(spec.shape)) * spec.dtype.itemsize)
-            for number, spec in enumerate(artifact.outputs)
+            fenced(f"output {number}", int(np.prod(shape)) * dtype.itemsize)
+            for number, (shape, dtype) in enumerate(results)
         ]
-        self.outputs = [
-            region.bytes.view(spec.dtype).reshape(spec.shape)
-            for region, spec in zip(outputs, artifact.outputs, strict=True)
+        self._results = [
+            region.bytes.view(dtype).reshape(shape)
+            for region, (shape, dtype) in zip(outputs, results, strict=True)
         ]
         self.input_pointers = np.uint64([frozen(f"input {n}", array) for n, array in enumerate(inputs)])
         self.output_pointers = np.uint64([region.address for region in outputs])
         self.context = np.zeros(abi.CONTEXT_WORDS, np.uint64)
         self.context[Context.WEIGHTS] = frozen("weights", artifact.weights)
-        working_bytes = artifact.arena_bytes + threads * artifact.scratch_bytes
+        working_bytes = measures.arena_bytes + threads * measures.scratch_bytes
+        self.context[Context.DIMENSIONS] = frozen("sizes", measures.table)
         self.context[Context.ARENA] = fenced("arena and scratch", working_bytes).address
         self.context[Context.INPUTS] = self.input_pointers.ctypes.data
         self.context[Context.OUTPUTS] = self.output_pointers.ctypes.data
+
+    @property
+    def outputs(self):
+        outputs, counts = (
+            self._results[: len(self._artifact.outputs)],
+            self._results[::-1][: len(self._counted)],
+        )
+        return cut_to_counts(outputs, self._counted, np.array(counts[::-1]))
+
+    @property
+    def failed_checks(self):
+        flags = self._results[len(self._artifact.outputs) :]
+        return [message for message, flag in zip(self._artifact.checks, flags, strict=False) if flag]
 
     def run(self):
         code = host.ExecutableMemory(self._artifact.code)
@@ -150,7 +173,9 @@ class Inference:
 
 def program_of(*outputs):
     """The program whose inputs are the placeholders that `outputs` depend on."""
-    return Program(tuple(t for t in topological_order(outputs) if isinstance(t, Placeholder)), outputs)
+    inputs = tuple(t for t in topological_order(outputs) if isinstance(t, Placeholder))
+    dimensions = sorted({symbol for tensor in inputs for symbol in tensor.symbols}, key=lambda s: s.serial)
+    return Program(inputs, outputs, dimensions=tuple(dimensions))
 
 
 def drawn(random, shape, dtype=np.float32):
@@ -164,9 +189,11 @@ def drawn(random, shape, dtype=np.float32):
     )
 
 
-def drawn_feeds(program, seed=0):
+def drawn_feeds(program, seed=0, lengths=None):
+    """`lengths` are the values of the free dimensions, by default their examples."""
     random = np.random.default_rng(seed)
-    return {tensor: drawn(random, tensor.shape, tensor.dtype) for tensor in program.inputs}
+    lengths = lengths or {symbol: symbol.example for symbol in program.dimensions}
+    return {t: drawn(random, [evaluated(n, lengths) for n in t.shape], t.dtype) for t in program.inputs}
 
 
 def compile_finely(program, target, scheduler=default_schedule):
@@ -181,30 +208,50 @@ def compile_finely(program, target, scheduler=default_schedule):
 
 
 def run_generated(program, feeds, target, scheduler=default_schedule):
+    return run_fenced(
+        compile_finely(program, target, scheduler), [feeds[tensor] for tensor in program.inputs]
+    )
+
+
+def run_fenced(artifact, inputs):
     """The outputs, which may depend neither on the thread count nor on what the memory held before."""
-    artifact = compile_finely(program, target, scheduler)
-    inputs = [feeds[tensor] for tensor in program.inputs]
     results = []
     for threads, garbage, at_end in (1, 0xFF, True), (2, 0x7E, False), (3, 0xA5, True):
         inference = Inference(artifact, inputs, threads, garbage, at_end)
         assert inference.run() is Status.DONE
         results.append(inference.outputs)
         for first, latest in zip(results[0], inference.outputs, strict=True):
-            assert first.tobytes() == latest.tobytes(), f"{target.name} differs at {threads} threads"
+            assert first.tobytes() == latest.tobytes(), f"{artifact.target} differs at {threads} threads"
     return results[0]
 
 
 def assert_matches_evaluator(program, feeds=None, scheduler=default_schedule, targets=TARGETS, tolerance=0):
     """`tolerance` is for floats alone, as a share of an output's largest finite magnitude."""
     feeds = drawn_feeds(program) | (feeds or {})
-    expected = evaluate(program.outputs, feeds)
+    expected = evaluate(program.outputs, feeds, counts=program.counts)
     for target in targets:
-        actual = run_generated(program, feeds, target, scheduler)
-        for number, (found, wanted) in enumerate(zip(actual, expected, strict=True)):
-            where = f"output {number} on {target.name}"
-            assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype), where
-            if wanted.dtype.kind == "f" and tolerance:
-                scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
-                np.testing.assert_allclose(found, wanted, rtol=0, atol=tolerance * scale, err_msg=where)
-            else:
-                np.testing.assert_array_equal(found, wanted, err_msg=where)
+        _assert_close(run_generated(program, feeds, target, scheduler), expected, tolerance, target.name)
+
+
+def assert_matches_at(program, calls, target, scheduler=default_schedule, tolerance=0):
+    """One compile, run for each mapping in `calls` from the free dimensions to their lengths."""
+    artifact = compile_finely(program, target, scheduler)
+    for lengths in calls:
+        feeds = drawn_feeds(program, lengths=lengths)
+        inputs = [feeds[tensor] for tensor in program.inputs]
+        assert artifact.coverage.unmet_condition(inputs) is None
+        expected = evaluate(program.outputs, feeds, lengths, program.counts)
+        _assert_close(
+            run_fenced(artifact, inputs), expected, tolerance, f"{target.name} for {[*lengths.values()]}"
+        )
+
+
+def _assert_close(actual, expected, tolerance, circumstances):
+    for number, (found, wanted) in enumerate(zip(actual, expected, strict=True)):
+        where = f"output {number} on {circumstances}"
+        assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype), where
+        if wanted.dtype.kind == "f" and tolerance:
+            scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+            np.testing.assert_allclose(found, wanted, rtol=0, atol=tolerance * scale, err_msg=where)
+        else:
+            np.testing.assert_array_equal(found, wanted, err_msg=where)

@@ -53,7 +53,7 @@ def some_of_everything():
 
 @cache
 def functions(target):
-    return codegen.build_module(make_plan(some_of_everything(), target), target, default_schedule).functions
+    return codegen.Module(make_plan(some_of_everything(), target), target, default_schedule).functions
 
 
 @cache

@@ -8,6 +8,7 @@ Each runtime is imported by its loader, in the process that times it.
 import importlib.util
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,12 +53,12 @@ class Engine:
         return importlib.util.find_spec(self.module) is not None
 
 
-def _load_togi(work: Workload) -> Session:
+def _load_togi(work: Workload, pinned: bool = True) -> Session:
     model = togi.compile(
         work.path,
         target=work.target,
         threads=work.threads,
-        shapes=work.shapes,
+        shapes=work.shapes if pinned else None,
         rounding=work.rounding,
         cache=work.cache,
     )
@@ -150,6 +151,7 @@ def _is_tflite(path: Path) -> bool:
 
 
 TOGI = Engine("togi", "togi", _load_togi)
+TOGI_FREE = Engine("togi, free", "togi", partial(_load_togi, pinned=False))
 ONNX_RUNTIME = Engine("ONNX Runtime", "onnxruntime", _load_onnxruntime)
 LITERT = Engine("LiteRT", "ai_edge_litert", _load_litert)
 OPENVINO = Engine("OpenVINO", "openvino", _load_openvino)

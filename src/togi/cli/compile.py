@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from togi.cli.models import open_program, settled_artifact
+from togi.cli.models import general_artifact, open_program
 from togi.cli.options import CacheOption, ModelArgument, RoundingOption, ShapesOption, TargetOption
 from togi.cli.outputs import check_output
 from togi.cli.terminal import format_bytes, progress, show
@@ -27,7 +27,7 @@ def compile(
     output = output or Path(f"{model.stem}.togi")
     check_output(output, model)
     with progress():
-        artifact = settled_artifact(open_program(model, target, shapes, cache, rounding))
+        artifact = general_artifact(open_program(model, target, shapes, cache, rounding))
     save_artifact(artifact, output)
     show(
         f"Wrote {output} for {artifact.target}: {format_bytes(len(artifact.code))} of code and "

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from togi.cli.models import UnsettledShapesError, open_hosted, open_program, settle_shapes, settled_artifact
+from togi.cli.models import UnsettledShapesError, general_artifact, open_hosted, open_program
 from togi.cli.options import (
     CacheOption,
     JsonOption,
@@ -15,11 +15,11 @@ from togi.cli.options import (
     TargetOption,
 )
 from togi.cli.terminal import format_bytes, notice, printable, progress, show, show_json, show_table
-from togi.errors import InputError, NeedsHostError
+from togi.errors import InputError, ModelError, NeedsHostError, ValuesNeededError
 from togi.runtime.artifact import Artifact, KernelInfo
 from togi.runtime.metadata import encode_artifact, encode_spec
 from togi.specialization import Specializer
-from togi.specialization.shapes import format_shape
+from togi.specialization.shapes import fixed_shapes, format_shape
 from togi.specs import TensorSpec, type_name
 
 if TYPE_CHECKING:
@@ -71,16 +71,22 @@ def _describe_stage(program: Artifact | Specializer, stage: str) -> str:
         raise InputError(
             "A .togi file keeps none of the compiler's stages. Pass the model that it came from."
         )
-    return program.describe_stage(settle_shapes(program), stage)
+    return program.describe_stage(stage)
 
 
 def _compiled_if_possible(program: Artifact | Specializer) -> Artifact | Specializer:
     """This command is how a user learns the names for --shapes, so it must not insist on them."""
     try:
-        return settled_artifact(program)
+        return general_artifact(program)
     except UnsettledShapesError as error:
         notice(f"{error} Until then, there are no kernels to show.")
-        return program
+    except ValuesNeededError as error:
+        notice(f"{error} It is compiled when it is called, so there are no kernels to show.")
+    except ModelError as error:
+        if isinstance(program, Artifact) or fixed_shapes(program.inputs) is not None:
+            raise
+        notice(f"{error} That is for a guess at the free dimensions. Give others with --shapes.")
+    return program
 
 
 def _summary(program: Artifact | Specializer) -> dict[str, Any]:

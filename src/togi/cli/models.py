@@ -1,6 +1,7 @@
 """Opens the MODEL argument, which is either a model to compile or a `.togi` file."""
 
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,13 +40,14 @@ def open_model(
     rounding: Rounding = "fast",
 ) -> Model:
     """For commands that run the model, and so can learn its shapes from the inputs."""
+    on_host = partial(open_hosted, path, target, threads, shapes, cache, rounding)
     try:
         program = open_program(path, target, shapes, cache, rounding)
     except NeedsHostError:
-        return open_hosted(path, target, threads, shapes, cache, rounding)
+        return on_host()
     if isinstance(program, Artifact):
         check_runnable(program)
-    return Model(program, threads)
+    return Model(program, threads, on_host)
 
 
 def open_hosted(
@@ -102,6 +104,15 @@ def settle_shapes(specializer: Specializer) -> Shapes:
 
 def settled_artifact(program: Artifact | Specializer) -> Artifact:
     return program if isinstance(program, Artifact) else program.artifact(settle_shapes(program))
+
+
+def general_artifact(program: Artifact | Specializer) -> Artifact:
+    """For commands that need no shapes, and so leave free dimensions free."""
+    if isinstance(program, Artifact):
+        return program
+    if program.unranked:
+        settle_shapes(program)  # to say which flag gives them
+    return program.general_artifact()
 
 
 def _shapes_template(spec: TensorSpec) -> str:

@@ -6,10 +6,10 @@ from togi.codegen.llvm.backend import compile_object
 from togi.codegen.llvm.linker import Image, link
 from togi.codegen.llvm.module import module_text
 from togi.codegen.loops import Function
-from togi.codegen.module import Module, Scheduler, build_module
+from togi.codegen.module import Module, Scheduler
 from togi.targets import Target
 
-__all__ = ["Image", "Module", "Scheduler", "build_image", "build_module"]
+__all__ = ["Image", "Module", "Scheduler", "build_image"]
 
 
 def build_image(functions: Iterable[Function], target: Target) -> Image:

@@ -1,103 +1,111 @@
-"""Binds each kernel's nests to their memory, and steps chains through their rows."""
+"""Binds each kernel's functions to their memory, and steps chains through rows and groups through blocks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from togi.codegen.executor import DISPATCH, field
-from togi.codegen.loops import POINTER, WORD, Builder, Function, Value
+from togi.codegen.executor import DISPATCH
+from togi.codegen.loops import POINTER, WORD, Builder, Function, Value, word
 from togi.codegen.lower import Packing
-from togi.plan import Buffer, Kernel, Memory, Nest, Region
-from togi.runtime.abi import Context
+from togi.codegen.lower.extents import in_order
+from togi.codegen.places import Arena, Places
+from togi.plan import Blocking, Nest, NestKernel, RoutineKernel, RowWindow
 from togi.schedule import Schedule
+from togi.tensor import Extent
 
 
 @dataclass(frozen=True)
 class Call:
-    """A lowered nest, with the place of its block of weights."""
+    """A lowered nest, with the number of its block of weights if it has any."""
 
     function: str
     nest: Nest
     schedule: Schedule
     packing: Packing
-    weights_offset: int
+    block: int | None
 
     @property
     def tile(self) -> int:
         return self.schedule.step(self.schedule.parallel)
 
     @property
-    def extent(self) -> int:
+    def extent(self) -> Extent:
         return next((axis.extent for axis in self.nest.axes if axis.name == self.schedule.parallel), 1)
 
 
-def dispatch_functions(
-    kernels: Sequence[Kernel], calls: Sequence[Sequence[Call]], memory: Memory
-) -> list[Function]:
-    tasks = [
-        _TaskWriter(memory).write(f"task{n}", *pair)
-        for n, pair in enumerate(zip(kernels, calls, strict=True))
-    ]
+def dispatch_function(tasks: Sequence[Function]) -> Function:
     builder = Builder([POINTER, WORD, WORD, WORD, WORD])
     context, thread, task, begin, end = builder.parameters
     for number in builder.cases(task, len(tasks)):
         builder.do("call", context, thread, begin, end, detail=tasks[number].name)
-    return [*tasks, builder.finish(DISPATCH)]
+    return builder.finish(DISPATCH)
 
 
-class _TaskWriter:
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
+class TaskWriter:
+    """Writes `name(context, thread, begin, end)`, which runs those steps of one kernel."""
+
+    def __init__(self, name: str, arena: Arena) -> None:
+        self._name = name
         self._builder = Builder([POINTER, WORD, WORD, WORD])
-        self._context, self._thread, self._begin, self._end = self._builder.parameters
+        context, thread, self._begin, self._end = self._builder.parameters
+        self._places = Places(self._builder, context, thread, arena)
 
-    def write(self, name: str, kernel: Kernel, calls: Sequence[Call]) -> Function:
+    def of_nests(self, kernel: NestKernel, calls: Sequence[Call]) -> Function:
         builder = self._builder
-        if kernel.windows:
-            self._chain(kernel, calls)
+        if kernel.blocking:
+            self._blocks(kernel.blocking, calls)
+        elif kernel.windows:
+            self._chain(kernel.windows, calls)
         else:
-            self._call(
-                calls[0], *(builder.words("mul", step, calls[0].tile) for step in (self._begin, self._end))
-            )
-        return builder.finish(name)
+            self._call(calls[0], *(builder.words("mul", n, calls[0].tile) for n in (self._begin, self._end)))
+        return builder.finish(self._name)
 
-    def _chain(self, kernel: Kernel, calls: Sequence[Call]) -> None:
+    def of_routine(self, kernel: RoutineKernel, function: str) -> Function:
+        places = self._places
+        buffers = map(places.buffer, (*kernel.operands, *kernel.outputs))
+        end = self._builder.words("min", self._end, places.extent(kernel.routine.steps))
+        symbols = map(places.symbol, in_order(kernel.symbols))
+        self._builder.do("call", *buffers, self._begin, end, *symbols, detail=function)
+        return self._builder.finish(self._name)
+
+    def _blocks(self, blocking: Blocking, calls: Sequence[Call]) -> None:
+        builder, words, places = self._builder, self._builder.words, self._places
+        with builder.loop(self._begin, words("min", self._end, places.extent(blocking.steps))) as step:
+            blocks = places.extent(blocking.blocks)
+            start, rest = words("mul", words("rem", step, blocks), blocking.size), words("div", step, blocks)
+            rows = words("min", words("sub", places.extent(blocking.extent), start), blocking.size)
+            places.own_symbols |= {blocking.start: start, blocking.rows: rows}
+            for cursor, extent in reversed(blocking.cursors):
+                length = places.extent(extent)
+                places.own_symbols[cursor], rest = words("rem", rest, length), words("div", rest, length)
+            for call in calls:
+                self._call(call, word(0), places.extent(call.extent))
+
+    def _chain(self, windows: Sequence[RowWindow], calls: Sequence[Call]) -> None:
         """Before each row of a nest, the nest before it catches up to the last row that this one reads."""
         builder, words = self._builder, self._builder.words
         first_rows: list[Value] = [self._begin]
-        for window in reversed(kernel.windows):
-            first_rows.insert(
-                0, words("max", words("add", words("mul", first_rows[0], window.stride), window.first), 0)
-            )
+        for window in reversed(windows):
+            first = words("add", words("mul", first_rows[0], window.stride), window.first)
+            first_rows.insert(0, words("max", first, 0))
         next_rows = [builder.variable(row) for row in first_rows]
 
         def catch_up(number: int, end: Value) -> None:
-            with builder.loop(builder.get(next_rows[number]), end) as row:
+            last = words("min", end, self._places.extent(calls[number].extent))
+            with builder.loop(builder.get(next_rows[number]), last) as row:
                 if number:
-                    window = kernel.windows[number - 1]
-                    needed = words("add", words("mul", row, window.stride), window.last + 1)
-                    catch_up(number - 1, words("min", needed, calls[number - 1].extent))
+                    window = windows[number - 1]
+                    catch_up(number - 1, words("add", words("mul", row, window.stride), window.last + 1))
                 self._call(calls[number], row, following := words("add", row, 1))
                 builder.set(next_rows[number], following)
 
         catch_up(len(calls) - 1, self._end)
 
     def _call(self, call: Call, begin: Value, end: Value) -> None:
-        weights = self._builder.offset(self._pointer(Context.WEIGHTS), call.weights_offset)
-        self._builder.do(
-            "call", *map(self._address, call.nest.buffers), weights, begin, end, detail=call.function
+        places = self._places
+        buffers, symbols = (
+            map(places.buffer, call.nest.buffers),
+            map(places.symbol, in_order(call.nest.symbols)),
         )
-
-    def _address(self, buffer: Buffer) -> Value:
-        builder, memory = self._builder, self._memory
-        if buffer.region in (Region.INPUT, Region.OUTPUT):
-            table = self._pointer(Context.INPUTS if buffer.region is Region.INPUT else Context.OUTPUTS)
-            return field(builder, table, buffer.position, POINTER)
-        base = self._pointer(Context.ARENA)
-        if buffer.region is Region.SCRATCH:
-            base = builder.offset(
-                builder.offset(base, memory.arena_bytes), self._thread, memory.scratch_bytes
-            )
-        return builder.offset(base, memory.offsets[buffer])
-
-    def _pointer(self, name: Context) -> Value:
-        return field(self._builder, self._context, name, POINTER)
+        self._builder.do(
+            "call", *buffers, places.weights(call.block), begin, end, *symbols, detail=call.function
+        )

@@ -3,51 +3,70 @@
 Every thread walks the tasks in order. It first claims chunks from its own part of a task, so that it keeps
 working on the rows that are in its cache, and then from the parts of others. No worker is ever waited for
 unless it holds a chunk, so one that is asleep or late costs only its help.
+
+Loops and branches are the calling thread's business. It opens each span of tasks between them to the workers.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 from togi.codegen import x86
-from togi.codegen.loops import BOOL, POINTER, WORD, Builder, Function, Immediate, Type, Value, word
+from togi.codegen.loops import BOOL, POINTER, WORD, Builder, Function, Immediate, Value, word
+from togi.codegen.places import Arena, Places, field, word_at
+from togi.codegen.tape import Size, Tape
+from togi.plan import Either, Kernel, Plan, Step, While
 from togi.runtime import abi
 from togi.runtime.abi import Context, Status, Team
 
 DISPATCH = "togi_dispatch"
 """`togi_dispatch(context, thread, task, begin, end)` runs steps `begin:end` of a task."""
 
-_RUN_CHUNK, _WORK = "togi_run_chunk", "togi_work"
+_RUN_CHUNK, _WORK, _RUN_SPAN = "togi_run_chunk", "togi_work", "togi_run_span"
+_STEPS, _MOST_CHUNKS = attrgetter("steps"), attrgetter("most_chunks")
 # About 50 µs of waiting, after which the thread that is waited for has probably lost its core.
 _SPINS_BEFORE_YIELDING = 2000
 
 
 @dataclass(frozen=True)
 class Task:
-    steps: int
-    most_chunks: int
+    steps: Size
+    """At least one, or what waits for the task would not wait for those before it."""
+    most_chunks: Size
     """Into how many pieces it is worth cutting. With 1 it is left to the calling thread."""
-    most_chunks_per_thread: int
+    most_chunks_per_thread: Size
     dependencies: tuple[int, ...]
 
 
-def executor_functions(tasks: Sequence[Task]) -> list[Function]:
-    return [_run_chunk(len(tasks)), _work(tasks), _run(tasks), _serve()]
+def executor_functions(plan: Plan, tasks: Sequence[Task], arena: Arena) -> list[Function]:
+    table = _Table(tasks, arena.tape)
+    return [_run_chunk(len(tasks)), _work(table), _run_span(table), _run(plan, arena), _serve()]
 
 
-def field(builder: Builder, record: Value, index: Value | int, kind: Type = WORD) -> Value:
-    return builder.observe("load", kind, _at(builder, record, index))
+@dataclass(frozen=True)
+class _Table:
+    tasks: Sequence[Task]
+    tape: Tape
 
-
-def _at(builder: Builder, record: Value, index: Value | int) -> Value:
-    return builder.offset(record, int(index) if isinstance(index, int) else index, abi.WORD_BYTES)
+    def size(self, builder: Builder, context: Value, column: Callable[[Task], Size], task: Value) -> Value:
+        sizes = [column(task) for task in self.tasks]
+        if len(numbers := [size for size in sizes if isinstance(size, int)]) == len(sizes):
+            return _column(builder, numbers, task)
+        entry = _column(builder, [self.tape.entry(size) for size in sizes], task)
+        return field(builder, field(builder, context, Context.DIMENSIONS, POINTER), entry)
 
 
 def _shared(builder: Builder, record: Value, index: Value | int) -> Value:
-    return builder.observe("atomic_load", WORD, _at(builder, record, index))
+    return builder.observe("atomic_load", WORD, word_at(builder, record, index))
 
 
 def _is_set(builder: Builder, value: Value) -> Value:
     return builder.pure("cast", BOOL, value)
+
+
+def _exists(builder: Builder, pointer: Value) -> Value:
+    return builder.pure("less", BOOL, Immediate(0, POINTER), pointer)
 
 
 def _column(builder: Builder, entries: Sequence[int], row: Value) -> Value:
@@ -67,7 +86,7 @@ def _run_chunk(task_count: int) -> Function:
     with builder.when(builder.words("equal", field(builder, entry, 0), 0)):
         builder.do("store", entry, x86.ticks(builder))
     builder.do("call", *builder.parameters, detail=DISPATCH)
-    builder.do("store", _at(builder, entry, 1), x86.ticks(builder))
+    builder.do("store", word_at(builder, entry, 1), x86.ticks(builder))
     return builder.finish(_RUN_CHUNK)
 
 
@@ -79,18 +98,19 @@ def _wait_until(builder: Builder, team: Value, finished: Callable[[], Value]) ->
         builder.set(spins, count := builder.words("add", builder.get(spins), 1))
         with builder.when(builder.words("less", _SPINS_BEFORE_YIELDING, count)):
             give_way = field(builder, team, Team.YIELD, POINTER)
-            with builder.when(builder.pure("less", BOOL, Immediate(0, POINTER), give_way)):
+            with builder.when(_exists(builder, give_way)):
                 builder.do("call", give_way)
 
 
-def _work(tasks: Sequence[Task]) -> Function:
-    """One thread's pass over the task graph."""
+def _work(table: _Table) -> Function:
+    """One thread's pass over the span that is open."""
+    tasks = table.tasks
     builder = Builder([POINTER, POINTER, WORD])
     context, team, thread = builder.parameters
     words = builder.words
-    finished = _at(builder, team, Team.COUNTERS)
+    finished = word_at(builder, team, Team.COUNTERS)
     threads = field(builder, team, Team.THREADS)
-    all_steps = [task.steps for task in tasks]
+    first_task, end_task = (field(builder, team, name) for name in (Team.FIRST_TASK, Team.END_TASK))
     edges = [dependency for task in tasks for dependency in task.dependencies]
     first_edges = [0]
     for task in tasks:
@@ -100,30 +120,33 @@ def _work(tasks: Sequence[Task]) -> Function:
         return _is_set(builder, _shared(builder, context, Context.CANCEL))
 
     def wait_for(number: Value) -> None:
-        steps = _column(builder, all_steps, number)
-        _wait_until(
-            builder,
-            team,
-            lambda: builder.pure(
+        steps = table.size(builder, context, _STEPS, number)
+
+        def over() -> Value:
+            return builder.pure(
                 "or", BOOL, words("equal", _shared(builder, finished, number), steps), cancelled()
-            ),
-        )
+            )
+
+        with builder.when(words("less_equal", first_task, number)):
+            _wait_until(builder, team, over)
 
     def run_chunks(number: Value, owner: Value, owners: Value, each: Value) -> None:
-        row = _at(builder, finished, words("mul", words("add", owner, 1), abi.counter_row_words(len(tasks))))
-        steps, chunks = _column(builder, all_steps, number), words("mul", owners, each)
+        row = word_at(
+            builder, finished, words("mul", words("add", owner, 1), abi.counter_row_words(len(tasks)))
+        )
+        steps, chunks = table.size(builder, context, _STEPS, number), words("mul", owners, each)
         with builder.repeat():
             # Looking first spares the owner's cache line a write from every thread that comes too late.
             builder.do("leave_if", words("less_equal", each, _shared(builder, row, number)))
-            claimed = builder.observe("atomic_add", WORD, _at(builder, row, number), word(1))
+            claimed = builder.observe("atomic_add", WORD, word_at(builder, row, number), word(1))
             builder.do("leave_if", words("less_equal", each, claimed))
             chunk = words("add", words("mul", owner, each), claimed)
             begin, end = (words("div", words("mul", words("add", chunk, n), steps), chunks) for n in (0, 1))
             builder.do("call", context, thread, number, begin, end, detail=_RUN_CHUNK)
-            builder.observe("atomic_add", WORD, _at(builder, finished, number), words("sub", end, begin))
+            builder.observe("atomic_add", WORD, word_at(builder, finished, number), words("sub", end, begin))
 
-    with builder.loop(0, len(tasks)) as number:
-        most = _column(builder, [task.most_chunks for task in tasks], number)
+    with builder.loop(first_task, end_task) as number:
+        most = table.size(builder, context, _MOST_CHUNKS, number)
         owners = words("min", threads, most)
         with builder.when(words("less", thread, owners)):
             first, end = (_column(builder, first_edges, words("add", number, n)) for n in (0, 1))
@@ -131,44 +154,92 @@ def _work(tasks: Sequence[Task]) -> Function:
                 wait_for(_column(builder, edges, edge))
             with builder.when(cancelled()):
                 builder.do("return")
-            allowed = _column(builder, [task.most_chunks_per_thread for task in tasks], number)
+            allowed = table.size(builder, context, lambda task: task.most_chunks_per_thread, number)
             each = words("min", words("div", most, owners), allowed)
             with builder.loop(thread, words("add", thread, owners)) as neighbour:
                 run_chunks(number, words("rem", neighbour, owners), owners, each)
     return builder.finish(_WORK)
 
 
-def _run_alone(builder: Builder, context: Value, tasks: Sequence[Task]) -> None:
-    with builder.loop(0, len(tasks)) as task:
-        steps = _column(builder, [task.steps for task in tasks], task)
+def _run_span(table: _Table) -> Function:
+    """Runs the tasks `first:end`, with the workers if any of them is worth sharing."""
+    builder = Builder([POINTER, WORD, WORD])
+    context, first, end = builder.parameters
+    team = field(builder, context, Context.TEAM, POINTER)
+    with builder.when(_exists(builder, team)), builder.loop(first, end) as task:
+        most = table.size(builder, context, _MOST_CHUNKS, task)
+        with builder.when(builder.words("less", 1, most)):
+            _run_together(builder, team, len(table.tasks))
+            builder.do("return")
+    with builder.loop(first, end) as task:
+        steps = table.size(builder, context, _STEPS, task)
         with builder.when(builder.words("equal", _shared(builder, context, Context.CANCEL), 0)):
             builder.do("call", context, word(0), task, word(0), steps, detail=_RUN_CHUNK)
+    return builder.finish(_RUN_SPAN)
 
 
-def _run_together(builder: Builder, context: Value, team: Value, task_count: int) -> None:
+def _run_together(builder: Builder, team: Value, task_count: int) -> None:
     words = builder.words
-    rows = words("add", field(builder, team, Team.THREADS), 1)
-    with builder.loop(0, words("mul", rows, abi.counter_row_words(task_count))) as counter:
-        builder.do("store", _at(builder, _at(builder, team, Team.COUNTERS), counter), word(0))
-    builder.do("store", _at(builder, team, Team.CONTEXT), context)
-    builder.observe("atomic_add", WORD, _at(builder, team, Team.ROUND), word(1))
+    context, first, end = builder.parameters
+    with builder.loop(0, words("add", field(builder, team, Team.THREADS), 1)) as row:
+        start = words("add", words("mul", row, abi.counter_row_words(task_count)), int(Team.COUNTERS))
+        with builder.loop(first, end) as task:
+            builder.do("store", word_at(builder, word_at(builder, team, start), task), word(0))
+    for name, value in (Team.CONTEXT, context), (Team.FIRST_TASK, first), (Team.END_TASK, end):
+        builder.do("store", word_at(builder, team, name), value)
+    builder.observe("atomic_add", WORD, word_at(builder, team, Team.ROUND), word(1))
     builder.do("call", context, team, word(0), detail=_WORK)
-    # Every chunk has now been claimed, so the inference is over when the workers have left it.
-    builder.observe("atomic_add", WORD, _at(builder, team, Team.ROUND), word(1))
+    # Every chunk has now been claimed, so the span is over when the workers have left it.
+    builder.observe("atomic_add", WORD, word_at(builder, team, Team.ROUND), word(1))
     _wait_until(builder, team, lambda: words("equal", _shared(builder, team, Team.ACTIVE), 0))
 
 
-def _run(tasks: Sequence[Task]) -> Function:
+def _run(plan: Plan, arena: Arena) -> Function:
     builder = Builder([POINTER])
     (context,) = builder.parameters
-    team = field(builder, context, Context.TEAM, POINTER)
+    places = Places(builder, context, word(0), arena)
+
+    def cancelled() -> Value:
+        return _is_set(builder, _shared(builder, context, Context.CANCEL))
+
+    def run(steps: Sequence[Step]) -> None:
+        for _, neighbours in itertools.groupby(steps, lambda step: isinstance(step, Kernel) or id(step)):
+            match list(neighbours):
+                case [While() as loop]:
+                    repeat(loop)
+                case [Either(flag, if_true, if_false)]:
+                    with builder.when(builder.observe("load", BOOL, places.buffer(flag))):
+                        run(if_true)
+                    with builder.otherwise():
+                        run(if_false)
+                case span:
+                    numbers = [plan.kernels[step] for step in span if isinstance(step, Kernel)]
+                    builder.do("call", context, word(numbers[0]), word(numbers[-1] + 1), detail=_RUN_SPAN)
+
+    def repeat(loop: While) -> None:
+        cell, limit = places.buffer(loop.step), places.extent(loop.limit)
+        builder.do("store", cell, word(0))
+        with builder.repeat():
+            step, flag = (
+                builder.observe("load", WORD, cell),
+                builder.observe("load", BOOL, places.buffer(loop.flag)),
+            )
+            builder.do("leave_if", builder.pure("equal", BOOL, flag, Immediate(False, BOOL)))
+            builder.do("leave_if", builder.words("less_equal", limit, step))
+            builder.do("leave_if", cancelled())
+            run(loop.body)
+            builder.do("store", cell, builder.words("add", step, 1))
+
+    def announce(running: int) -> None:
+        team = field(builder, context, Context.TEAM, POINTER)
+        with builder.when(_exists(builder, team)):
+            builder.do("atomic_store", word_at(builder, team, Team.RUNNING), word(running))
+
+    announce(1)
     with x86.inference_float_mode(builder):
-        with builder.when(builder.pure("equal", BOOL, team, Immediate(0, POINTER))):
-            _run_alone(builder, context, tasks)
-        with builder.otherwise():
-            _run_together(builder, context, team, len(tasks))
-    cancelled = _is_set(builder, _shared(builder, context, Context.CANCEL))
-    builder.do("return", builder.pure("select", WORD, cancelled, word(Status.CANCELLED), word(Status.DONE)))
+        run(plan.steps)
+    announce(0)
+    builder.do("return", builder.pure("select", WORD, cancelled(), word(Status.CANCELLED), word(Status.DONE)))
     return builder.finish(abi.RUN, WORD, exported=True)
 
 
@@ -182,12 +253,14 @@ def _serve() -> Function:
         current = _shared(builder, team, Team.ROUND)
         is_open = _is_set(builder, words("and", current, 1))
         with builder.when(builder.pure("and", BOOL, is_open, words("less", builder.get(served), current))):
-            builder.observe("atomic_add", WORD, _at(builder, team, Team.ACTIVE), word(1))
+            builder.observe("atomic_add", WORD, word_at(builder, team, Team.ACTIVE), word(1))
             # The caller closes the round before it counts the workers, so a late one is seen or sees that.
             with builder.when(words("equal", _shared(builder, team, Team.ROUND), current)):
                 builder.do("call", field(builder, team, Team.CONTEXT, POINTER), team, thread, detail=_WORK)
-            builder.observe("atomic_add", WORD, _at(builder, team, Team.ACTIVE), word(-1))
+            builder.observe("atomic_add", WORD, word_at(builder, team, Team.ACTIVE), word(-1))
             builder.set(served, current)
+            builder.set(idle_since, x86.ticks(builder))
+        with builder.when(_is_set(builder, _shared(builder, team, Team.RUNNING))):
             builder.set(idle_since, x86.ticks(builder))
         x86.pause(builder)
         builder.do(

@@ -1,19 +1,21 @@
 """Gathers a plan's kernels, their weights and the executor into one module of loop IR."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
-from togi import host
-from togi.codegen.dispatch import Call, dispatch_functions
+from togi.codegen.dispatch import Call, TaskWriter, dispatch_function
 from togi.codegen.executor import Task, executor_functions
 from togi.codegen.loops import Function
-from togi.codegen.lower import Packing, lower_nest
+from togi.codegen.lower import Packing, lower_nest, lower_routine
 from togi.codegen.naming import kernel_name, shape_name
-from togi.plan import Kernel, Nest, Plan, Region
+from togi.codegen.places import Arena
+from togi.codegen.tape import Size, Tape, typical_size
+from togi.plan import Kernel, Nest, NestKernel, Plan, Region, RoutineKernel
 from togi.runtime.artifact import KernelInfo
+from togi.runtime.weights import allocate_weights
 from togi.schedule import Schedule
 from togi.specs import Array
 from togi.targets import Target
+from togi.tensor.extent import LONGEST, Extent, Symbol, reserved
 
 Scheduler = Callable[[Nest, Target], Schedule]
 
@@ -25,68 +27,103 @@ _MOST_CHUNKS_PER_THREAD = 4
 _BYTES_PER_CYCLE = 8
 
 
-@dataclass(frozen=True)
 class Module:
-    functions: list[Function]
-    kernels: tuple[KernelInfo, ...]
-    calls: list[Call]
-    weights_bytes: int
+    """`dimensions` are the model's free ones."""
 
-    def weights(self) -> Array:
-        weights = host.allocate_pages(self.weights_bytes)
-        for call in self.calls:
-            call.packing.fill(weights[call.weights_offset :][: call.packing.bytes])
-        return weights
+    def __init__(
+        self, plan: Plan, target: Target, scheduler: Scheduler, dimensions: Sequence[Symbol] = ()
+    ) -> None:
+        self._target, self._scheduler = target, scheduler
+        self.tape = Tape(dimensions)
+        self.arena = Arena(plan.memory, self.tape)
+        self.functions: list[Function] = []
+        self.kernels: list[KernelInfo] = []
+        self._lowered: dict[str, tuple[str, Schedule]] = {}
+        self._packings: list[Packing] = []
+        self._tasks: list[Task] = []
+        self._entries: list[Function] = []
+        for kernel, dependencies in zip(plan.kernels, plan.memory.dependencies, strict=True):
+            writer = TaskWriter(f"task{len(self._tasks)}", self.arena)
+            if isinstance(kernel, RoutineKernel):
+                self._add_routine(kernel, writer, dependencies)
+            else:
+                self._add_nests(kernel, writer, dependencies)
+        self.functions += [*self._entries, dispatch_function(self._entries)]
+        self.functions += executor_functions(plan, self._tasks, self.arena)
 
+    def weights(self) -> tuple[Array, tuple[Array, ...]]:
+        """The memory, and the blocks in it."""
+        weights, blocks = allocate_weights([packing.bytes for packing in self._packings])
+        for packing, block in zip(self._packings, blocks, strict=True):
+            packing.fill(block)
+        return weights, blocks
 
-def build_module(plan: Plan, target: Target, scheduler: Scheduler) -> Module:
-    schedules: dict[str, Schedule] = {}
-    functions: dict[str, Function] = {}
-    weights_bytes = 0
-    calls: list[list[Call]] = []
-    for kernel in plan.kernels:
-        calls.append([])
-        for nest in kernel.nests:
-            if nest.signature not in schedules:
-                schedules[nest.signature] = scheduler(nest, target)
-            schedule = schedules[nest.signature]
-            packing = Packing(nest, schedule)
-            if nest.signature not in functions:
-                name = f"nest{len(functions)}_{shape_name(nest, schedule)}"
-                functions[nest.signature] = lower_nest(name, nest, schedule, packing, target)
-            calls[-1].append(Call(functions[nest.signature].name, nest, schedule, packing, weights_bytes))
-            weights_bytes += packing.bytes
+    def _add_nests(self, kernel: NestKernel, writer: TaskWriter, dependencies: tuple[int, ...]) -> None:
+        calls = [self._call(nest) for nest in kernel.nests]
+        last = calls[-1]
+        self._entries.append(writer.of_nests(kernel, calls))
+        moved = sum(call.packing.bytes for call in calls) + _activation_bytes(kernel)
+        steps = kernel.blocking.steps if kernel.blocking else -(-last.extent // last.tile)
+        # Each further chunk of a chain computes the rows at its edge again.
+        overlaps = any(window.rows > window.stride for window in kernel.windows)
+        cycles = self._cycles(kernel, 4 * self._target.lanes, moved)
+        self._add_task(steps, cycles, 1 if overlaps else _MOST_CHUNKS_PER_THREAD, dependencies)
+        schedules = "; ".join(str(call.schedule) for call in calls)
+        self._describe(kernel, shape_name(last.nest, last.schedule), schedules, moved)
 
-    tasks, infos = [], []
-    for kernel, kernel_calls, dependencies in zip(plan.kernels, calls, plan.memory.dependencies, strict=True):
-        moved = sum(call.packing.bytes for call in kernel_calls) + _activation_bytes(kernel)
-        cycles = kernel.operations // (4 * target.lanes) + moved // _BYTES_PER_CYCLE
-        tasks.append(_task(kernel, kernel_calls[-1], cycles, dependencies))
-        infos.append(
-            KernelInfo(
-                name=kernel_name(kernel, kernel_calls[-1].schedule),
-                nodes=tuple(origin.name for origin in kernel.origins),
-                schedule="; ".join(str(call.schedule) for call in kernel_calls),
-                operations=kernel.operations,
-                bytes_moved=moved,
-                parallel=tasks[-1].most_chunks > 1,
-            )
+    def _add_routine(self, kernel: RoutineKernel, writer: TaskWriter, dependencies: tuple[int, ...]) -> None:
+        function = lower_routine(f"routine{len(self.functions)}", kernel.routine, self._target)
+        self.functions.append(function)
+        self._entries.append(writer.of_routine(kernel, function.name))
+        moved = _activation_bytes(kernel)
+        self._add_task(
+            kernel.routine.steps, self._cycles(kernel, 1, moved), _MOST_CHUNKS_PER_THREAD, dependencies
         )
-    everything = [
-        *functions.values(),
-        *dispatch_functions(plan.kernels, calls, plan.memory),
-        *executor_functions(tasks),
-    ]
-    return Module(everything, tuple(infos), [call for group in calls for call in group], weights_bytes)
+        self._describe(kernel, "routine", "scalar", moved)
+
+    def _call(self, nest: Nest) -> Call:
+        known = self._lowered.get(nest.signature)
+        schedule = known[1] if known else self._scheduler(nest, self._target)
+        name = known[0] if known else f"nest{len(self.functions)}_{shape_name(nest, schedule)}"
+        packing = Packing(nest, schedule)
+        if not known:
+            self._lowered[nest.signature] = name, schedule
+            self.functions.append(lower_nest(name, nest, schedule, packing, self._target))
+        if not packing.bytes:
+            return Call(name, nest, schedule, packing, None)
+        self._packings.append(packing)
+        return Call(name, nest, schedule, packing, len(self._packings) - 1)
+
+    def _most(self, extent: Extent) -> Size:
+        return self.tape.of(reserved(extent))
+
+    def _cycles(self, kernel: Kernel, operations_per_cycle: int, moved: Extent) -> Size:
+        apply = self.tape.apply
+        computing = apply("div", self._most(kernel.operations), operations_per_cycle)
+        return apply("add", computing, apply("div", self._most(moved), _BYTES_PER_CYCLE))
+
+    def _add_task(
+        self, steps: Extent, cycles: Size, most_per_thread: int, dependencies: tuple[int, ...]
+    ) -> None:
+        apply = self.tape.apply
+
+        def pieces(cycles_each: int, most: Size) -> Size:
+            return 1 if most == 1 else apply("min", apply("max", apply("div", cycles, cycles_each), 1), most)
+
+        count = apply("max", self._most(steps), 1)
+        per_thread = pieces(2 * _BALANCING_CYCLES, most_per_thread)
+        self._tasks.append(Task(count, pieces(_CHUNK_CYCLES, count), per_thread, dependencies))
+
+    def _describe(self, kernel: Kernel, shape: str, schedule: str, moved: Extent) -> None:
+        operations, bytes_moved = (
+            min(max(typical_size(self._most(n)), 0), LONGEST) for n in (kernel.operations, moved)
+        )
+        nodes = tuple(origin.name for origin in kernel.origins)
+        parallel = self._tasks[-1].most_chunks != 1
+        self.kernels.append(
+            KernelInfo(kernel_name(kernel, shape), nodes, schedule, operations, bytes_moved, parallel)
+        )
 
 
-def _activation_bytes(kernel: Kernel) -> int:
+def _activation_bytes(kernel: Kernel) -> Extent:
     return sum(buffer.bytes for buffer in kernel.buffers if buffer.region is not Region.SCRATCH)
-
-
-def _task(kernel: Kernel, last: Call, cycles: int, dependencies: tuple[int, ...]) -> Task:
-    steps = -(-last.extent // last.tile)
-    # Each further chunk of a chain computes the rows at its edge again.
-    overlaps = any(window.rows > window.stride for window in kernel.windows)
-    per_thread = 1 if overlaps else min(max(cycles // (2 * _BALANCING_CYCLES), 1), _MOST_CHUNKS_PER_THREAD)
-    return Task(steps, min(max(cycles // _CHUNK_CYCLES, 1), steps), per_thread, dependencies)

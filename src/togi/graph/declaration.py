@@ -1,16 +1,18 @@
 """A whole graph as declarations."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import onnx_ir as ir
 
 from togi import ops
 from togi.errors import ModelError, UnsupportedError
+from togi.graph.control import CONTROL_OPERATORS, Site
 from togi.graph.definitions import definition_of, has_definition
-from togi.graph.folding import fold_constants
 from togi.graph.nodes import needed_nodes, nested_nodes, operator_name
 from togi.graph.quantized import with_integer_operators
 from togi.graph.spellings import with_single_operators
@@ -18,10 +20,12 @@ from togi.graph.support import check_supported
 from togi.graph.values import array_of, attribute_value, is_fixed, placeholder_for
 from togi.ops import Typed
 from togi.ops.narrow import decoded, encoded, is_narrow
-from togi.ops.node import require
+from togi.ops.node import NotConstantError, require
 from togi.ops.patterns import elementwise
-from togi.specs import DType, Rounding
-from togi.tensor import Check, Computed, Constant, Origin, Program, Tensor, constant
+from togi.specs import Array, DType, Rounding
+from togi.tensor import Check, Computed, Constant, Extent, Lengths, Origin, Program, Symbol, Tensor, constant
+from togi.tensor.extent import DataDependentError, pin, symbols_of
+from togi.tensor.folding import fold_constants
 from togi.tensor.traversal import walk
 
 
@@ -44,13 +48,27 @@ def declare_with_types(
     model: ir.Model, shapes: Mapping[str, tuple[int, ...]], rounding: Rounding = "fast"
 ) -> tuple[Program, list[DType]]:
     """As `declare_model`, with the type that each output has in the model, narrow or not."""
+    return declare_prepared(prepared(model, rounding), shapes, {})
+
+
+def prepared(model: ir.Model, rounding: Rounding) -> ir.Model:
+    """The model after the rewrites that do not depend on shapes."""
     check_supported(model)
-    model = with_single_operators(with_integer_operators(model, rounding))
+    return with_single_operators(with_integer_operators(model, rounding))
+
+
+def declare_prepared(
+    model: ir.Model, shapes: Mapping[str, Sequence[Extent]], values: Mapping[str, Array]
+) -> tuple[Program, list[DType]]:
+    """The inputs in `values` stay inputs of the program, but are read as those constants."""
     graph = model.graph
     inputs = {value: placeholder_for(value, shapes.get(value.name or "")) for value in graph.inputs}
     declarations = _Declarations()
     for value, tensor in inputs.items():
-        declarations.receive(value, tensor)
+        known = values.get(tensor.name)
+        declarations.receive(
+            value, tensor if known is None else constant(known.view(tensor.dtype), tensor.name)
+        )
     declarations.add_graph(graph, graph.outputs, _Scope(model.opset_imports))
     outputs = []
     for value in graph.outputs:
@@ -58,7 +76,11 @@ def declare_with_types(
             _check_against_declared(declarations.typed(value), value)
             outputs.append(declarations.deliver(value))
     program = Program(
-        tuple(inputs.values()), tuple(outputs), declarations.origins, tuple(declarations.checks)
+        tuple(inputs.values()),
+        tuple(outputs),
+        declarations.origins,
+        tuple(declarations.checks),
+        declarations.counts,
     )
     return program, [declarations.typed(value).dtype for value in graph.outputs]
 
@@ -86,17 +108,22 @@ class _Scope:
 
 
 class _Declarations:
-    def __init__(self) -> None:
+    """Those of the model, or of a body, which shares the values in scope with what is `around` it."""
+
+    def __init__(self, around: "_Declarations | None" = None) -> None:
         self.origins: dict[Tensor, Origin] = {}
         self.checks: list[Check] = []
-        self._values: dict[ir.Value, Typed | None] = {}
-        self._wanted: set[ir.Value | None] = set()
+        self.counts: dict[Symbol, Tensor] = {}
+        self.deciders: dict[Symbol, Tensor] = around.deciders if around else {}
+        self._values: dict[ir.Value, Typed | None] = around._values if around else {}
+        self._wanted: set[ir.Value | None] = around._wanted if around else set()
+        self._is_body = around is not None
 
     def receive(self, value: ir.Value, tensor: Tensor) -> None:
         dtype = value.dtype.numpy() if value.dtype else tensor.dtype
         if is_narrow(dtype):
             unpacked = elementwise(lambda bits: decoded(bits, dtype), tensor)
-            tensor = self._settle({unpacked: f"{tensor.name}.wide"}, {tensor}, Origin(tensor.name, "Cast"))[0]
+            tensor = self.settle({unpacked: f"{tensor.name}.wide"}, {tensor}, Origin(tensor.name, "Cast"))[0]
         self._values[value] = Typed(tensor, dtype)
 
     def deliver(self, value: ir.Value) -> Tensor:
@@ -104,7 +131,7 @@ class _Declarations:
         if not is_narrow(result.dtype):
             return result.tensor
         packed = elementwise(lambda x: encoded(x, result.dtype), result.tensor)
-        return self._settle({packed: f"{name}.bits"}, {result.tensor}, Origin(name, "Cast"))[0]
+        return self.settle({packed: f"{name}.bits"}, {result.tensor}, Origin(name, "Cast"))[0]
 
     def typed(self, value: ir.Value) -> Typed:
         if (found := self._optional(value)) is None:
@@ -120,18 +147,46 @@ class _Declarations:
         for node in nodes:
             name = operator_name(node)
             with _blaming(f"{name} in its definition" if scope.caller else f"{name} node '{node.name}'"):
-                results = self._results(node, scope)
+                results = self._results_or_pins(node, scope)
                 for position, value in enumerate(node.outputs):
                     if value in self._wanted and value not in results:
                         raise UnsupportedError(f"its output {position} ('{value.name}') is not supported")
                 self._values.update(results)
 
+    def add_check(self, check: Check, origin: Origin) -> None:
+        # One that is bound to fail is no fault of the model in a body that may never run.
+        if isinstance(check.failed, Constant) and not (self._is_body and check.failed.values):
+            require(not check.failed.values, check.message)
+        else:
+            self.checks.append(
+                Check(check.failed, f"{origin.operator} node '{origin.name}': {check.message}.")
+            )
+
+    def _results_or_pins(self, node: ir.Node, scope: _Scope) -> dict[ir.Value, Typed]:
+        """What fails for formulas may work for numbers. If not, the message should have numbers in it."""
+        try:
+            return self._results(node, scope)
+        except NotConstantError:
+            raise
+        except (ModelError, UnsupportedError) as error:
+            symbols: set[Symbol] = set()
+            for operand in filter(None, map(self._optional, filter(None, node.inputs))):
+                tensor = operand.tensor
+                symbols |= tensor.symbols if isinstance(tensor, Lengths) else symbols_of(*tensor.shape)
+            if decided := symbols & self.deciders.keys():
+                earliest = min(decided, key=lambda symbol: symbol.serial)
+                raise NotConstantError(str(error), self.deciders[earliest]) from None
+            # A body that needs the number of its step is unrolled, for which nothing has to be pinned.
+            if not (self._is_body and isinstance(error, DataDependentError)):
+                pin(symbols)
+            raise
+
     def _results(self, node: ir.Node, scope: _Scope) -> dict[ir.Value, Typed]:
         operands = [None if value is None else self._optional(value) for value in node.inputs]
         while operands and operands[-1] is None:
             operands.pop()
-        if operator_name(node) == "If":
-            return self._take_branch(node, operands, scope)
+        if operator_name(node) in CONTROL_OPERATORS:
+            return self._control(node, operands, scope)
         if operator_name(node) not in ops.supported_operators() and has_definition(node):
             return self._expand(node, operands, scope)
         return self._declare(node, operands, scope)
@@ -139,32 +194,45 @@ class _Declarations:
     def _declare(self, node: ir.Node, operands: list[Typed | None], scope: _Scope) -> dict[ir.Value, Typed]:
         attributes = {name: attribute_value(attribute) for name, attribute in scope.attributes(node).items()}
         output_count = max((n + 1 for n, value in enumerate(node.outputs) if value.name != ""), default=0)
-        opset = node.version or scope.opsets.get("", 0)
-        view = ops.Node(operator_name(node), opset, attributes, tuple(operands), output_count)
+        origin, opset = scope.origin(node), node.version or scope.opsets.get("", 0)
+        view = ops.Node(operator_name(node), opset, attributes, tuple(operands), output_count, origin=origin)
         results = {v: r for v, r in zip(node.outputs, ops.declare(view), strict=False) if v in self._wanted}
         names = {result.tensor: scope.name(value) for value, result in results.items()}
-        origin = scope.origin(node)
         names |= {check.failed: f"{origin.name}.check" for check in view.checks}
+        names |= {tensor: f"{origin.name}.{symbol}" for symbol, tensor in view.counts.items()}
         given = {operand.tensor for operand in operands if operand}
-        final = dict(zip(names, self._settle(names, given, origin), strict=True))
+        final = dict(zip(names, self.settle(names, given, origin), strict=True))
+        self.counts |= {symbol: final[tensor] for symbol, tensor in view.counts.items()}
         for check in view.checks:
-            if isinstance(failed := final[check.failed], Constant):
-                require(not failed.values, check.message)
-            else:
-                self.checks.append(Check(failed, f"{origin.operator} node '{origin.name}': {check.message}."))
+            self.add_check(replace(check, failed=final[check.failed]), origin)
         return {value: replace(result, tensor=final[result.tensor]) for value, result in results.items()}
 
-    def _take_branch(
-        self, node: ir.Node, operands: list[Typed | None], scope: _Scope
-    ) -> dict[ir.Value, Typed]:
-        condition = ops.Node("If", scope.opsets.get("", 0), {}, tuple(operands)).known_scalar(0)
-        name = "then_branch" if condition else "else_branch"
-        attribute = scope.attributes(node).get(name)
-        if attribute is None or attribute.type != ir.AttributeType.GRAPH:
-            raise ModelError(f"attribute '{name}' must be a graph")
-        branch = attribute.as_graph()
-        require(len(branch.outputs) == len(node.outputs), f"its {name} must give {len(node.outputs)} outputs")
-        return self._through(branch, node, scope)
+    def _control(self, node: ir.Node, operands: list[Typed | None], scope: _Scope) -> dict[ir.Value, Typed]:
+        given = scope.attributes(node)
+        graphs = {name: x.as_graph() for name, x in given.items() if x.type == ir.AttributeType.GRAPH}
+        attributes = {name: attribute_value(x) for name, x in given.items() if name not in graphs}
+        name, opset = operator_name(node), scope.opsets.get("", 0)
+        view = ops.Node(name, opset, attributes, (*operands,), len(node.outputs), origin=scope.origin(node))
+        wanted = [position for position, value in enumerate(node.outputs) if value in self._wanted]
+        serials = itertools.count()
+
+        def site_among(declarations: _Declarations) -> Site:
+            call = partial(declarations._call, scope)
+            return Site(view, graphs, wanted, serials, declarations, call, lambda: nested_in(declarations))
+
+        def nested_in(declarations: _Declarations) -> Site:
+            return site_among(_Declarations(declarations))
+
+        results = CONTROL_OPERATORS[name](site_among(self))
+        return {node.outputs[position]: results[position] for position in wanted}
+
+    def _call(
+        self, scope: _Scope, graph: ir.Graph, inputs: Sequence[Typed], wanted: Sequence[int]
+    ) -> list[Typed]:
+        outputs = [graph.outputs[position] for position in wanted]
+        self._values.update(zip(graph.inputs, inputs, strict=True))
+        self.add_graph(graph, outputs, scope)
+        return [self.typed(value) for value in outputs]
 
     def _expand(self, node: ir.Node, operands: list[Typed | None], scope: _Scope) -> dict[ir.Value, Typed]:
         arguments = scope.attributes(node)
@@ -194,7 +262,7 @@ class _Declarations:
             self._values[value] = Typed.of(constant(array_of(value.const_value), value.name or ""))
         return self._values.get(value)
 
-    def _settle(self, names: Mapping[Tensor, str], given: set[Tensor], origin: Origin) -> list[Tensor]:
+    def settle(self, names: Mapping[Tensor, str], given: set[Tensor], origin: Origin) -> list[Tensor]:
         """The final form of each tensor in `names`, once the constant part is folded."""
         final = fold_constants(names, given, origin.name)
         for tensor in final.values():
@@ -234,7 +302,7 @@ def _check_against_declared(result: Typed, value: ir.Value) -> None:
     if value.shape is None:
         return
     if len(value.shape) != tensor.rank or any(
-        is_fixed(declared) and declared != extent
+        is_fixed(declared) and isinstance(extent, int) and declared != extent
         for declared, extent in zip(value.shape, tensor.shape, strict=True)
     ):
         raise ModelError(f"the model declares shape {value.shape}, but its nodes give {list(tensor.shape)}")

@@ -93,4 +93,5 @@ def _serialized_body(
 def _type_of(x: Typed | None) -> onnx.TypeProto:
     if x is None:
         return onnx.TypeProto()
-    return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(x.dtype), x.tensor.shape)
+    shape = [extent if isinstance(extent, int) else str(extent) for extent in x.tensor.shape]
+    return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(x.dtype), shape)

@@ -28,8 +28,8 @@ def evaluate_model(
         if array.dtype != dtype:
             raise InputError(f"Input '{tensor.name}' must be {dtype}, not {array.dtype}.")
         feeds[tensor] = array.view(tensor.dtype)
-    results = evaluate(program.results, feeds)
-    for check, failed in zip(program.checks, results[len(program.outputs) :], strict=True):
+    results = evaluate(program.results, feeds, counts=program.counts)
+    for check, failed in zip(program.checks, results[len(program.outputs) :], strict=False):
         if failed:
             raise InputError(check.message)
     return {

@@ -1,5 +1,7 @@
 """A graph as text."""
 
+import textwrap
+
 import onnx_ir as ir
 
 from togi.graph.nodes import operator_name
@@ -10,23 +12,31 @@ _MOST_ELEMENTS_SHOWN = 8
 
 def format_graph(model: ir.Model) -> str:
     """A line for each input, node and output. Small constants are spelled out where they are used."""
-    graph = model.graph
-    lines = [f"opset {version} {domain}".rstrip() for domain, version in model.opset_imports.items()]
-    lines += [f"input {_typed(value)}" for value in graph.inputs]
+    opsets = [f"opset {version} {domain}".rstrip() for domain, version in model.opset_imports.items()]
+    return "\n".join([*opsets, _format_body(model.graph)])
+
+
+def _format_body(graph: ir.Graph) -> str:
+    lines = [f"input {_typed(value)}" for value in graph.inputs]
     lines += [_format_node(node) for node in graph]
     lines += [f"output {_typed(value)}" for value in graph.outputs]
     return "\n".join(lines)
 
 
 def _format_node(node: ir.Node) -> str:
+    """Its sub-graphs follow it, indented."""
+    graphs = {name: x.as_graph() for name, x in node.attributes.items() if x.type == ir.AttributeType.GRAPH}
     arguments = [_operand(value) for value in node.inputs]
-    arguments += [f"{name}={_attribute(attribute)}" for name, attribute in node.attributes.items()]
+    arguments += [f"{name}={_attribute(x)}" for name, x in node.attributes.items() if name not in graphs]
     results = ", ".join(value.name or "_" for value in node.outputs)
     line = f"{results} = {operator_name(node)}({', '.join(arguments)})"
     remarks = [] if node.name in (None, results) else [f"{node.name}"]
     if STAYS_FLOAT in node.meta:
         remarks.append(f"stays in float: {node.meta[STAYS_FLOAT]}")
-    return "  # ".join([line, *remarks])
+    bodies = (
+        f"    {name}:\n{textwrap.indent(_format_body(graph), ' ' * 8)}" for name, graph in graphs.items()
+    )
+    return "\n".join(["  # ".join([line, *remarks]), *bodies])
 
 
 def _typed(value: ir.Value) -> str:

@@ -35,7 +35,7 @@ def check_supported(model: ir.Model) -> None:
 def check_operators(native: Iterable[ir.Node], lacking_on_host: Iterable[ir.Node] = ()) -> None:
     """Raises one `UnsupportedError` for all missing operators, so that nobody meets them one by one."""
     missing: defaultdict[str, list[str]] = defaultdict(list)
-    supported = EXPANDED_OPERATORS.union(MISPLACED_OPERATORS, supported_operators(), {"If"})
+    supported = EXPANDED_OPERATORS.union(MISPLACED_OPERATORS, supported_operators(), {"If", "Loop", "Scan"})
     for node in native:
         if operator_name(node) not in supported and not has_definition(node):
             missing[operator_name(node)].append(f"'{node.name}'")

@@ -1,5 +1,7 @@
 """Reads the graph's inputs, weights and attributes into the terms that operators use."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import onnx_ir as ir
 
@@ -8,12 +10,12 @@ from togi.ops import Attribute
 from togi.ops.narrow import storage_type
 from togi.specs import Array, DType
 from togi.tensor import Placeholder, placeholder
-from togi.tensor.extent import Dimension, Extent
+from togi.tensor.extent import Extent
 
 _NOT_REAL_NUMBERS = frozenset({ir.DataType.STRING, ir.DataType.COMPLEX64, ir.DataType.COMPLEX128})
 
 
-def placeholder_for(value: ir.Value, shape: tuple[int, ...] | None) -> Placeholder:
+def placeholder_for(value: ir.Value, shape: Sequence[Extent] | None) -> Placeholder:
     """Without a `shape`, the input must declare a fixed one. One of a narrow type arrives as its bits."""
     if value.type is None or value.type.dtype == ir.DataType.UNDEFINED:
         raise ModelError(f"Input '{value.name}' has no element type. Export the model again with one.")
@@ -25,13 +27,7 @@ def placeholder_for(value: ir.Value, shape: tuple[int, ...] | None) -> Placehold
         if value.shape is None or not all(map(is_fixed, value.shape)):
             raise InputError(f"Input '{value.name}' has free dimensions. Fix them with `shapes`.")
         shape = value.shape.numpy()
-    extents: list[Extent] = list(shape)
-    dimensions: dict[str, int] = {}
-    for axis, (declared, length) in enumerate(zip(value.shape or (), shape, strict=False)):
-        name = getattr(declared, "value", None) or f"{value.name}.{axis}"
-        if not is_fixed(declared) and dimensions.setdefault(name, length) == length:
-            extents[axis] = Dimension(name)
-    return placeholder(value.name or "", extents, storage_type(value.type.dtype.numpy()), dimensions)
+    return placeholder(value.name or "", shape, storage_type(value.type.dtype.numpy()))
 
 
 def interface_type(dtype: DType) -> DType:

@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
-from togi.errors import InputError, UnsupportedError
+from togi.errors import InputError, NeedsHostError, UnsupportedError
 from togi.hosted.partition import partition
 from togi.hosted.preparation import prepare
 from togi.hosted.signature import spec_of
@@ -142,7 +142,16 @@ class HostedModel(Model):
     def _evaluate(self, inputs: Sequence[object]) -> list[Value]:
         values = {spec.name: received(value, spec) for spec, value in zip(self._inputs, inputs, strict=True)}
         bind_dimensions(self._shaped, {spec.name: values[spec.name].shape for spec in self._shaped})
-        return [delivered(output) for output in self._block.run({}, list(values.values()))]
+        try:
+            outputs = self._block.run({}, list(values.values()))
+        except NeedsHostError:
+            # Whether a loop has a native form can depend on the shapes, which a segment learns only now.
+            source, target, threads, shapes, rounding, cache, _ = self._arguments
+            self._block = HostedModel(
+                source, target, threads, shapes, rounding, cache, drive_loops=True
+            )._block
+            outputs = self._block.run({}, list(values.values()))
+        return [delivered(output) for output in outputs]
 
 
 def _is_optional(spec: TensorSpec) -> bool:

@@ -12,7 +12,20 @@ from togi.ops.node import Node
 from togi.ops.patterns import elementwise
 from togi.ops.registry import operator
 from togi.ops.shapes import broadcast_shape
-from togi.tensor import Constant, Expr, Literal, Tensor, apply, cast, constant, literal, select
+from togi.tensor import (
+    Constant,
+    Expr,
+    Lengths,
+    Literal,
+    Tensor,
+    apply,
+    cast,
+    constant,
+    lengths,
+    literal,
+    select,
+)
+from togi.tensor.extent import assume_at_most
 
 _FORMULAS: dict[str, Callable[..., Expr]] = {
     "Abs": functions.absolute,
@@ -71,6 +84,8 @@ def mod(node: Node) -> Tensor:
     dividend, divisor, truncates = node.input(0), node.input(1), node.flag("fmod")
     if not is_integer(dividend.dtype) and isinstance(dividend, Constant) and isinstance(divisor, Constant):
         return _folded(np.fmod if truncates else np.mod, dividend, divisor)
+    if not truncates and (formulas := _remainders_of_lengths(dividend, divisor)) is not None:
+        return formulas
 
     def float_remainder(a: Expr, b: Expr) -> Expr:
         rest = functions.float_remainder(a, b)
@@ -105,6 +120,19 @@ def pow_(node: Node) -> Tensor:
         return _truncated_power(x, cast(y, np.float64))
 
     return elementwise(power, base, exponent)
+
+
+def _remainders_of_lengths(dividend: Tensor, divisor: Tensor) -> Tensor | None:
+    """Following the correction of the sign instead would assume whether each remainder is zero."""
+    if not (isinstance(dividend, Constant | Lengths) and isinstance(divisor, Constant | Lengths)):
+        return None
+    if not dividend.symbols | divisor.symbols or not all(
+        assume_at_most(1, n) for n in divisor.values.astype(object).flat
+    ):
+        return None
+    broadcast_shape(dividend.shape, divisor.shape)
+    remainders = dividend.values.astype(object) % divisor.values.astype(object)
+    return lengths(np.array(remainders, object), dividend.dtype)
 
 
 def _truncated_power(x: Expr, exponent: Expr) -> Expr:

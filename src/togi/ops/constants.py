@@ -1,14 +1,18 @@
-"""Operators whose results are known at compile time."""
+"""Operators whose results are known at compile time, or follow from shapes alone."""
 
 import math
 
 import numpy as np
 
 from togi.ops.functions import is_integer
-from togi.ops.node import Node, require
+from togi.ops.node import Node, Typed, require
+from togi.ops.patterns import broadcast
 from togi.ops.registry import operator
-from togi.ops.shapes import checked_shape
-from togi.tensor import Tensor, constant
+from togi.ops.shapes import checked_shape, numbers
+from togi.specs import DType
+from togi.tensor import Extent, Tensor, cast, compute, constant, lengths, position
+from togi.tensor.extent import larger, symbols_of
+from togi.tensor.shape_logic import Ratios, whole_number
 
 
 @operator("Constant")
@@ -28,31 +32,44 @@ def constant_(node: Node) -> Tensor:
 
 
 @operator("ConstantOfShape")
-def constant_of_shape(node: Node) -> Tensor:
+def constant_of_shape(node: Node) -> Typed:
     value = node.array("value", np.zeros(1, np.float32))
     require(value.size == 1, "attribute 'value' must hold one element")
-    return constant(np.broadcast_to(value.reshape(()), checked_shape(node.known_integers(0))))
+    shape, fill = checked_shape(node.known_extents(0)), Typed.of(constant(value.reshape(())))
+    if symbols_of(*shape):
+        return Typed(compute(shape, lambda *at: broadcast(fill.tensor, at)), fill.dtype)
+    return Typed.of(constant(np.broadcast_to(value.reshape(()), numbers(shape))))
 
 
 @operator("Range")
 def range_(node: Node) -> Tensor:
     dtype = node.input(0).dtype
-    start, limit, step = (node.known_scalar(position).item() for position in range(3))
-    require(step != 0 and all(map(math.isfinite, (start, limit, step))), "the range has no end")
     if is_integer(dtype):
-        count = -((start - limit) // step)
-    else:
-        count = math.ceil(min((limit - start) / step, np.iinfo(np.int64).max))
-    (count,) = checked_shape([max(count, 0)])
+        return _whole_range(dtype, *map(node.known_extent, range(3)))
+    if any(isinstance(x, Ratios) for x in node.inputs):
+        wholes = [whole for whole in map(whole_number, node.all_inputs()) if whole is not None]
+        if len(wholes) == 3:
+            return _whole_range(dtype, *wholes)
+    start, limit, step = (node.known_scalar(number).item() for number in range(3))
+    require(step != 0 and all(map(math.isfinite, (start, limit, step))), "the range has no end")
+    count = max(math.ceil(min((limit - start) / step, np.iinfo(np.int64).max)), 0)
+    checked_shape([count])
     return constant((start + np.arange(count) * step).astype(dtype))
 
 
 @operator("Shape")
 def shape(node: Node) -> Tensor:
     x = node.input(0)
-    return constant(np.array(x.shape[node.integer("start", 0) : node.integer("end", x.rank)], np.int64))
+    return lengths(x.shape[node.integer("start", 0) : node.integer("end", x.rank)])
 
 
 @operator("Size")
 def size(node: Node) -> Tensor:
-    return constant(np.int64(node.input(0).size))
+    return lengths(np.array(node.input(0).size, object))
+
+
+def _whole_range(dtype: DType, start: Extent, limit: Extent, step: Extent) -> Tensor:
+    step = int(step)
+    require(step != 0, "the range has no end")
+    shape = checked_shape([larger(-((start - limit) // step), 0)])
+    return compute(shape, lambda at: cast(position(at * step + start), dtype))

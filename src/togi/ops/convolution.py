@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from togi.ops.node import Node, require
 from togi.ops.patterns import reshaped
 from togi.ops.registry import operator
-from togi.ops.shapes import checked_shape
+from togi.ops.shapes import checked_shape, numbers, same_shape
 from togi.ops.window import Window, sliding_windows, transposed_windows
 from togi.tensor import Expr, Index, Tensor, Within, compute, guarded, padded, sum_over
+from togi.tensor.extent import agree
 
 
 @operator("Conv")
 def conv(node: Node) -> Tensor:
     x, weights, groups = checked_operands(node)
-    outputs, channels_per_group, *kernel = weights.shape
-    require(x.shape[1] == channels_per_group * groups, _mismatch(x, weights, groups))
+    outputs, channels_per_group, *kernel = numbers(weights.shape)
+    require(agree(x.shape[1], channels_per_group * groups), _mismatch(x, weights, groups))
     bias = _bias(node, outputs)
     windows = sliding_windows(node, x.shape[2:], kernel)
 
@@ -41,8 +42,8 @@ def conv_transpose(node: Node) -> Tensor:
     weight at `tap * stride + phase`. So the indices stay affine, and no inserted zero is multiplied.
     """
     x, weights, groups = checked_operands(node)
-    channels, outputs_per_group, *kernel = weights.shape
-    require(x.shape[1] == channels, _mismatch(x, weights, groups))
+    channels, outputs_per_group, *kernel = numbers(weights.shape)
+    require(agree(x.shape[1], channels), _mismatch(x, weights, groups))
     outputs, channels_per_group, rank = outputs_per_group * groups, channels // groups, len(kernel)
     bias = _bias(node, outputs)
     windows = transposed_windows(node, x.shape[2:], kernel)
@@ -76,11 +77,11 @@ def conv_transpose(node: Node) -> Tensor:
 @operator("Col2Im")
 def col2im(node: Node) -> Tensor:
     """Each element sums the taps that lie on it, of all windows."""
-    x, extents, kernel = node.input(0), checked_shape(node.known_integers(1)), node.known_integers(2)
+    x, extents, kernel = node.input(0), checked_shape(node.known_extents(1)), node.known_integers(2)
     windows = sliding_windows(node, extents, kernel)
     counts, size = [window.count for window in windows], math.prod(kernel)
     require(
-        x.rank == 3 and x.shape[1] % size == 0 and x.shape[2] == math.prod(counts),
+        x.rank == 3 and same_shape((x.shape[1] % size, x.shape[2]), (0, math.prod(counts))),
         f"columns of {list(x.shape)} do not suit {counts} blocks of {list(kernel)}",
     )
     blocks = reshaped(x, (x.shape[0], x.shape[1] // size, *kernel, *counts))
@@ -119,9 +120,10 @@ def _filters_by_phase(weights: Tensor, windows: Sequence[Window], groups: int) -
 
 def checked_operands(node: Node) -> tuple[Tensor, Tensor, int]:
     x, weights, groups = node.input(0), node.input(1), node.integer("group", 1)
-    fits = x.rank == weights.rank >= 3 and weights.size > 0 and groups > 0 and weights.shape[0] % groups == 0
+    shape = numbers(weights.shape)
+    fits = x.rank == weights.rank >= 3 and 0 not in shape and groups > 0 and shape[0] % groups == 0
     require(fits, _mismatch(x, weights, groups))
-    kernel = weights.shape[2:]
+    kernel = shape[2:]
     require(
         node.integers("kernel_shape", kernel) == kernel, f"kernel_shape is not the weights' {list(kernel)}"
     )
@@ -130,7 +132,10 @@ def checked_operands(node: Node) -> tuple[Tensor, Tensor, int]:
 
 def _bias(node: Node, outputs: int) -> Tensor | None:
     if (bias := node.optional(2)) is not None:
-        require(bias.shape == (outputs,), f"a bias of {list(bias.shape)} does not suit {outputs} channels")
+        require(
+            same_shape(bias.shape, [outputs]),
+            f"a bias of {list(bias.shape)} does not suit {outputs} channels",
+        )
     return bias
 
 

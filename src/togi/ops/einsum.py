@@ -10,7 +10,7 @@ from togi.errors import ModelError
 from togi.ops.node import Node, require
 from togi.ops.registry import operator
 from togi.ops.shapes import broadcast_shape, checked_shape
-from togi.tensor import Expr, Index, Tensor, compute, sum_over
+from togi.tensor import Expr, Extent, Index, Tensor, compute, sum_over
 
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 
@@ -29,7 +29,7 @@ def einsum(node: Node) -> Tensor:
     terms, tensors = left.split(","), node.all_inputs()
     require(len(terms) == len(tensors), f"the equation has {len(terms)} terms for {len(tensors)} inputs")
     factors = list(map(_labelled, tensors, terms))
-    extents: dict[_Label, int] = {}
+    extents: dict[_Label, Extent] = {}
     for tensor, labels in factors:
         for label, extent in zip(labels, tensor.shape, strict=True):
             (extents[label],) = broadcast_shape((extents.get(label, 1),), (extent,))
@@ -64,7 +64,7 @@ def _all_labels(factors: Sequence[_Factor]) -> list[_Label]:
     return list(dict.fromkeys(label for factor in factors for label in factor.labels))
 
 
-def _contracted(factors: Sequence[_Factor], kept: list[_Label], extents: Mapping[_Label, int]) -> Tensor:
+def _contracted(factors: Sequence[_Factor], kept: list[_Label], extents: Mapping[_Label, Extent]) -> Tensor:
     summed = [label for label in _all_labels(factors) if label not in kept]
 
     def product(*at: Index) -> Expr:

@@ -1,12 +1,29 @@
 """Operators that pick elements by a tensor of indices. An index that comes at run time is checked then."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from togi.ops.node import Node, require
 from togi.ops.patterns import elementwise, tabulated
 from togi.ops.registry import operator
-from togi.ops.shapes import dimension_of
-from togi.tensor import Constant, Expr, Index, Tensor, cast, compute, gather, ravel, select
+from togi.ops.shapes import dimension_of, same_shape
+from togi.tensor import (
+    Constant,
+    Expr,
+    Extent,
+    Index,
+    Lengths,
+    Symbolic,
+    Tensor,
+    cast,
+    compute,
+    gather,
+    position,
+    ravel,
+    select,
+)
+from togi.tensor.extent import assume_at_most
 
 
 @operator("Gather")
@@ -18,9 +35,8 @@ def gather_slices(node: Node) -> Tensor:
 
     def element(*at: Index) -> Expr:
         before, which, behind = at[:dimension], at[dimension:after], at[after:]
-        if isinstance(indices, Constant):
-            table = indices.values.reshape(-1).astype(int) % max(extent, 1)
-            return x[(*before, tabulated(table, ravel(which, indices.shape)), *behind)]
+        if (source := _known_source(indices, which, extent)) is not None:
+            return x[(*before, source, *behind)]
         return gather(x, (*before, _from_the_front(indices[which], extent), *behind))
 
     return compute((*x.shape[:dimension], *indices.shape, *x.shape[dimension + 1 :]), element)
@@ -49,11 +65,11 @@ def gather_nd(node: Node) -> Tensor:
     x, indices, batch = node.input(0), node.input(1), node.integer("batch_dims", 0)
     require(
         0 <= batch < min(x.rank, indices.rank)
-        and x.shape[:batch] == indices.shape[:batch]
+        and same_shape(x.shape[:batch], indices.shape[:batch])
         and 0 < indices.shape[-1] <= x.rank - batch,
         f"indices of {list(indices.shape)} with batch_dims={batch} do not suit data of {list(x.shape)}",
     )
-    *places, depth = indices.shape
+    places, depth = indices.shape[:-1], int(indices.shape[-1])
     extents = x.shape[batch : batch + depth]
     columns = [compute(places, lambda *at, n=n: indices[(*at, n)]) for n in range(depth)]
     for column, extent in zip(columns, extents, strict=True):
@@ -67,16 +83,35 @@ def gather_nd(node: Node) -> Tensor:
     return compute((*places, *x.shape[batch + depth :]), element)
 
 
-def _check_range(node: Node, indices: Tensor, extent: int) -> None:
+def _known_source(indices: Tensor, which: Sequence[Index], extent: Extent) -> Index | None:
+    """`indices[which]` as an index that counts from the front, which makes the result a view."""
+    if isinstance(indices, Lengths) and indices.size == 1:
+        low = high = indices.values.item()
+        source = Index.of(low)
+    elif isinstance(indices, Constant):
+        table, entry = indices.values.reshape(-1).astype(int), ravel(which, indices.shape)
+        if not isinstance(extent, Symbolic):
+            return tabulated(table % max(extent, 1), entry)
+        if not table.size:
+            return Index()
+        low, high, source = int(table.min()), int(table.max()), tabulated(table, entry)
+    else:
+        return None
+    if assume_at_most(0, low):
+        return source if assume_at_most(high + 1, extent) else None
+    return source + extent if assume_at_most(high, -1) and assume_at_most(-extent, low) else None
+
+
+def _check_range(node: Node, indices: Tensor, extent: Extent) -> None:
     require(extent or not indices.size, "there is nothing to pick from")
 
     def is_inside(index: Expr) -> Expr:
         wide = cast(index, np.int64)
-        return (wide >= -extent) & (wide < extent)
+        return (wide >= position(-extent)) & (wide < position(extent))
 
     node.check(elementwise(is_inside, indices), f"an index is out of range for {extent} elements")
 
 
-def _from_the_front(index: Expr, extent: int) -> Expr:
+def _from_the_front(index: Expr, extent: Extent) -> Expr:
     wide = cast(index, np.int64)
-    return select(wide < 0, wide + extent, wide)
+    return select(wide < 0, wide + position(extent), wide)

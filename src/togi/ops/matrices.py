@@ -10,6 +10,7 @@ from togi.ops.patterns import broadcast, broadcast_indices
 from togi.ops.registry import operator
 from togi.ops.shapes import broadcast_shape, require_broadcast_to
 from togi.tensor import Expr, Index, Tensor, compute, sum_over
+from togi.tensor.extent import agree
 
 _Item = TypeVar("_Item")
 
@@ -21,7 +22,7 @@ def gemm(node: Node) -> Tensor:
     swap_a, swap_b = node.flag("transA"), node.flag("transB")
     *rows, depth = _swapped(a.shape, swap_a)
     b_depth, columns = _swapped(b.shape, swap_b)
-    require(depth == b_depth, _mismatch(a, b))
+    require(agree(depth, b_depth), _mismatch(a, b))
     if addend is not None:
         require_broadcast_to(addend.shape, (*rows, columns))
     alpha, beta = node.real("alpha", 1.0), node.real("beta", 1.0)
@@ -47,7 +48,7 @@ def matrix_product(
     a: Tensor, b: Tensor, times: Callable[[Expr, Expr], Expr], finish: Callable[[Expr, Sequence[Index]], Expr]
 ) -> Tensor:
     """As in NumPy: leading dimensions broadcast, and a vector has no rows, or no columns."""
-    require(a.rank > 0 and b.rank > 0 and a.shape[-1] == b.shape[-2:][0], _mismatch(a, b))
+    require(a.rank > 0 and b.rank > 0 and agree(a.shape[-1], b.shape[-2:][0]), _mismatch(a, b))
     batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
     rows, columns = a.shape[-2:-1], b.shape[-2:][1:]
 

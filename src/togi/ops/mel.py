@@ -19,7 +19,8 @@ def mel_weight_matrix(node: Node) -> Typed:
     lowest, highest = (float(node.known_scalar(position)) for position in (3, 4))
     require(min(bands, length, rate) > 0, "its number of bands, length and sample rate must be positive")
     require(0 <= lowest <= highest <= rate / 2, f"{lowest} to {highest} Hz is no range at a rate of {rate}")
-    bins, _ = checked_shape((length // 2 + 1, bands))
+    bins = length // 2 + 1
+    checked_shape((bins, bands))
 
     # ONNX stops one step short of the upper edge, and rounds each corner down to a whole bin.
     mels = np.linspace(

@@ -10,7 +10,23 @@ import onnx
 from togi.errors import ModelError, UnsupportedError
 from togi.ops.narrow import carrier_type, is_narrow
 from togi.specs import Array, DType
-from togi.tensor import Check, Constant, Tensor, cast, compute, constant, reduce
+from togi.tensor import (
+    Check,
+    Constant,
+    Extent,
+    Lengths,
+    Origin,
+    Symbol,
+    Tensor,
+    cast,
+    clamp,
+    compute,
+    constant,
+    evaluate,
+    position,
+    reduce,
+)
+from togi.tensor.extent import count
 
 Attribute = int | float | str | Array | tuple[int, ...] | tuple[float, ...]
 
@@ -58,6 +74,8 @@ class Node:
     operands: tuple[Typed | None, ...]
     output_count: int = 1
     checks: list[Check] = field(default_factory=list)
+    counts: dict[Symbol, Tensor] = field(default_factory=dict)
+    origin: Origin = field(default=Origin("", ""))
 
     @property
     def inputs(self) -> tuple[Tensor | None, ...]:
@@ -68,16 +86,25 @@ class Node:
         faults = reduce("max", holds.shape, lambda *at: cast(holds[at] ^ True, np.int32))
         self.checks.append(Check(compute((), lambda: faults > 0), otherwise))
 
+    def count(self, found: Tensor, most: Extent) -> Extent:
+        """The extent that an integer scalar holds once it is computed, kept within 0 and `most`."""
+        bounded = compute((), lambda: clamp(cast(found[()], np.int64), 0, position(most)))
+        if all(isinstance(x, Constant | None) for x in self.inputs):
+            return int(evaluate([bounded])[0])
+        symbol = count(f"count{len(self.counts)}", most)
+        self.counts[symbol] = bounded
+        return symbol.extent
+
     def optional(self, position: int) -> Tensor | None:
         operand = self.operands[position] if position < len(self.operands) else None
         return None if operand is None else operand.tensor
 
     def input(self, position: int) -> Tensor:
-        return self._operand(position).tensor
+        return self.operand(position).tensor
 
     def input_type(self, position: int) -> DType:
         """The type that the model gives an input, which may be narrower than the tensor's."""
-        return self._operand(position).dtype
+        return self.operand(position).dtype
 
     def all_inputs(self) -> list[Tensor]:
         return [self.input(position) for position in range(len(self.inputs))]
@@ -85,6 +112,10 @@ class Node:
     def known(self, position: int) -> Array:
         """The values of an input that decides shapes or indices."""
         tensor = self.input(position)
+        if isinstance(tensor, Lengths):
+            return np.array([int(extent) for extent in tensor.values.flat], tensor.dtype).reshape(
+                tensor.shape
+            )
         if not isinstance(tensor, Constant):
             raise NotConstantError(f"input {position} ('{tensor.name}') must be a constant", tensor)
         return tensor.values
@@ -98,6 +129,29 @@ class Node:
             return tuple(default)
         require(self.input(position).rank <= 1, f"input {position} must be a vector")
         return tuple(int(value) for value in self.known(position).flat)
+
+    def known_extents(self, position: int, default: Sequence[Extent] | None = None) -> tuple[Extent, ...]:
+        """As `known_integers`, for an operator that can work with formulas and so need not pin them."""
+        if isinstance(tensor := self.optional(position), Lengths):
+            require(tensor.rank <= 1, f"input {position} must be a vector")
+            return tuple(tensor.values.flat)
+        return tuple(default) if tensor is None and default is not None else self.known_integers(position)
+
+    def known_extent(self, position: int) -> Extent:
+        require(self.input(position).size == 1, f"input {position} must hold one value")
+        tensor = self.input(position)
+        extent: Extent = (
+            tensor.values.item() if isinstance(tensor, Lengths) else int(self.known(position).item())
+        )
+        return extent
+
+    def moved_extents(
+        self, name: str, position: int, since: int, default: Sequence[Extent] | None = None
+    ) -> tuple[Extent, ...]:
+        """As `moved_integers`, without pinning."""
+        if self.opset >= since:
+            return self.known_extents(position, default)
+        return self.integers(name) if default is None or name in self.attributes else tuple(default)
 
     def moved_integers(
         self, name: str, position: int, since: int, default: Sequence[int] | None = None
@@ -141,7 +195,7 @@ class Node:
         require(code in onnx.helper.get_all_tensor_dtypes(), f"{code} is not an element type")
         return onnx.helper.tensor_dtype_to_np_dtype(code)
 
-    def _operand(self, position: int) -> Typed:
+    def operand(self, position: int) -> Typed:
         if position >= len(self.operands) or (operand := self.operands[position]) is None:
             raise ModelError(f"input {position} is missing")
         return operand

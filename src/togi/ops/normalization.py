@@ -1,6 +1,6 @@
 """Operators that rescale a tensor by statistics, stored or its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,16 +9,18 @@ from togi.ops.functions import absolute, equal, exp, log1p, power, sqrt
 from togi.ops.node import Node, require
 from togi.ops.patterns import as_type, averaged, broadcast, elementwise, reduced, reshaped
 from togi.ops.registry import operator
-from togi.ops.shapes import dimension_of, require_broadcast_to
+from togi.ops.shapes import Shape, dimension_of, require_broadcast_to, same_shape
 from togi.tensor import Expr, Index, Tensor, cast, compute, literal, padded, select, sum_over
 
 _STASH_TYPE = np.dtype(np.float32)
 
 
 @operator("BatchNormalization")
-def batch_normalization(node: Node) -> Tensor:
-    if node.flag("training_mode") or node.output_count > 1:
-        raise UnsupportedError("training mode is not supported; export the model for inference")
+def batch_normalization(node: Node) -> Tensor | tuple[Tensor, ...]:
+    if node.flag("training_mode"):
+        return _batch_normalization_in_training(node)
+    if node.output_count > 1:
+        raise UnsupportedError("its statistics are supported only with training_mode, from opset 14")
     x, *parameters = node.all_inputs()
     # Opsets 7 and 8 can keep statistics for each position as well as each channel.
     described = slice(1, 2) if node.flag("spatial", True) else slice(1, None)
@@ -39,7 +41,7 @@ def instance_normalization(node: Node) -> Tensor:
 @operator("GroupNormalization")
 def group_normalization(node: Node) -> Tensor:
     x, groups = _channelled(node), node.integer("num_groups")
-    batch, channels, *extents = x.shape
+    batch, channels, extents = x.shape[0], int(x.shape[1]), x.shape[2:]
     require(
         0 < groups <= channels and channels % groups == 0,
         f"{groups} groups do not divide {channels} channels",
@@ -136,21 +138,44 @@ def _trailing_dimensions(node: Node, default_axis: int) -> range:
     return range(dimension_of(node.integer("axis", default_axis), rank), rank)
 
 
+def _batch_normalization_in_training(node: Node) -> tuple[Tensor, ...]:
+    """It uses the batch's own statistics, and moves the running ones toward them."""
+    x, momentum = _channelled(node), node.real("momentum", 0.9)
+    dimensions = [0, *range(2, x.rank)]
+    standard, mean, _ = _standardised(node, x, dimensions)
+
+    def moved(running: Tensor, own: Tensor) -> Tensor:
+        _require_shape(running, x.shape[1:2])
+        own = as_type(reshaped(own, running.shape), running.dtype)
+        return elementwise(lambda old, new: old * momentum + new * (1 - momentum), running, own)
+
+    variance = _variance(x, mean, dimensions)
+    return _affine_by_channel(node, standard), moved(node.input(3), mean), moved(node.input(4), variance)
+
+
 def _standardised(node: Node, x: Tensor, dimensions: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
     """`x` with zero mean and unit variance, its mean, and the reciprocal of its deviation."""
     mean = averaged(x.shape, dimensions, lambda at: x[at])
+    inverse = _variance(x, mean, dimensions, lambda variance: 1 / sqrt(variance + _epsilon(node)))
+    return elementwise(lambda value, m, r: (value - m) * r, x, mean, inverse), mean, inverse
 
+
+def _variance(
+    x: Tensor,
+    mean: Tensor,
+    dimensions: Sequence[int],
+    finish: Callable[[Expr], Expr] = lambda variance: variance,
+) -> Tensor:
     def square(at: tuple[Index, ...]) -> Expr:
         # A second pass, because the mean square less the squared mean cancels when the mean is large.
         centred = x[at] - broadcast(mean, at)
         return centred * centred
 
-    inverse = averaged(x.shape, dimensions, square, lambda variance: 1 / sqrt(variance + _epsilon(node)))
-    return elementwise(lambda value, m, r: (value - m) * r, x, mean, inverse), mean, inverse
+    return averaged(x.shape, dimensions, square, finish)
 
 
 def _affine_by_channel(node: Node, x: Tensor, sharing: int = 1) -> Tensor:
-    scale, bias = node.input(1), node.input(2)
+    scale, bias = as_type(node.input(1), x.dtype), as_type(node.input(2), x.dtype)
     for parameter in (scale, bias):
         _require_shape(parameter, (x.shape[1] // sharing,))
     return compute(x.shape, lambda *at: x[at] * scale[at[1] // sharing] + bias[at[1] // sharing])
@@ -162,8 +187,11 @@ def _channelled(node: Node) -> Tensor:
     return x
 
 
-def _require_shape(parameter: Tensor, shape: tuple[int, ...]) -> None:
-    require(parameter.shape == shape, f"'{parameter.name}' is {list(parameter.shape)}, not {list(shape)}")
+def _require_shape(parameter: Tensor, shape: Shape) -> None:
+    require(
+        same_shape(parameter.shape, shape),
+        f"'{parameter.name}' is {list(parameter.shape)}, not {list(shape)}",
+    )
 
 
 def _epsilon(node: Node) -> float:

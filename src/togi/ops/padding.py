@@ -1,34 +1,83 @@
 """Pad, in all its modes."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from togi.ops.node import Node, require
 from togi.ops.patterns import tabulated
 from togi.ops.registry import operator
-from togi.ops.shapes import Shape, checked_shape, dimensions_of, replaced
+from togi.ops.shapes import Shape, checked_shape, dimensions_of, numbers, replaced
 from togi.specs import Array
-from togi.tensor import Constant, Expr, Index, Tensor, Within, compute, guarded, literal, padded, select
+from togi.tensor import (
+    Constant,
+    Expr,
+    Extent,
+    Index,
+    Tensor,
+    Within,
+    compute,
+    concatenate,
+    guarded,
+    literal,
+    padded,
+    select,
+)
+from togi.tensor.extent import assume_at_most, symbols_of
 
 
 @operator("Pad")
 def pad(node: Node) -> Tensor:
-    x, pads = node.input(0), node.moved_integers("pads", 1, since=11)
+    x, pads = node.input(0), node.moved_extents("pads", 1, since=11)
     dimensions = dimensions_of(node.known_integers(3, range(x.rank)), x.rank)
     require(len(pads) == 2 * len(dimensions), f"{len(pads)} pads do not suit {len(dimensions)} axes")
-    before = replaced([0] * x.rank, dimensions, pads[: len(dimensions)])
-    after = replaced([0] * x.rank, dimensions, pads[len(dimensions) :])
-    shape = checked_shape(map(sum, zip(before, x.shape, after, strict=True)))
+    none: Shape = (0,) * x.rank
+    before = replaced(none, dimensions, pads[: len(dimensions)])
+    after = replaced(none, dimensions, pads[len(dimensions) :])
+    sizes = list(zip(before, x.shape, after, strict=True))
+    shape = checked_shape(map(sum, sizes))
 
     mode = node.choice("mode", "constant", "edge", "reflect", "wrap")
     if mode == "constant":
         return _filled(node, shape, before)
-    tables = [_sources(mode, *sizes) for sizes in zip(before, x.shape, after, strict=True)]
-    return compute(shape, lambda *at: x[tuple(map(tabulated, tables, at))])
+    tables = {}
+    for dimension, (ahead, extent, behind) in enumerate(sizes):
+        if symbols_of(ahead, extent, behind) and _are_single_copies(mode, ahead, extent, behind):
+            x = with_margins(x, dimension, ahead, behind, mode)
+        else:
+            tables[dimension] = _sources(mode, *numbers((ahead, extent, behind)))
+    return compute(
+        shape, lambda *at: x[replaced(at, tables, (tabulated(t, at[d]) for d, t in tables.items()))]
+    )
 
 
-def _filled(node: Node, shape: Shape, before: Sequence[int]) -> Tensor:
+def with_margins(x: Tensor, dimension: int, before: Extent, after: Extent, mode: str) -> Tensor:
+    """Pads along a free dimension, which has no table. No margin may reach beyond the far end of `x`."""
+    extent = x.shape[dimension]
+    step, first_ahead, first_behind = {
+        "edge": (0, 0, extent - 1),
+        "reflect": (-1, before, extent - 2),
+        "wrap": (1, extent - before, 0),
+    }[mode]
+
+    def margin(length: Extent, first: Extent) -> Tensor:
+        return compute(
+            replaced(x.shape, [dimension], [length]),
+            lambda *at: x[replaced(at, [dimension], [at[dimension] * step + first])],
+        )
+
+    return concatenate([margin(before, first_ahead), x, margin(after, first_behind)], dimension)
+
+
+def _are_single_copies(mode: str, before: Extent, extent: Extent, after: Extent) -> bool:
+    """Whether both margins are as `with_margins` needs them."""
+
+    def fits(length: Extent) -> bool:
+        least_extent = {"edge": 1, "reflect": length + 1, "wrap": length}[mode]
+        return length == 0 or (assume_at_most(0, length) and assume_at_most(least_extent, extent))
+
+    return fits(before) and fits(after)
+
+
+def _filled(node: Node, shape: Shape, before: Shape) -> Tensor:
     x, fill = node.input(0), node.optional(2)
     require(fill is None or fill.size == 1, "the constant value must be a scalar")
 

@@ -1,6 +1,5 @@
 """The ways of indexing that operators share: broadcasting, views, tables and reductions."""
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,16 +10,21 @@ from togi.specs import Array, DType
 from togi.tensor import (
     Constant,
     Expr,
+    Extent,
     Index,
+    Symbolic,
     Tensor,
+    cast,
     compute,
     constant,
     literal,
     lookup,
+    position,
     ravel,
     reduce,
     unravel,
 )
+from togi.tensor.extent import product
 
 
 def broadcast(tensor: Tensor, indices: Sequence[Index]) -> Expr:
@@ -44,7 +48,7 @@ def as_type(tensor: Tensor, dtype: DType) -> Tensor:
     return tensor if tensor.dtype == dtype else elementwise(lambda x: converted(x, dtype), tensor)
 
 
-def reshaped(tensor: Tensor, shape: Sequence[int]) -> Tensor:
+def reshaped(tensor: Tensor, shape: Sequence[Extent]) -> Tensor:
     """The same elements in the same row-major order."""
     if tuple(shape) == tensor.shape:
         return tensor
@@ -56,21 +60,27 @@ def transposed(tensor: Tensor, permutation: Sequence[int]) -> Tensor:
     return compute(shape, lambda *at: tensor[replaced(at, permutation, at)])
 
 
-def counting(extent: int) -> Constant:
+def as_value(extent: Extent, dtype: DType) -> Expr:
+    return cast(position(extent), dtype)
+
+
+def counting(extent: Extent) -> Tensor:
     """The positions along a dimension, as values."""
+    if isinstance(extent, Symbolic):
+        return compute((extent,), position, "positions")
     return constant(np.arange(extent, dtype=np.int64), "positions")
 
 
-def tabulated(table: Array, position: Index) -> Index:
-    """`table[position]`, as arithmetic where the table is regular: strides vectorise, tables do not."""
+def tabulated(table: Array, entry: Index) -> Index:
+    """`table[entry]`, as arithmetic where the table is regular: strides vectorise, tables do not."""
     if table.size == 0:
         return Index()
     first, counting = int(table[0]), np.arange(table.size)
     repeats = int(np.argmax(table != first)) or table.size
     step = int(table[repeats]) - first if repeats < table.size else 0
     if np.array_equal(table, counting // repeats * step + first):
-        return position // repeats * step + first
-    return lookup(constant(table.astype(np.int64), "positions"), position)
+        return entry // repeats * step + first
+    return lookup(constant(table.astype(np.int64), "positions"), entry)
 
 
 def reduced(
@@ -95,11 +105,10 @@ def averaged(
     finish: Callable[[Expr], Expr] = lambda mean: mean,
 ) -> Tensor:
     """Like `reduced`, for the mean."""
-    count = math.prod(shape[dimension] for dimension in dimensions)
+    extent = product(shape[dimension] for dimension in dimensions)
 
     def divide(total: Expr) -> Expr:
-        if is_integer(total.dtype):
-            return finish(total / count)
-        return finish(total * (1 / count if count else math.nan))
+        count = as_value(extent, total.dtype)
+        return finish(total / count if is_integer(total.dtype) else total * (1 / count))
 
     return reduced("add", shape, dimensions, term, divide)

@@ -8,10 +8,12 @@ import numpy as np
 from togi.errors import UnsupportedError
 from togi.ops.functions import absolute, power
 from togi.ops.node import Node, require
-from togi.ops.patterns import averaged, broadcast, reduced
+from togi.ops.patterns import as_type, averaged, broadcast, elementwise, reduced
 from togi.ops.registry import operator
-from togi.ops.window import Window, sliding_windows
+from togi.ops.shapes import Shape
+from togi.ops.window import Window, covered_counts, sliding_windows
 from togi.tensor import (
+    Constant,
     Expr,
     Index,
     Tensor,
@@ -20,7 +22,9 @@ from togi.tensor import (
     constant,
     guarded,
     literal,
+    minimum,
     padded,
+    position,
     reduce,
     select,
 )
@@ -39,21 +43,19 @@ def max_pool(node: Node) -> tuple[Tensor, ...]:
 def average_pool(node: Node) -> Tensor:
     x, windows = _input_and_windows(node)
     with_padding = node.flag("count_include_pad")
-    coverages = [window.coverage(with_padding) for window in windows]
     # Without dilation, the frameworks that export this operator leave the overhang out. With it, there is no
     # such framework to follow, and ONNX's own tests count the overhang while ONNX Runtime does not.
-    if with_padding and any(
-        window.dilation > 1 and row.min() < window.size
-        for window, row in zip(windows, coverages, strict=True)
-    ):
+    if with_padding and any(window.dilation > 1 and _hangs_over(window) for window in windows):
         raise UnsupportedError(
             "ONNX's tests and ONNX Runtime disagree on whether count_include_pad counts the part of a "
             "dilated window that ceil_mode lets hang past the padding; add that part to pads, or clear "
             "count_include_pad"
         )
-    # Where the count does not vary, a single one broadcasts.
-    counts = functools.reduce(np.multiply.outer, [row if np.ptp(row) else row[:1] for row in coverages])
-    shares = constant((1 / np.maximum(counts, 1)).astype(x.dtype), "shares")
+    counts = covered_counts(windows, with_padding)
+    if isinstance(counts, Constant):
+        shares: Tensor = constant((1 / counts.values).astype(x.dtype), "shares")
+    else:
+        shares = elementwise(lambda count: 1 / count, as_type(counts, x.dtype))
     return compute(_shape(x, windows), lambda *at: _pooled("add", x, windows, at) * broadcast(shares, at))
 
 
@@ -95,22 +97,28 @@ def global_lp_pool(node: Node) -> Tensor:
     )
 
 
+def _hangs_over(window: Window) -> bool:
+    last = (window.count - 1) * window.stride + (window.size - 1) * window.dilation - window.pad_before
+    return last >= window.extent + window.pad_after
+
+
 def _places_of(peaks: Tensor, node: Node, windows: Sequence[Window]) -> Tensor:
     """Where in the flattened input each window first holds its peak."""
     x = node.input(0)
     strides = row_major_strides(x.shape)
     if node.flag("storage_order"):
         strides = (*strides[:2], *row_major_strides(x.shape[:1:-1])[::-1])
-    offsets = [constant(np.arange(n, dtype=np.int64) * s) for n, s in zip(x.shape, strides, strict=True)]
+    offsets = [compute((n,), lambda i, s=s: position(i * s)) for n, s in zip(x.shape, strides, strict=True)]
+    nowhere = identity("min", np.dtype(np.int64))
 
     def element(*at: Index) -> Expr:
         def candidate(*taps: Index) -> Expr:
             source = (*at[:2], *map(Window.position, windows, at[2:], taps))
             place = functools.reduce(Expr.__add__, map(Tensor.__getitem__, offsets, source))
-            found = select(x[source] < peaks[at], x.size, place)
-            return guarded(map(Within, source, x.shape), found, x.size)
+            found = select(x[source] < peaks[at], nowhere, place)
+            return guarded(map(Within, source, x.shape), found, nowhere)
 
-        return reduce("min", [window.size for window in windows], candidate)
+        return minimum(reduce("min", [window.size for window in windows], candidate), position(x.size))
 
     return compute(peaks.shape, element)
 
@@ -120,7 +128,7 @@ def _input_and_windows(node: Node) -> tuple[Tensor, list[Window]]:
     return x, sliding_windows(node, x.shape[2:], node.integers("kernel_shape"))
 
 
-def _shape(x: Tensor, windows: Sequence[Window]) -> tuple[int, ...]:
+def _shape(x: Tensor, windows: Sequence[Window]) -> Shape:
     return (*x.shape[:2], *(window.count for window in windows))
 
 

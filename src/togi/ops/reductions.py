@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from togi.ops.functions import absolute, equal, exp, log, real, sqrt
-from togi.ops.node import Node, require
+from togi.ops.node import Node
 from togi.ops.patterns import averaged, broadcast, counting, elementwise, reduced, reshaped
 from togi.ops.registry import operator
 from togi.ops.shapes import dimension_of
-from togi.tensor import Expr, Index, Tensor, select
+from togi.tensor import Expr, Index, Tensor, compute, position, select
 
 
 class _Recipe(NamedTuple):
@@ -65,10 +65,10 @@ def arg_extreme(node: Node) -> Tensor:
     x, last = node.input(0), node.flag("select_last_index")
     dimension = dimension_of(node.integer("axis", 0), x.rank)
     extent = x.shape[dimension]
-    require(extent > 0, f"axis {dimension} is empty")
+    node.check(compute((), lambda: position(extent) > 0), f"axis {dimension} is empty")
     extremes = reduced(node.operator.removeprefix("Arg").lower(), x.shape, [dimension], lambda at: x[at])
     positions = counting(extent)
-    worst = 0 if last else extent - 1
+    worst = position(0 if last else extent - 1)
 
     def candidate(at: tuple[Index, ...]) -> Expr:
         return select(equal(x[at], broadcast(extremes, at)), positions[at[dimension]], worst)

@@ -1,12 +1,11 @@
 """Operators that rearrange or repeat all of a tensor's elements. Each is a view: it changes indices alone."""
 
-import math
-
 from togi.ops.node import Node, require
 from togi.ops.patterns import broadcast, reshaped, transposed
 from togi.ops.registry import operator
-from togi.ops.shapes import broadcast_shape, checked_shape, dimensions_of
-from togi.tensor import Tensor, compute
+from togi.ops.shapes import broadcast_shape, checked_shape, dimensions_of, same_shape
+from togi.tensor import Extent, Tensor, compute
+from togi.tensor.extent import agree, exact_quotient, has_example, product
 
 
 @operator("Identity")
@@ -16,15 +15,22 @@ def identity(node: Node) -> Tensor:
 
 @operator("Reshape")
 def reshape(node: Node) -> Tensor:
-    x, wanted = node.input(0), node.known_integers(1)
+    x, wanted = node.input(0), node.known_extents(1)
     mismatch = f"cannot reshape {list(x.shape)} to {list(wanted)}"
-    shape = list(wanted)
+    # The values 0 and -1 are instructions, so a formula that has one of them is replaced by it.
+    shape = [extent if extent >= 0 else int(extent) for extent in wanted]
     if not node.flag("allowzero"):
-        require(0 not in wanted[x.rank :], mismatch)
-        shape = [extent or x.shape[dimension] for dimension, extent in enumerate(wanted)]
+        for dimension, extent in enumerate(shape):
+            if x.shape[dimension : dimension + 1] != (extent,) and _asks_for_a_copy(extent):
+                require(dimension < x.rank, mismatch)
+                shape[dimension] = x.shape[dimension]
     if shape.count(-1) == 1 and 0 not in shape:
-        shape[shape.index(-1)] = x.size // -math.prod(shape)
-    require(min(shape, default=0) >= 0 and math.prod(shape) == x.size, mismatch)
+        others = -product(shape)
+        if (rest := exact_quotient(x.size, others)) is None:
+            require(others > 0, mismatch)
+            rest = x.size // others
+        shape[shape.index(-1)] = rest
+    require(all(extent >= 0 for extent in shape) and agree(product(shape), x.size), mismatch)
     return reshaped(x, shape)
 
 
@@ -32,15 +38,20 @@ def reshape(node: Node) -> Tensor:
 def flatten(node: Node) -> Tensor:
     x, axis = node.input(0), node.integer("axis", 1)
     require(abs(axis) <= x.rank, f"axis {axis} is out of range for rank {x.rank}")
-    return reshaped(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+    return reshaped(x, (product(x.shape[:axis]), product(x.shape[axis:])))
 
 
 @operator("Squeeze")
 def squeeze(node: Node) -> Tensor:
     x = node.input(0)
-    units = [dimension for dimension, extent in enumerate(x.shape) if extent == 1]
-    dropped = dimensions_of(node.moved_integers("axes", 1, since=13, default=units), x.rank)
-    require(set(dropped) <= set(units), f"cannot squeeze axes {list(dropped)} of {list(x.shape)}")
+    if "axes" in node.attributes or node.optional(1) is not None:
+        dropped = dimensions_of(node.moved_integers("axes", 1, since=13), x.rank)
+    else:
+        dropped = tuple(dimension for dimension, extent in enumerate(x.shape) if agree(extent, 1))
+    require(
+        all(agree(x.shape[dimension], 1) for dimension in dropped),
+        f"cannot squeeze axes {list(dropped)} of {list(x.shape)}",
+    )
     return reshaped(x, [extent for dimension, extent in enumerate(x.shape) if dimension not in dropped])
 
 
@@ -64,17 +75,17 @@ def transpose(node: Node) -> Tensor:
 @operator("Expand")
 def expand(node: Node) -> Tensor:
     x = node.input(0)
-    shape = broadcast_shape(x.shape, checked_shape(node.known_integers(1)))
+    shape = broadcast_shape(x.shape, checked_shape(node.known_extents(1)))
     return compute(shape, lambda *at: broadcast(x, at))
 
 
 @operator("Tile")
 def tile(node: Node) -> Tensor:
-    x, repeats = node.input(0), checked_shape(node.known_integers(1))
+    x, repeats = node.input(0), checked_shape(node.known_extents(1))
     require(len(repeats) == x.rank, f"{len(repeats)} repeats do not suit rank {x.rank}")
     return compute(
         [extent * times for extent, times in zip(x.shape, repeats, strict=True)],
-        lambda *at: x[tuple(index % max(extent, 1) for index, extent in zip(at, x.shape, strict=True))],
+        lambda *at: x[tuple(index % (extent or 1) for index, extent in zip(at, x.shape, strict=True))],
     )
 
 
@@ -83,7 +94,7 @@ def depth_to_space(node: Node) -> Tensor:
     x, block = _image_and_block(node)
     batch, depth, height, width = x.shape
     channels, rest = divmod(depth, block * block)
-    require(rest == 0, f"{depth} channels do not fill blocks of {block}×{block}")
+    require(agree(rest, 0), f"{depth} channels do not fill blocks of {block}×{block}")
     if node.choice("mode", "DCR", "CRD") == "DCR":
         blocks = transposed(reshaped(x, (batch, block, block, channels, height, width)), (0, 3, 4, 1, 5, 2))
     else:
@@ -95,11 +106,19 @@ def depth_to_space(node: Node) -> Tensor:
 def space_to_depth(node: Node) -> Tensor:
     x, block = _image_and_block(node)
     batch, channels, height, width = x.shape
-    require(height % block == width % block == 0, f"blocks of {block} do not divide {height}×{width}")
+    require(
+        same_shape((height % block, width % block), (0, 0)),
+        f"blocks of {block} do not divide {height}×{width}",
+    )
     rows, columns = height // block, width // block
     order = (0, 3, 5, 1, 2, 4) if node.choice("mode", "DCR", "CRD") == "DCR" else (0, 1, 3, 5, 2, 4)
     blocks = transposed(reshaped(x, (batch, channels, rows, block, columns, block)), order)
     return reshaped(blocks, (batch, channels * block * block, rows, columns))
+
+
+def _asks_for_a_copy(extent: Extent) -> bool:
+    """A count that is found at run time stands for itself, or the shape would have no formula."""
+    return has_example(extent) and extent >= 0 and extent < 1
 
 
 def _image_and_block(node: Node) -> tuple[Tensor, int]:

@@ -1,201 +1,81 @@
-"""Resize and Upsample. Positions are worked out in exact fractions, so that ties fall as the model says."""
+"""Resize and Upsample. A fixed dimension gets tables of sources and weights, and a free one formulas."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import TypeVar
 
 import numpy as np
 
 from togi.errors import UnsupportedError
-from togi.ops.functions import is_integer
+from togi.ops.functions import absolute, is_integer
 from togi.ops.node import Node, require
-from togi.ops.patterns import elementwise, tabulated
+from togi.ops.padding import with_margins
+from togi.ops.patterns import as_value, elementwise, tabulated
 from togi.ops.registry import operator
-from togi.ops.shapes import checked_shape, dimensions_of, replaced
+from togi.ops.scaling import Line, Scaling, line_of, nearest_line, scalings_of
+from togi.ops.shapes import checked_shape, numbers, replaced
 from togi.specs import Array
-from togi.tensor import Expr, Index, Tensor, cast, compute, constant, select, sum_over
+from togi.tensor import Expr, Index, Tensor, cast, compute, constant, literal, position, select, sum_over
+from togi.tensor.extent import surely_at_most, typical
 
-_HALF = Fraction(1, 2)
-_WHOLE = Fraction(0), Fraction(1)
-_CROPPING = "tf_crop_and_resize"
+_Distance = TypeVar("_Distance", Array, Expr)
 
-
-class _Scaling(NamedTuple):
-    """One dimension. `scale` need not be `after / before`: 3 elements scaled by 2.5 give 7."""
-
-    before: int
-    after: int
-    scale: Fraction
-    crop: tuple[Fraction, Fraction] | None = None
-    """Where the output's first and last elements lie, as shares of the input's span."""
-
-    @property
-    def changes(self) -> bool:
-        return self.scale != 1 or self.crop not in (None, _WHOLE)
-
-
-def _half_pixel(i: int, scaling: _Scaling) -> Fraction:
-    return (i + _HALF) / scaling.scale - _HALF
-
-
-def _cropped(i: int, scaling: _Scaling) -> Fraction:
-    start, end = scaling.crop or _WHOLE
-    progress = Fraction(i, scaling.after - 1) if scaling.after > 1 else _HALF
-    return (start + progress * (end - start)) * (scaling.before - 1)
-
-
-# Where the output's element `i` lies in the input.
-_COORDINATES: dict[str, Callable[[int, _Scaling], Fraction]] = {
-    "half_pixel": _half_pixel,
-    "half_pixel_symmetric": lambda i, s: _half_pixel(i, s) + (s.before - s.after / s.scale) / 2,
-    "pytorch_half_pixel": lambda i, s: _half_pixel(i, s) if s.after > 1 else Fraction(0),
-    "align_corners": lambda i, s: Fraction(i * (s.before - 1), max(s.after - 1, 1)),
-    "asymmetric": lambda i, s: i / s.scale,
-    "tf_half_pixel_for_nn": lambda i, s: (i + _HALF) / s.scale,
-    _CROPPING: _cropped,
-}
-
-_ROUNDINGS: dict[str, Callable[[Fraction], int]] = {
-    "round_prefer_floor": lambda position: math.ceil(position - _HALF),
-    "round_prefer_ceil": lambda position: math.floor(position + _HALF),
-    "floor": math.floor,
-    "ceil": math.ceil,
-}
+_RADII = {"linear": 1, "cubic": 2}
 
 
 @operator("Resize", "Upsample")
 def resize(node: Node) -> Tensor:
-    x, mode = node.input(0), node.choice("mode", "nearest", "linear", "cubic")
-    scalings = _scalings(node)
+    x, mode = node.input(0), node.choice("mode", "nearest", *_RADII)
+    scalings = scalings_of(node)
     shape = checked_shape(scaling.after for scaling in scalings)
-    require(x.size > 0 or 0 in shape, "an empty tensor cannot be enlarged")
-    if mode == "nearest" or 0 in shape:
-        tables = [_nearest_sources(node, scaling) for scaling in scalings]
-        return _extrapolated(node, compute(shape, lambda *at: x[tuple(map(tabulated, tables, at))]), scalings)
-    for dimension, sources, weights in filter_passes(node, mode):
+    if 0 in shape:
+        return compute(shape, lambda *_: literal(0, x.dtype))
+    require(
+        all(s.before > 0 for s in scalings if s.changes or s.after != s.before),
+        "an empty tensor cannot be enlarged",
+    )
+    if mode == "nearest":
+        return _extrapolated(node, _nearest(node, x, scalings), scalings)
+    for dimension, scaling in passes_of(node):
         if is_integer(x.dtype):
             raise UnsupportedError(f"it is supported for floats, not {x.dtype}")
-        x = filtered(x, dimension, sources, weights.astype(x.dtype))
+        if scaling.is_free and not (scaling.crop or node.flag("antialias") or node.flag("exclude_outside")):
+            x = _interpolated(node, x, dimension, scaling)
+        else:
+            sources, weights = filter_taps(node, mode, scaling)
+            x = filtered(x, dimension, sources, weights.astype(x.dtype))
     return _extrapolated(node, x, scalings)
 
 
-def filter_passes(node: Node, mode: str) -> list[tuple[int, Array, Array]]:
+def passes_of(node: Node) -> list[tuple[int, Scaling]]:
     """The filters are separable. Shrinking comes first, to leave less for the other passes."""
-    ordered = sorted(enumerate(_scalings(node)), key=lambda entry: entry[1].scale)
-    return [(d, *_filter_taps(node, mode, scaling)) for d, scaling in ordered if scaling.changes]
+    changing = [
+        (dimension, scaling) for dimension, scaling in enumerate(scalings_of(node)) if scaling.changes
+    ]
+    return sorted(changing, key=lambda entry: Fraction(typical(entry[1].up), typical(entry[1].down) or 1))
 
 
-def _is_legacy(node: Node) -> bool:
-    return node.operator == "Upsample" or node.opset < 11
-
-
-def _scalings(node: Node) -> tuple[_Scaling, ...]:
-    x = node.input(0)
-    dimensions = dimensions_of(node.integers("axes", range(x.rank)), x.rank)
-    extents = [x.shape[dimension] for dimension in dimensions]
-    scales, sizes = _given_scales(node), checked_shape(node.known_integers(3, ()))
-    require(bool(scales) != bool(sizes), "it needs either scales or sizes")
-    require(len(scales or sizes) == len(extents), f"it needs a scale or size for each of {len(extents)} axes")
-    if scales:
-        sizes = tuple(math.floor(extent * scale) for extent, scale in zip(extents, scales, strict=True))
-    else:
-        scales = [Fraction(size, max(extent, 1)) for size, extent in zip(sizes, extents, strict=True)]
-        policy = node.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
-        if policy != "stretch":
-            common = min(scales) if policy == "not_larger" else max(scales)
-            scales, sizes = [common] * len(extents), tuple(math.floor(n * common + _HALF) for n in extents)
-    unchanged = [_Scaling(extent, extent, Fraction(1)) for extent in x.shape]
-    return replaced(unchanged, dimensions, map(_Scaling, extents, sizes, scales, _crops(node, len(extents))))
-
-
-def _crops(node: Node, count: int) -> Sequence[tuple[Fraction, Fraction] | None]:
-    if _transformation(node) != _CROPPING:
-        return [None] * count
-    # Runtimes disagree on whether the crop counts towards the size that a scale gives.
-    if _given_scales(node) or is_integer(node.input(0).dtype):
-        raise UnsupportedError(f"'{_CROPPING}' is supported for floats, with sizes and not scales")
-    region = node.known(1).reshape(-1)
-    require(
-        region.size == 2 * count and np.isfinite(region).all(), f"roi must hold {2 * count} finite numbers"
-    )
-    ends = [_intended(end) for end in region.tolist()]
-    return list(zip(ends[:count], ends[count:], strict=True))
-
-
-def _extrapolated(node: Node, y: Tensor, scalings: Sequence[_Scaling]) -> Tensor:
-    """Fills the part of a crop that lies outside the input."""
-    fill = node.real("extrapolation_value", 0.0)
-    for dimension, scaling in enumerate(scalings):
-        inside = [
-            0 <= _cropped(i, scaling) <= scaling.before - 1 for i in range(scaling.after) if scaling.crop
-        ]
-        if not all(inside):
-            mask = constant(np.reshape(inside, (-1, *[1] * (y.rank - dimension - 1))))
-            y = elementwise(lambda keep, value: select(keep, value, fill), mask, y)
-    return y
-
-
-def _given_scales(node: Node) -> list[Fraction]:
-    position = 1 if _is_legacy(node) else 2
-    if node.opset < 9:
-        scales = list(node.reals("scales"))
-    else:
-        scales = [] if node.optional(position) is None else node.known(position).reshape(-1).tolist()
-    require(all(0 < scale < math.inf for scale in scales), f"the scales {scales} must be positive")
-    return [_intended(scale) for scale in scales]
-
-
-def _intended(scale: float) -> Fraction:
-    """The simple fraction for which a float32 stands. As stored, 0.7 would scale 10 elements to 6."""
-    simple = Fraction(scale).limit_denominator(1000)
-    return simple if np.float32(float(simple)) == np.float32(scale) else Fraction(scale)
-
-
-def _transformation(node: Node) -> str:
-    return "asymmetric" if _is_legacy(node) else node.choice("coordinate_transformation_mode", *_COORDINATES)
-
-
-def _coordinates(node: Node, scaling: _Scaling) -> list[Fraction]:
-    locate = _COORDINATES[_transformation(node)]
-    return [locate(i, scaling) for i in range(scaling.after)]
-
-
-def _nearest_sources(node: Node, scaling: _Scaling) -> Array:
-    if _is_legacy(node):
-        rounding = "ceil" if scaling.scale < 1 else "floor"
-    else:
-        rounding = node.choice("nearest_mode", *_ROUNDINGS)
-    coordinates = _coordinates(node, scaling)
-    sources = map(_ROUNDINGS[rounding], coordinates) if scaling.changes else range(scaling.after)
-    return np.array(list(sources), np.int64).clip(0, max(scaling.before - 1, 0))
-
-
-def _filter_taps(node: Node, mode: str, scaling: _Scaling) -> tuple[Array, Array]:
+def filter_taps(node: Node, mode: str, scaling: Scaling) -> tuple[Array, Array]:
     """The elements that each output mixes, and their weights; both are [output, tap]."""
+    before, after, up, down = numbers(scaling[:4])
     # Antialiasing widens the filter by as much as the image shrinks.
-    narrowing = min(scaling.scale, Fraction(1)) if node.flag("antialias") else Fraction(1)
-    radius = math.ceil((1 if mode == "linear" else 2) / narrowing)
-    coordinates = _coordinates(node, scaling)
+    narrowing = Fraction(min(up, down), down) if node.flag("antialias") else Fraction(1)
+    radius = math.ceil(_RADII[mode] / narrowing)
+    places = line_of(node, scaling).places(after)
     offsets = np.arange(1 - radius, radius + 1)
-    sources = np.array([math.floor(coordinate) for coordinate in coordinates])[:, None] + offsets
-    fractions = np.array([float(coordinate % 1) for coordinate in coordinates])
+    sources = np.array([math.floor(place) for place in places], np.int64)[:, None] + offsets
+    fractions = np.array([float(place % 1) for place in places])
     distances = abs(offsets - fractions[:, None]) * float(narrowing)
-    weights = (
-        (1 - distances).clip(0) if mode == "linear" else _cubic(distances, node.real("cubic_coeff_a", -0.75))
-    )
-    clamped = sources.clip(0, scaling.before - 1)
+    if mode == "linear":
+        weights = (1 - distances).clip(0)
+    else:
+        weights = np.select([distances <= 1, distances < 2], _cubics(node, distances))
+    clamped = sources.clip(0, before - 1)
     if node.flag("exclude_outside"):
         weights = weights * (sources == clamped)
     totals = weights.sum(axis=1, keepdims=True)
     return clamped, weights / np.where(totals == 0, 1, totals)
-
-
-def _cubic(distance: Array, a: float) -> Array:
-    """Keys' convolution kernel."""
-    near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
-    far = a * (((distance - 5) * distance + 8) * distance - 4)
-    return np.select([distance <= 1, distance < 2], [near, far])
 
 
 def filtered(x: Tensor, dimension: int, sources: Array, weights: Array) -> Tensor:
@@ -211,3 +91,71 @@ def filtered(x: Tensor, dimension: int, sources: Array, weights: Array) -> Tenso
         return sum_over([taps], product)
 
     return compute(replaced(x.shape, [dimension], [extent]), element)
+
+
+def _interpolated(node: Node, x: Tensor, dimension: int, scaling: Scaling) -> Tensor:
+    """One pass along a free dimension. An index cannot be clamped, so the input's edges are repeated."""
+    mode = node.text("mode")
+    radius, line = _RADII[mode], line_of(node, scaling)
+    wide = with_margins(x, dimension, radius, radius, "edge")
+
+    def share(i: Index, tap: Index) -> Expr:
+        past = cast(position((line.numerator(i) + line.unit) % line.unit), x.dtype)
+        distance = absolute(cast(position(tap + 1 - radius), x.dtype) - past / as_value(line.unit, x.dtype))
+        return 1 - distance if mode == "linear" else select(distance <= 1, *_cubics(node, distance))
+
+    shares = compute((scaling.after, 2 * radius), share, "shares")
+
+    def element(*at: Index) -> Expr:
+        i = at[dimension]
+        first = (line.numerator(i) + line.unit) // line.unit
+        return sum_over(
+            [2 * radius], lambda tap: wide[replaced(at, [dimension], [first + tap])] * shares[i, tap]
+        )
+
+    return compute(replaced(x.shape, [dimension], [scaling.after]), element)
+
+
+def _cubics(node: Node, distance: _Distance) -> tuple[_Distance, _Distance]:
+    """Keys' convolution kernel up to a distance of 1, and from there to 2."""
+    a = node.real("cubic_coeff_a", -0.75)
+    near = ((a + 2) * distance - (a + 3)) * (distance * distance) + 1
+    return near, a * (((distance - 5) * distance + 8) * distance - 4)
+
+
+def _nearest(node: Node, x: Tensor, scalings: Sequence[Scaling]) -> Tensor:
+    sources: dict[int, Line | Array] = {}
+    for dimension, scaling in enumerate(scalings):
+        if not scaling.changes:
+            continue
+        slope, offset, unit = line = nearest_line(node, scaling)
+        if scaling.is_free and not scaling.crop:
+            # No place lies more than one element outside.
+            ahead = int(not surely_at_most(0, offset))
+            behind = int(not surely_at_most(slope * (scaling.after - 1) + offset + 1, scaling.before * unit))
+            x = with_margins(x, dimension, ahead, behind, "edge")
+            sources[dimension] = Line(slope, offset + ahead * unit, unit)
+        else:
+            places = line.places(int(scaling.after))
+            sources[dimension] = np.array(list(map(math.floor, places))).clip(0, int(scaling.before) - 1)
+
+    def source(dimension: int, i: Index) -> Index:
+        if (rule := sources.get(dimension)) is None:
+            return i
+        return rule.numerator(i) // rule.unit if isinstance(rule, Line) else tabulated(rule, i)
+
+    return compute(
+        [scaling.after for scaling in scalings], lambda *at: x[tuple(map(source, range(x.rank), at))]
+    )
+
+
+def _extrapolated(node: Node, y: Tensor, scalings: Sequence[Scaling]) -> Tensor:
+    """Fills the part of a crop that lies outside the input."""
+    fill = node.real("extrapolation_value", 0.0)
+    for dimension, scaling in enumerate(scalings):
+        places = line_of(node, scaling).places(int(scaling.after)) if scaling.crop and scaling.changes else []
+        inside = [0 <= place <= int(scaling.before) - 1 for place in places]
+        if not all(inside):
+            mask = constant(np.reshape(inside, (-1, *[1] * (y.rank - dimension - 1))))
+            y = elementwise(lambda keep, value: select(keep, value, fill), mask, y)
+    return y

@@ -12,12 +12,13 @@ from togi.errors import UnsupportedError
 from togi.ops.convolution import checked_operands
 from togi.ops.functions import absolute, floor, nearest, real
 from togi.ops.node import Node, require
-from togi.ops.patterns import averaged, elementwise, reduced, reshaped
+from togi.ops.patterns import as_value, averaged, elementwise, reduced, reshaped
 from togi.ops.registry import operator
-from togi.ops.shapes import checked_shape
+from togi.ops.shapes import checked_shape, numbers, same_shape
 from togi.ops.window import sliding_windows
 from togi.tensor import (
     Expr,
+    Extent,
     Index,
     Tensor,
     cast,
@@ -27,6 +28,7 @@ from togi.tensor import (
     gather,
     literal,
     maximum,
+    position,
     ravel,
     select,
     sum_over,
@@ -49,7 +51,7 @@ def grid_sample(node: Node) -> Tensor:
     x, grid = node.input(0), node.input(1)
     rank = x.rank - 2
     require(
-        rank > 0 and grid.rank == x.rank and (grid.shape[0], grid.shape[-1]) == (x.shape[0], rank),
+        rank > 0 and grid.rank == x.rank and same_shape((grid.shape[0], grid.shape[-1]), (x.shape[0], rank)),
         f"a grid of {list(grid.shape)} does not suit an input of {list(x.shape)}",
     )
 
@@ -66,11 +68,15 @@ def grid_sample(node: Node) -> Tensor:
 def roi_align(node: Node) -> Tensor:
     x, boxes, images = node.all_inputs()
     require(
-        x.rank == 4 and images.rank == 1 and boxes.shape == (images.size, 4),
+        x.rank == 4 and images.rank == 1 and same_shape(boxes.shape, (images.size, 4)),
         f"boxes of {list(boxes.shape)} in images {list(images.shape)} do not suit {list(x.shape)}",
     )
-    node.check(elementwise(lambda n: (n >= 0) & (n < x.shape[0]), images), "a batch index is out of range")
-    bins = checked_shape([node.integer("output_height", 1), node.integer("output_width", 1)])
+    node.check(
+        elementwise(lambda n: (n >= 0) & (n < as_value(x.shape[0], n.dtype)), images),
+        "a batch index is out of range",
+    )
+    bins = node.integer("output_height", 1), node.integer("output_width", 1)
+    checked_shape(bins)
     if (samples := node.integer("sampling_ratio", 0)) <= 0:
         raise UnsupportedError(
             "a number of samples that adapts to the box is not supported; set sampling_ratio"
@@ -80,10 +86,10 @@ def roi_align(node: Node) -> Tensor:
     )
     averages = node.choice("mode", "avg", "max") == "avg"
 
-    def taps(place: Expr, extent: int) -> list[_Tap]:
+    def taps(place: Expr, extent: Extent) -> list[_Tap]:
         """A place within one element of the border moves onto it."""
-        near = (place >= -1) & (place <= extent)
-        return _linear_taps(select(near, clamp(place, 0, extent - 1), -2))
+        near = (place >= -1) & (place <= as_value(extent, place.dtype))
+        return _linear_taps(select(near, _held_within(place, extent), -2))
 
     def sample(at: tuple[Index, ...]) -> Expr:
         box, channel, row, column, down, across = at
@@ -102,7 +108,8 @@ def deform_conv(node: Node) -> Tensor:
     """Samples each window's taps into a tensor, which the weights then multiply."""
     x, weights, groups = checked_operands(node)
     offsets, bias, mask = node.input(2), node.optional(3), node.optional(4)
-    (batch, channels, *_), (outputs, channels_per_group, *kernel) = x.shape, weights.shape
+    batch, channels = x.shape[0], int(x.shape[1])
+    outputs, channels_per_group, *kernel = numbers(weights.shape)
     windows, rank, size = sliding_windows(node, x.shape[2:], kernel), len(kernel), math.prod(kernel)
     counts, families = [window.count for window in windows], node.integer("offset_group", 1)
     require(
@@ -115,13 +122,11 @@ def deform_conv(node: Node) -> Tensor:
         (bias, (outputs,)),
     ]:
         if tensor is not None:
-            require(tensor.shape == shape, f"'{tensor.name}' is {list(tensor.shape)}, not {list(shape)}")
-    bases = [
-        constant(
-            np.add.outer(np.arange(w.count) * w.stride - w.pad_before, np.arange(w.size) * w.dilation).astype(
-                x.dtype
+            require(
+                same_shape(tensor.shape, shape), f"'{tensor.name}' is {list(tensor.shape)}, not {list(shape)}"
             )
-        )
+    bases = [
+        compute((w.count, w.size), lambda stop, tap, w=w: cast(position(w.position(stop, tap)), x.dtype))
         for w in windows
     ]
 
@@ -151,18 +156,22 @@ def deform_conv(node: Node) -> Tensor:
 
 def _terms(x: Tensor, image: Index | Expr, channel: Index, taps: Sequence[Sequence[_Tap]]) -> list[Expr]:
     """The weighted element at each combination of one tap for each spatial dimension."""
-    require(0 not in x.shape[2:], "there is nothing to sample")
+    require(all(extent > 0 for extent in x.shape[2:]), "there is nothing to sample")
     if math.prod(map(len, taps)) > _MOST_TAPS:
         raise UnsupportedError(f"interpolation between more than {_MOST_TAPS} elements is not supported")
     terms = []
     for corner in itertools.product(*taps):
         placed = [(tap.position, extent) for tap, extent in zip(corner, x.shape[2:], strict=True)]
-        inside = reduce(Expr.__and__, [(p >= 0) & (p < extent) for p, extent in placed])
+        inside = reduce(Expr.__and__, [(p >= 0) & (p < as_value(extent, p.dtype)) for p, extent in placed])
         value = gather(
-            x, (image, channel, *(cast(clamp(p, 0, extent - 1), np.int32) for p, extent in placed))
+            x, (image, channel, *(cast(_held_within(p, extent), np.int32) for p, extent in placed))
         )
         terms.append(select(inside, reduce(Expr.__mul__, [tap.weight for tap in corner]) * value, 0))
     return terms
+
+
+def _held_within(place: Expr, extent: Extent) -> Expr:
+    return clamp(place, 0, as_value(extent - 1, place.dtype))
 
 
 def _linear_taps(place: Expr) -> list[_Tap]:
@@ -180,29 +189,29 @@ def _cubic_taps(place: Expr) -> list[_Tap]:
     return [_Tap(base + step, weight) for step, weight in enumerate([far[0], *near, far[1]], start=-1)]
 
 
-def _grid_taps(node: Node, coordinate: Expr, extent: int) -> list[_Tap]:
+def _grid_taps(node: Node, coordinate: Expr, extent: Extent) -> list[_Tap]:
     mode = node.choice("mode", "linear", "nearest", "cubic", "bilinear", "bicubic").removeprefix("bi")
     padding = node.choice("padding_mode", "zeros", "border", "reflection")
-    low, high = (0, extent - 1) if node.flag("align_corners") else (-0.5, extent - 0.5)
-    place = (coordinate + 1) * ((high - low) / 2) + low
+    low, span = (0, extent - 1) if node.flag("align_corners") else (-0.5, extent)
+    place = (coordinate + 1) * (as_value(span, coordinate.dtype) / 2) + low
 
-    def folded_in(position: Expr) -> Expr:
-        if padding == "reflection" and high > low:
-            period, beyond = 2 * (high - low), position - low
-            position = low + absolute(beyond - nearest(beyond / period) * period)
-        return position if padding == "zeros" else clamp(position, 0, extent - 1)
+    def folded_in(spot: Expr) -> Expr:
+        if padding == "reflection" and span > 0:
+            period, beyond = as_value(2 * span, spot.dtype), spot - low
+            spot = low + absolute(beyond - nearest(beyond / period) * period)
+        return spot if padding == "zeros" else _held_within(spot, extent)
 
     if mode == "nearest":
         return [_Tap(nearest(folded_in(place)), literal(1, place.dtype))]
     taps = _linear_taps(place) if mode == "linear" else _cubic_taps(place)
-    return [_Tap(folded_in(position), weight) for position, weight in taps]
+    return [_Tap(folded_in(spot), weight) for spot, weight in taps]
 
 
 def _box_places(node: Node, boxes: Tensor, side: int, bins: int, samples: int) -> Tensor:
     """Where the samples lie, as [box, bin, sample]. Column `side` of `boxes` starts the dimension."""
     mode = node.choice("coordinate_transformation_mode", "half_pixel", "output_half_pixel")
     centred, scale = node.opset >= 16 and mode == "half_pixel", node.real("spatial_scale", 1.0)
-    (count,) = checked_shape([bins * samples])
+    (count,) = numbers(checked_shape([bins * samples]))
     shares = constant(((np.arange(count) + 0.5) / count).astype(boxes.dtype))
 
     def place(box: Index, bin_: Index, sample: Index) -> Expr:

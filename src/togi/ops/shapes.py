@@ -7,8 +7,10 @@ from typing import TypeVar
 
 from togi.errors import UnsupportedError
 from togi.ops.node import require
+from togi.tensor import Extent, Symbolic
+from togi.tensor.extent import agree, pin, symbols_of
 
-Shape = tuple[int, ...]
+Shape = tuple[Extent, ...]
 
 _Item = TypeVar("_Item")
 
@@ -16,10 +18,10 @@ _Item = TypeVar("_Item")
 _MOST_ELEMENTS = 2**40
 
 
-def checked_shape(extents: Iterable[int]) -> Shape:
+def checked_shape(extents: Iterable[Extent]) -> Shape:
     shape = tuple(extents)
     require(all(extent >= 0 for extent in shape), f"the shape {list(shape)} has a negative extent")
-    if math.prod(max(extent, 1) for extent in shape) > _MOST_ELEMENTS:
+    if math.prod(max(extent, 1) for extent in shape if not isinstance(extent, Symbolic)) > _MOST_ELEMENTS:
         raise UnsupportedError(f"a tensor of shape {list(shape)} is too large")
     return shape
 
@@ -36,20 +38,45 @@ def dimensions_of(axes: Sequence[int], rank: int) -> tuple[int, ...]:
     return dimensions
 
 
+def numbers(extents: Iterable[Extent]) -> tuple[int, ...]:
+    """For what cannot be said in formulas, such as the size of a table. It pins their free dimensions."""
+    return tuple(map(int, extents))
+
+
+def same_shape(left: Sequence[Extent], right: Sequence[Extent]) -> bool:
+    """Whether the values are equal, even if the formulas are not."""
+    return len(left) == len(right) and all(map(agree, left, right))
+
+
 def broadcast_shape(*shapes: Shape) -> Shape:
+    """Only the number 1 stretches. A formula whose value is 1 and that has to stretch is pinned."""
     extents = []
     for column in zip_longest(*map(reversed, shapes), fillvalue=1):
-        stretched = set(column) - {1}
-        require(len(stretched) <= 1, f"shapes {' and '.join(str(list(s)) for s in shapes)} do not broadcast")
-        extents.append(stretched.pop() if stretched else 1)
+        extent, *others = sorted(set(column) - {1}, key=_complexity) or [1]
+        for other in others:
+            if agree(extent, other):
+                continue
+            unit, extent = (other, extent) if agree(other, 1) else (extent, other)
+            require(agree(unit, 1), f"shapes {' and '.join(str(list(s)) for s in shapes)} do not broadcast")
+            pin(symbols_of(unit))
+        extents.append(extent)
     return tuple(reversed(extents))
 
 
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    return same_shape(broadcast_shape(shape, target), target)
+
+
 def require_broadcast_to(shape: Shape, target: Shape) -> None:
-    require(broadcast_shape(shape, target) == target, f"{list(shape)} does not broadcast to {list(target)}")
+    require(broadcasts_to(shape, target), f"{list(shape)} does not broadcast to {list(target)}")
 
 
 def replaced(items: Sequence[_Item], positions: Iterable[int], values: Iterable[_Item]) -> tuple[_Item, ...]:
     """A shape or a tuple of indices with other values at some positions."""
     changes = dict(zip(positions, values, strict=True))
     return tuple(changes.get(position, item) for position, item in enumerate(items))
+
+
+def _complexity(extent: Extent) -> tuple[bool, int, str]:
+    """Of equal extents the simplest is kept, since every later formula is built on it."""
+    return isinstance(extent, Symbolic), len(str(extent)), str(extent)

@@ -28,9 +28,10 @@ def dft(node: Node) -> Tensor:
         axis = -2 if node.optional(2) is None else int(node.known_scalar(2))
     dimension = dimension_of(axis, x.rank)
     require(dimension < x.rank - 1, "the last axis holds the real and imaginary parts")
-    length = 2 * (x.shape[dimension] - 1) if inverse and onesided else x.shape[dimension]
     if node.optional(1) is not None:
         length = int(node.known_scalar(1))
+    else:
+        length = int(2 * (x.shape[dimension] - 1) if inverse and onesided else x.shape[dimension])
     return _transformed(x, dimension, length, inverse, onesided)
 
 
@@ -39,9 +40,10 @@ def stft(node: Node) -> Tensor:
     x, step, window = _signal(node), int(node.known_scalar(1)), node.optional(2)
     require(x.rank == 3, f"its signal must have rank 3, not {x.rank}")
     batch, samples, parts = x.shape
-    length = samples if window is None else window.size
     if node.optional(3) is not None:
         length = int(node.known_scalar(3))
+    else:
+        length = int(samples if window is None else window.size)
     require(window is None or window.shape == (length,), f"its window must be a vector of {length}")
     require(
         step > 0 and 0 < length <= samples, f"frames of {length}, {step} apart, do not suit {samples} samples"
@@ -75,7 +77,7 @@ def _transformed(x: Tensor, dimension: int, length: int, inverse: bool, onesided
     # Each sample starts as a spectrum of one frequency.
     spectra: Tensor = compute((*before, length, 1, *after), sample)
     for radix in _radices(length):
-        known = spectra.shape[dimension + 1]
+        known = int(spectra.shape[dimension + 1])
         # Whole multiples of the known frequencies, so that the next index divides evenly.
         waves = _waves(radix, known * radix, min(known * radix, -(-count // known) * known), inverse)
         is_real = inverse and onesided and known * radix == length
@@ -86,7 +88,7 @@ def _transformed(x: Tensor, dimension: int, length: int, inverse: bool, onesided
 
 def _with_mirror_images(x: Tensor, dimension: int, length: int) -> Tensor:
     """In half a spectrum, a frequency stands for its mirror image too, unless it is its own."""
-    frequencies = np.arange(min(x.shape[dimension], length // 2 + 1))
+    frequencies = np.arange(min(int(x.shape[dimension]), length // 2 + 1))
     weights = constant(np.where(2 * frequencies % length, 2, 1).astype(x.dtype), "mirror")
     shape = replaced(x.shape, [dimension], weights.shape)
     return compute(shape, lambda *at: x[at] * weights[at[dimension]])

@@ -1,5 +1,6 @@
 """The one calculation of where a sliding window lies, for convolutions and pools alike."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,9 +8,22 @@ from typing import NamedTuple
 import numpy as np
 
 from togi.ops.node import Node, require
+from togi.ops.patterns import broadcast
 from togi.ops.shapes import Shape, checked_shape
-from togi.specs import Array
-from togi.tensor import Index
+from togi.tensor import (
+    Axis,
+    Expr,
+    Extent,
+    Index,
+    Tensor,
+    Within,
+    compute,
+    constant,
+    evaluate,
+    maximum,
+    position,
+)
+from togi.tensor.extent import larger
 
 
 @dataclass(frozen=True)
@@ -20,24 +34,38 @@ class Window:
     average counts it.
     """
 
-    extent: int
+    extent: Extent
     size: int
     stride: int
     dilation: int
-    pad_before: int
-    pad_after: int
-    count: int
+    pad_before: Extent
+    pad_after: Extent
+    count: Extent
 
     def position(self, stop: Index, tap: Index) -> Index:
         """The element under one tap. It lies outside `range(extent)` in padding and in overhang."""
         return stop * self.stride + tap * self.dilation - self.pad_before
 
-    def coverage(self, with_padding: bool) -> Array:
-        """How many elements the window covers at each stop."""
+    def coverage(self, with_padding: bool) -> Tensor:
+        """How many elements the window covers at each stop. Where that does not vary, it is given once."""
         low, high = (-self.pad_before, self.extent + self.pad_after) if with_padding else (0, self.extent)
-        starts = np.arange(self.count) * self.stride - self.pad_before
-        positions = starts[:, None] + np.arange(self.size) * self.dilation
-        return ((positions >= low) & (positions < high)).sum(axis=1)
+        anywhere = self.position(Axis(self.count, "stop").index, Axis(self.size, "tap").index)
+        if Within(anywhere - low, high - low).holds():
+            return constant(np.array([self.size], np.int64))
+
+        def covered(stop: Index) -> Expr:
+            overhangs = (
+                low - self.position(stop, Index()),
+                self.position(stop, Index.of(self.size - 1)) + 1 - high,
+            )
+            ahead, behind = ((maximum(position(n), 0) + self.dilation - 1) / self.dilation for n in overhangs)
+            return maximum(self.size - ahead - behind, 0)
+
+        counts = compute((self.count,), covered, "coverage")
+        if counts.symbols:
+            return counts
+        (row,) = evaluate([counts])
+        return constant(row if np.ptp(row) else row[:1])
 
 
 class _Geometry(NamedTuple):
@@ -54,22 +82,35 @@ class _Geometry(NamedTuple):
         return (self.size - 1) * self.dilation + 1
 
 
+def covered_counts(windows: Sequence[Window], with_padding: bool) -> Tensor:
+    """The divisors of an average, at least 1 and shaped to broadcast to the stops."""
+    rows = [window.coverage(with_padding) for window in windows]
+
+    def count(*stops: Index) -> Expr:
+        factors = (broadcast(row, [stop]) for row, stop in zip(rows, stops, strict=True))
+        return maximum(functools.reduce(Expr.__mul__, factors), 1)
+
+    counts = compute([row.size for row in rows], count, "counts")
+    return counts if counts.symbols else constant(evaluate([counts])[0], "counts")
+
+
 def sliding_windows(node: Node, extents: Shape, kernel: Sequence[int]) -> list[Window]:
     """A window for each spatial dimension of a convolution's or a pool's input."""
     auto_pad = _auto_pad(node)
     windows = []
     for extent, given in zip(extents, _geometries(node, len(extents), kernel), strict=True):
-        before, after = given.pad_before, given.pad_after
+        before: Extent = given.pad_before
+        after: Extent = given.pad_after
         if auto_pad.startswith("SAME"):
             count = -(-extent // given.stride)
-            before, after = _halves(max((count - 1) * given.stride + given.reach - extent, 0), auto_pad)
+            before, after = _halves(larger((count - 1) * given.stride + given.reach - extent, 0), auto_pad)
+        elif node.flag("ceil_mode"):
+            spare = given.pad_after - given.reach + given.stride
+            # The last stop is dropped if it would start beyond the last element.
+            spare = spare if spare <= 0 else max(spare - given.stride, 0)
+            count = -(-(before + extent + spare) // given.stride)
         else:
-            slack = before + extent + after - given.reach
-            count = slack // given.stride + 1
-            if node.flag("ceil_mode") and slack % given.stride:
-                count += 1
-            if node.flag("ceil_mode") and (count - 1) * given.stride >= before + extent:
-                count -= 1  # a window never starts beyond the last element
+            count = (before + extent + after - given.reach) // given.stride + 1
         require(count > 0, f"a window of {given.reach} does not fit in {before + extent + after} elements")
         windows.append(Window(extent, given.size, given.stride, given.dilation, before, after, count))
     checked_shape(window.count * window.size for window in windows)
@@ -85,11 +126,13 @@ def transposed_windows(node: Node, counts: Shape, kernel: Sequence[int]) -> list
     require(len(wanted) in (0, rank), f"output_shape must have {rank} extents")
     windows = []
     for dimension, given in enumerate(_geometries(node, rank, kernel)):
-        count, before, after = counts[dimension], given.pad_before, given.pad_after
+        count, before = counts[dimension], given.pad_before
+        after: Extent = given.pad_after
         full = (count - 1) * given.stride + given.reach + extras[dimension]
         if wanted or auto_pad.startswith("SAME"):
             excess = full - (wanted[dimension] if wanted else count * given.stride)
-            before = _halves(max(excess, 0), auto_pad)[0]
+            # It decides the phase of every output, so it must be a number.
+            before = int(_halves(larger(excess, 0), auto_pad)[0])
             after = excess - before
         extent = full - before - after
         require(extent > 0, f"its padding leaves {extent} elements of output")
@@ -114,6 +157,6 @@ def _geometries(node: Node, rank: int, kernel: Sequence[int]) -> list[_Geometry]
     return list(map(_Geometry, kernel, strides, dilations, pads[:rank], pads[rank:]))
 
 
-def _halves(total: int, auto_pad: str) -> tuple[int, int]:
+def _halves(total: Extent, auto_pad: str) -> tuple[Extent, Extent]:
     before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
     return before, total - before

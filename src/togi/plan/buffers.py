@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from togi.tensor import Index, Tensor
+from togi.tensor.extent import Extent, reserved
 from togi.tensor.index import weighted_sum
 
 
@@ -25,8 +26,9 @@ class Buffer(Tensor):
     """Which of the model's inputs or outputs it is."""
 
     @property
-    def bytes(self) -> int:
-        return self.size * self.dtype.itemsize
+    def bytes(self) -> Extent:
+        """The most that it can need for the inputs' shapes."""
+        return reserved(self.size) * self.dtype.itemsize
 
 
 OVERREAD_BYTES = 4
@@ -44,8 +46,8 @@ class Ring:
 @dataclass(frozen=True)
 class Layout:
     buffer: Buffer
-    strides: tuple[int, ...]
-    offset: int = 0
+    strides: tuple[Extent, ...]
+    offset: Extent = 0
     ring: Ring | None = None
 
     def address(self, indices: Sequence[Index]) -> Index:

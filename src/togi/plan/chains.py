@@ -10,6 +10,7 @@ from togi.plan.layout import memory_order
 from togi.plan.splitting import find_splits
 from togi.targets import Core
 from togi.tensor import Axis, Choice, Constant, Tensor
+from togi.tensor.extent import symbols_of, typical
 from togi.tensor.traversal import loads, walk
 
 # A row must offer a register tile enough pixels, and a thread enough rows to repay those it recomputes.
@@ -44,10 +45,10 @@ def find_chains(fusion: Fusion, layouts: Mapping[Tensor, Layout], core: Core) ->
     for stage in fusion.stages:
         run = Chain([stage], [])
         for tensor in _tensors_read(stage):
-            if tensor not in runs or readers[tensor] > 1 or tensor in fusion.slots:
+            if tensor not in runs or readers[tensor] > 1 or tensor in fusion.slots or tensor in fusion.dense:
                 continue
             buffer = layouts[tensor].buffer
-            spills = buffer.region is Region.ARENA and buffer.bytes > core.l2_bytes // 4
+            spills = buffer.region is Region.ARENA and typical(buffer.bytes) > core.l2_bytes // 4
             ends = runs[tensor].stages[-1], stage
             if (
                 spills
@@ -84,17 +85,19 @@ def _window(tensor: Tensor, reader: Stage, layouts: Mapping[Tensor, Layout]) -> 
     indices = [load.indices[order[0]] for load in loads(reader.body) if load.tensor is tensor]
     stride = indices[0].stride(row) or 0
     others = set(reader.output.axes) - {row}
-    if stride <= 0 or any(index.stride(row) != stride or index.axes & others for index in indices):
+    limits = [limit for index in indices for limit in index.bounds({row: (0, 0)})]
+    if symbols_of(stride, *limits) or stride <= 0:
         return None
-    limits = [index.bounds({row: (0, 0)}) for index in indices]
-    return RowWindow(stride, min(low for low, _ in limits), max(high for _, high in limits))
+    if any(index.stride(row) != stride or index.axes & others for index in indices):
+        return None
+    return RowWindow(int(stride), int(min(limits)), int(max(limits)))
 
 
 def _has_rows(stage: Stage, layouts: Mapping[Tensor, Layout]) -> bool:
     row = row_axis(stage, layouts)
     return (
         row is not None
-        and row.extent >= _FEWEST_ROWS
+        and typical(row.extent) >= _FEWEST_ROWS
         and len(memory_order(stage.output, layouts[stage.output])) > 2
     )
 
@@ -109,7 +112,7 @@ def _cut(run: Chain, layouts: Mapping[Tensor, Layout], core: Core) -> list[Chain
             if piece.windows and not _fits(piece, layouts, core):
                 break
             stored, pieces = best[start]
-            options.append((stored + layouts[last.output].buffer.bytes, [*pieces, piece]))
+            options.append((stored + typical(layouts[last.output].buffer.bytes), [*pieces, piece]))
         best.append(min(options, key=lambda option: option[0]))
     return best[-1][1]
 
@@ -117,7 +120,7 @@ def _cut(run: Chain, layouts: Mapping[Tensor, Layout], core: Core) -> list[Chain
 def _fits(chain: Chain, layouts: Mapping[Tensor, Layout], core: Core) -> bool:
     rings = 0
     for stage, window in zip(chain.stages, chain.windows, strict=False):
-        rings += max(layouts[stage.output].strides) * stage.output.dtype.itemsize * window.rows
+        rings += max(map(typical, layouts[stage.output].strides)) * stage.output.dtype.itemsize * window.rows
     constants = {
         tensor for stage in chain.stages for tensor in _tensors_read(stage) if isinstance(tensor, Constant)
     }

@@ -51,7 +51,7 @@ def choose_containers(fusion: Fusion, target: Target) -> Fusion:
 
     fixed = {
         *fusion.slots,
-        *fusion.outputs,
+        *fusion.dense,
         *(load.tensor for s in fusion.stages for load in taken_from(s.body)),
     }
     stored: dict[Tensor, Tensor] = {}

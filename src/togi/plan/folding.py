@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from togi.tensor import Apply, Constant, Expr, Literal, Load, Reduce, constant, evaluate_over
-from togi.tensor.traversal import loads, reduction_of, rewrite, walk
+from togi.tensor import Apply, Expr, Literal, Load, Reduce, constant, evaluate_over
+from togi.tensor.traversal import is_constant, reduction_of, rewrite, walk
 
 
 def fold_into_weights(body: Expr) -> Expr:
@@ -15,7 +15,7 @@ def fold_into_weights(body: Expr) -> Expr:
     if reduction is None or reduction.op != "add" or reduction.dtype.kind != "f":
         return body
     term = reduction.term
-    if not (isinstance(term, Apply) and term.op == "mul" and _is_constant(term.operands[1])):
+    if not (isinstance(term, Apply) and term.op == "mul" and is_constant(term.operands[1])):
         return body
     users: dict[Expr, list[Expr]] = defaultdict(list)
     for node in walk(body):
@@ -28,7 +28,7 @@ def fold_into_weights(body: Expr) -> Expr:
     while len(users[top]) == 1 and isinstance(user := users[top][0], Apply) and len(user.operands) == 2:
         left, right = user.operands
         other = right if left is top else left
-        if not _is_constant(other) or not other.free_axes <= weight.free_axes:
+        if not is_constant(other) or not other.free_axes <= weight.free_axes:
             break
         if user.op == "mul":
             weight, bias = weight * other, None if bias is None else bias * other
@@ -43,10 +43,6 @@ def fold_into_weights(body: Expr) -> Expr:
     if bias is not None:
         folded += evaluated(bias)
     return rewrite(body, lambda node: folded if node is top else node)
-
-
-def _is_constant(expr: Expr) -> bool:
-    return all(isinstance(load.tensor, Constant) for load in loads(expr))
 
 
 def evaluated(expr: Expr) -> Expr:

@@ -1,12 +1,43 @@
 """Decides which tensors are stored, and inlines every other one into the stage that uses it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from togi.plan.splitting import divisions_vanish
-from togi.tensor import Axis, Computed, Concatenation, Expr, Guarded, Index, Load, Reduce, Tensor, compute
-from togi.tensor.traversal import operands_of, post_order, reduction_of, rewrite, substitute, taken_from, walk
+from togi.tensor import (
+    Axis,
+    Computed,
+    Concatenation,
+    Expr,
+    Extent,
+    Guarded,
+    Index,
+    Lengths,
+    Literal,
+    Load,
+    Placeholder,
+    Position,
+    Procedure,
+    Reduce,
+    Result,
+    Symbol,
+    Tensor,
+    compute,
+)
+from togi.tensor.extent import typical
+from togi.tensor.traversal import (
+    counts_of,
+    operands_of,
+    post_order,
+    reduction_of,
+    rewrite,
+    substitute,
+    taken_from,
+    topological_order,
+    walk,
+)
 
 # Bounds the size of a kernel, and with it the work of compiling a long element-wise chain.
 _MOST_FUSED_TENSORS = 48
@@ -31,7 +62,7 @@ class Slot:
     """The place of a part in a concatenation."""
 
     whole: Concatenation
-    start: int
+    start: Extent
 
 
 @dataclass(frozen=True)
@@ -40,10 +71,20 @@ class Fusion:
     outputs: tuple[Tensor, ...]
     """A distinct stored tensor for each output of the model."""
     slots: dict[Tensor, Slot]
+    operands: dict[Procedure, tuple[Tensor, ...]]
+    """For each procedure that is needed, the stored tensors that it reads."""
+    counts: dict[Symbol, Tensor]
+    """For each count that is needed, the stored tensor that holds it."""
+
+    @cached_property
+    def dense(self) -> dict[Tensor, None]:
+        """The tensors that are read or written by other code than nests, and so are stored as they are."""
+        exchanged = (t for procedure, read in self.operands.items() for t in (*read, *procedure.results))
+        return dict.fromkeys([*self.outputs, *exchanged, *self.counts.values()])
 
 
-def fuse(outputs: Sequence[Tensor]) -> Fusion:
-    homes = _Homes(outputs)
+def fuse(outputs: Sequence[Tensor], counts: Mapping[Symbol, Tensor] | None = None) -> Fusion:
+    homes = _Homes(outputs, counts or {})
     groups: dict[Tensor, _Group] = {}
     uses: dict[Tensor, dict[_Use, None]] = defaultdict(dict)
     order = list(post_order(homes.outputs, homes.operands_of))
@@ -60,35 +101,61 @@ def fuse(outputs: Sequence[Tensor]) -> Fusion:
             site.group.absorb(tensor)
             for operand, use in _uses_within(tensor, site):
                 uses[operand][use] = None
-    return Fusion(
-        tuple(groups[tensor].stage() for tensor in order if tensor in groups), homes.outputs, homes.slots
-    )
+    stages = tuple(groups[tensor].stage() for tensor in order if tensor in groups)
+    return Fusion(stages, homes.outputs, homes.slots, homes.operands, homes.counts)
 
 
 class _Homes:
-    """Gives each output and each part of a concatenation a tensor that can be computed straight into it."""
+    """Gives whatever has a place of its own in memory a tensor that can be computed straight into it."""
 
-    def __init__(self, outputs: Sequence[Tensor]) -> None:
+    def __init__(self, outputs: Sequence[Tensor], counts: Mapping[Symbol, Tensor]) -> None:
         self.taken: set[Tensor] = set()
         self.slots: dict[Tensor, Slot] = {}
         self._parts: dict[Tensor, list[Tensor]] = defaultdict(list)
         self.outputs = tuple(map(self._claim, outputs))
-        for whole in post_order(self.outputs, operands_of):
+        order = topological_order(self.outputs, counts)
+        needed = set(order)
+        self.counts = {symbol: self._dense(tensor) for symbol, tensor in counts.items() if tensor in needed}
+        procedures = dict.fromkeys(tensor.procedure for tensor in order if isinstance(tensor, Result))
+        self.operands = {p: tuple(map(self._dense, p.operands)) for p in procedures}
+        for whole in order:
             if isinstance(whole, Concatenation):
-                start = 0
-                for part in map(self._claim, whole.parts):
-                    self.slots[part] = Slot(whole, start)
-                    self._parts[whole].append(part)
-                    start += part.shape[whole.dimension]
+                self._place_parts(whole)
 
     def operands_of(self, tensor: Tensor) -> list[Tensor]:
-        return self._parts[tensor] if isinstance(tensor, Concatenation) else operands_of(tensor)
+        whole = tensor
+        counts = counts_of(whole, self.counts)
+        while whole in self.slots:
+            counts += counts_of(whole := self.slots[whole].whole, self.counts)
+        if isinstance(tensor, Result):
+            return [*counts, *self.operands[tensor.procedure]]
+        return counts + (self._parts[tensor] if isinstance(tensor, Concatenation) else operands_of(tensor))
+
+    def _place_parts(self, whole: Concatenation) -> None:
+        # A part cannot be put in its place before the counts are known, and they may depend on that part.
+        waits = bool(counts_of(whole, self.counts))
+        start: Extent = 0
+        for part in (self._claim(_copy(part) if waits else part) for part in whole.parts):
+            self.slots[part] = Slot(whole, start)
+            self._parts[whole].append(part)
+            start += part.shape[whole.dimension]
 
     def _claim(self, tensor: Tensor) -> Tensor:
         free = isinstance(tensor, Computed | Concatenation) and tensor not in self.taken
-        owner = tensor if free else compute(tensor.shape, lambda *i: tensor[i], f"copy of {tensor.name}")
+        owner = tensor if free else _copy(tensor)
         self.taken.add(owner)
         return owner
+
+    def _dense(self, tensor: Tensor) -> Tensor:
+        """An output will not do: in the body of a loop it is an entry somewhere in a stack."""
+        shared = isinstance(tensor, Placeholder | Result) or (
+            tensor in self.taken and tensor not in self.outputs
+        )
+        return tensor if shared else self._claim(tensor)
+
+
+def _copy(tensor: Tensor) -> Computed:
+    return compute(tensor.shape, lambda *i: tensor[i], f"copy of {tensor.name}")
 
 
 @dataclass(eq=False)
@@ -149,7 +216,7 @@ def _inlines(tensor: Computed, sites: list[_Use]) -> bool:
     """A view goes into every user. Arithmetic goes into one user, and only if that does not repeat it."""
     if any(site.by_data or len(site.group.members) >= _MOST_FUSED_TENSORS for site in sites):
         return False
-    if _is_view(tensor.body):
+    if isinstance(tensor, Lengths) or _is_view(tensor.body):
         # A division in the innermost loop of a reduction costs more than a copy.
         return all(_stays_affine(tensor, site) for site in sites if site.in_reduction)
     site = sites[0]
@@ -161,7 +228,7 @@ def _inlines(tensor: Computed, sites: list[_Use]) -> bool:
 
 
 def _is_view(body: Expr) -> bool:
-    return isinstance(body, Load) or (isinstance(body, Guarded) and _is_view(body.value))
+    return isinstance(body, Load | Position | Literal) or (isinstance(body, Guarded) and _is_view(body.value))
 
 
 def _stays_affine(view: Computed, site: _Use) -> bool:
@@ -170,5 +237,5 @@ def _stays_affine(view: Computed, site: _Use) -> bool:
 
 def _is_repeated(tensor: Computed, site: _Use) -> bool:
     read_along = frozenset[Axis]().union(*(index.axes for index in site.indices))
-    broadcast = any(axis.extent > 1 and axis not in read_along for axis in site.group.root.axes)
-    return broadcast or (site.group.root.size > tensor.size and not site.under_guard)
+    broadcast = any(axis.extent != 1 and axis not in read_along for axis in site.group.root.axes)
+    return broadcast or (typical(site.group.root.size) > typical(tensor.size) and not site.under_guard)

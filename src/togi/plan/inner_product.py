@@ -6,6 +6,7 @@
 addition the instruction count stays the same, but many cores have three adders to one multiplier.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -40,7 +41,7 @@ def with_paired_factors(stage: Stage, largest: Mapping[Tensor, int | None], targ
         return [stage]
     dot = next(dot for dot in target.dot_products if dot.left == np.int16)
     pixels = tuple(axis for axis in stage.output.axes if axis in product.activation.free_axes)
-    pixel_count = int(np.prod([axis.extent for axis in pixels]))
+    pixel_count = math.prod(axis.length for axis in pixels)
     limit = largest.get(product.source.tensor)
     if (
         dot.accumulates
@@ -49,7 +50,7 @@ def with_paired_factors(stage: Stage, largest: Mapping[Tensor, int | None], targ
         or channel.extent % (2 * dot.group)
         or channel.extent < _FEWEST_INPUT_CHANNELS
         or pixel_count < _FEWEST_PIXELS
-        or stage.output.size < _FEWEST_OUTPUT_CHANNELS * pixel_count
+        or math.prod(axis.length for axis in stage.output.axes) < _FEWEST_OUTPUT_CHANNELS * pixel_count
     ):
         return [stage]
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from togi.plan.buffers import OVERREAD_BYTES, Buffer, Layout, Region, Ring
 from togi.plan.fusion import Fusion, Stage
 from togi.tensor import Axis, Constant, Load, Tensor
+from togi.tensor.extent import Extent, typical
 from togi.tensor.index import row_major_strides
 from togi.tensor.traversal import loads, reduction_of
 
@@ -19,22 +20,28 @@ _CACHE_LINE = 64
 _CONFLICTING_STRIDE = 1024
 
 
-def assign_layouts(inputs: Sequence[Tensor], fusion: Fusion) -> dict[Tensor, Layout]:
-    layouts: dict[Tensor, Layout] = {}
-    for region, tensors in (Region.INPUT, inputs), (Region.OUTPUT, fusion.outputs):
-        for position, tensor in enumerate(tensors):
-            buffer = Buffer(tensor.name, (tensor.size,), tensor.dtype, region, position)
-            layouts[tensor] = Layout(buffer, row_major_strides(tensor.shape))
+def dense_layout(tensor: Tensor, region: Region = Region.ARENA, position: int = 0) -> Layout:
+    spare = OVERREAD_BYTES // tensor.dtype.itemsize if region is Region.ARENA else 0
+    buffer = Buffer(tensor.name, (tensor.size + spare,), tensor.dtype, region, position)
+    return Layout(buffer, row_major_strides(tensor.shape))
 
+
+def assign_layouts(given: Mapping[Tensor, Layout], fusion: Fusion) -> dict[Tensor, Layout]:
+    """`given` holds those of the inputs and the outputs."""
+    layouts = {tensor: dense_layout(tensor) for tensor in fusion.dense} | dict(given)
     columns = dict(filter(None, map(_column_dimension, fusion.stages)))
+    depths = dict(filter(None, map(_depth_dimensions, fusion.stages)))
     for stage in fusion.stages:
         nesting: list[Tensor] = [stage.output]
         while nesting[-1] not in layouts and nesting[-1] in fusion.slots:
             nesting.append(fusion.slots[nesting[-1]].whole)
         outermost = nesting.pop()
         if outermost not in layouts:
+            preferred = _preferred_order(stage, layouts)
             last = stage.innermost or columns.get(outermost, ())
-            order = [dimension for dimension in _preferred_order(stage, layouts) if dimension not in last]
+            if not last and _matrices(stage) and depths.get(outermost, ())[-1:] == (*preferred[-1:],):
+                last = depths.get(outermost, ())
+            order = [dimension for dimension in preferred if dimension not in last]
             layouts[outermost] = _allocate(outermost, [*order, *last], Region.ARENA)
         for part in reversed(nesting):
             slot = fusion.slots[part]
@@ -47,7 +54,9 @@ def assign_layouts(inputs: Sequence[Tensor], fusion: Fusion) -> dict[Tensor, Lay
 
 def memory_order(tensor: Tensor, layout: Layout) -> list[int]:
     """The dimensions that are longer than 1, outermost first."""
-    return sorted((d for d in range(tensor.rank) if tensor.shape[d] > 1), key=lambda d: -layout.strides[d])
+    return sorted(
+        (d for d in range(tensor.rank) if tensor.shape[d] != 1), key=lambda d: -typical(layout.strides[d])
+    )
 
 
 def laid_out_like(tensor: Tensor, model: Tensor, layout: Layout) -> Layout:
@@ -61,9 +70,17 @@ def as_ring(tensor: Tensor, layout: Layout, rows: int) -> Layout:
     return _allocate(tensor, order, Region.SCRATCH, Ring(order[0], rows))
 
 
+def as_block(tensor: Tensor, layout: Layout, starts: Mapping[int, tuple[Extent, int]]) -> Layout:
+    """The layout that keeps only so many entries from a start along some dimensions, in scratch."""
+    shape = tuple(starts[d][1] if d in starts else extent for d, extent in enumerate(tensor.shape))
+    order = sorted(memory_order(tensor, layout), key=lambda dimension: dimension not in starts)
+    block = _allocate(Tensor(tensor.name, shape, tensor.dtype), order, Region.SCRATCH)
+    return replace(block, offset=-sum(start * block.strides[d] for d, (start, _) in starts.items()))
+
+
 def _allocate(tensor: Tensor, order: Sequence[int], region: Region, ring: Ring | None = None) -> Layout:
-    strides = [0] * tensor.rank
-    size = 1
+    strides: list[Extent] = [0] * tensor.rank
+    size: Extent = 1
     for depth, dimension in enumerate(reversed(order)):
         if depth == 1 and size * tensor.dtype.itemsize % _CONFLICTING_STRIDE == 0:
             size += _CACHE_LINE // tensor.dtype.itemsize
@@ -96,6 +113,20 @@ def _column_dimension(stage: Stage) -> tuple[Tensor, tuple[int, ...]] | None:
     return right.tensor, tuple(d for d, index in enumerate(right.indices) if index.axes & columns)[-1:]
 
 
+def _depth_dimensions(stage: Stage) -> tuple[Tensor, tuple[int, ...]] | None:
+    """The dimensions along which a product with weights sums its left factor, such as attention's heads.
+
+    With those innermost, all of its other dimensions are one run of rows.
+    """
+    reduction = reduction_of(stage.body)
+    match loads(reduction) if reduction else []:
+        case [Load(tensor, indices), Load(Constant())] if reduction:
+            return tensor, tuple(
+                d for d, index in enumerate(indices) if index.axes.intersection(reduction.axes)
+            )
+    return None
+
+
 def _preferred_order(stage: Stage, layouts: Mapping[Tensor, Layout]) -> list[int]:
     axes = stage.output.axes
     reduction = reduction_of(stage.body)
@@ -112,4 +143,4 @@ def _preferred_order(stage: Stage, layouts: Mapping[Tensor, Layout]) -> list[int
 def _distance(load: Load, layout: Layout, axis: Axis) -> int:
     """The largest stride among the dimensions of `load` that move with `axis`."""
     pairs = zip(load.indices, layout.strides, strict=True)
-    return max((stride for index, stride in pairs if axis in index.axes), default=0)
+    return max((typical(stride) for index, stride in pairs if axis in index.axes), default=0)

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from togi.plan.fusion import Stage
 from togi.tensor import Apply, Axis, Constant, Expr, Guarded, Load, Reduce, cast, evaluate_over
-from togi.tensor.traversal import reduction_of, rewrite
+from togi.tensor.traversal import is_constant, reduction_of, rewrite
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def find_product(stage: Stage, dtype: DTypeLike = np.int32) -> IntegerProduct | 
         and np.can_cast(weight.operands[0].dtype, weight.dtype)
     ):
         weight = weight.operands[0]
-    if not (isinstance(source, Load) and isinstance(weight, Load) and isinstance(weight.tensor, Constant)):
+    if not (isinstance(source, Load) and isinstance(weight, Load) and is_constant(weight)):
         return None
     return (
         None if isinstance(source.tensor, Constant) else IntegerProduct(reduction, activation, source, weight)

@@ -6,6 +6,7 @@ convolutions, channel shuffles and whole-number upscaling into plain strides.
 
 from collections.abc import Iterable, Sequence
 
+from togi.tensor.extent import Extent, exact_quotient, surely_at_most, typical
 from togi.tensor.index import Axis, Index, Lookup, argument_of
 
 
@@ -31,20 +32,21 @@ def split_axes(axes: Iterable[Axis], splits: dict[Axis, Index]) -> tuple[Axis, .
     """The axes that take the place of `axes`, outer ones first, without those of extent 1."""
     result = []
     for axis in axes:
-        terms = sorted(axis.index.substitute(splits).terms, key=lambda term: -term[1])
+        terms = sorted(axis.index.substitute(splits).terms, key=lambda term: -typical(term[1]))
         result += [atom for atom, _ in terms if isinstance(atom, Axis)]
     return tuple(result)
 
 
-def _useful_split(index: Index) -> tuple[Axis, int] | None:
+def _useful_split(index: Index) -> tuple[Axis, Extent] | None:
     for atom, _ in index.terms:
         if isinstance(atom, Axis | Lookup):
             continue
         for axis, weight in argument_of(atom).terms:
-            if isinstance(axis, Axis) and atom.divisor % weight == 0:
-                length = atom.divisor // abs(weight)
-                if 1 < length < axis.extent and axis.extent % length == 0:
-                    return axis, length
+            if not isinstance(axis, Axis):
+                continue
+            length = exact_quotient(atom.divisor, weight if surely_at_most(0, weight) else -weight)
+            if length and length not in (1, axis.extent) and exact_quotient(axis.extent, length):
+                return axis, length
         if nested := _useful_split(argument_of(atom)):
             return nested
     return None

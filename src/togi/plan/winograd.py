@@ -4,7 +4,6 @@ Patches of the input are transformed, multiplied by transformed weights as (m + 
 transformed back into m × m outputs. Tiles beyond 4 lose too much accuracy.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -17,7 +16,6 @@ from togi.tensor import (
     Apply,
     Axis,
     Computed,
-    Constant,
     Expr,
     Index,
     Load,
@@ -31,7 +29,8 @@ from togi.tensor import (
     guarded,
     sum_over,
 )
-from togi.tensor.traversal import reduction_of, rewrite, substitute, walk
+from togi.tensor.extent import Extent, product, typical
+from togi.tensor.traversal import is_constant, reduction_of, rewrite, substitute, walk
 
 Transform = Callable[[Sequence[Expr]], list[Expr]]
 
@@ -102,7 +101,7 @@ class _Convolution:
     def of_integers(self) -> bool:
         return self.reduction.dtype.kind != "f"
 
-    def patches(self, outputs: int) -> list[int]:
+    def patches(self, outputs: int) -> list[Extent]:
         return [axis.extent for axis in self.batch] + [-(-axis.extent // outputs) for axis in self.pixels]
 
 
@@ -142,7 +141,7 @@ def _match(stage: Stage, target: Target) -> _Convolution | None:
         return None
     reduction, activation, weight = factors
     indices = [index for node in walk(activation) for index in node.indices_used]
-    if not (isinstance(weight, Load) and isinstance(weight.tensor, Constant)):
+    if not (isinstance(weight, Load) and is_constant(weight)):
         return None
     moving = [axis for axis in stage.output.axes if axis in activation.free_axes]
     windows = {
@@ -164,10 +163,10 @@ def _match(stage: Stage, target: Target) -> _Convolution | None:
 
 
 def _cycles(convolution: _Convolution, algorithm: _Algorithm | None, target: Target) -> float:
-    inputs, outputs = convolution.channel_in.extent, convolution.channel_out.extent
+    inputs, outputs = typical(convolution.channel_in.extent), typical(convolution.channel_out.extent)
     vectors_in, vectors_out = (-(-channels // target.lanes) for channels in (inputs, outputs))
     products, patches = (algorithm.points**2, algorithm.outputs) if algorithm else (9, 1)
-    values = products * math.prod(convolution.patches(patches))
+    values = products * typical(product(convolution.patches(patches)))
     arithmetic = (
         values * inputs * vectors_out / (target.core.vector_ports if target.fused_multiply_add else 1)
     )
@@ -212,7 +211,7 @@ def _declare(stage: Stage, convolution: _Convolution, algorithm: _Algorithm) -> 
         "winograd",
     )
 
-    def product(row: Index, column: Index, *place: Index) -> Expr:
+    def summed_product(row: Index, column: Index, *place: Index) -> Expr:
         *patch, channel = place
         depth = [convolution.channel_in.extent]
         return sum_over(
@@ -224,7 +223,7 @@ def _declare(stage: Stage, convolution: _Convolution, algorithm: _Algorithm) -> 
         )
 
     products = compute(
-        (points, points, *patches, convolution.channel_out.extent), product, f"{name}/products"
+        (points, points, *patches, convolution.channel_out.extent), summed_product, f"{name}/products"
     )
     place = (
         *(axis.index for axis in convolution.batch),

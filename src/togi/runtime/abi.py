@@ -26,9 +26,10 @@ class Context(IntEnum):
     INPUTS = 3
     """An array of pointers to row-major tensors, as is `OUTPUTS`."""
     OUTPUTS = 4
-    """After the outputs comes a byte for each run-time check, which is non-zero if that failed."""
+    """After the outputs comes a byte for each run-time check, which is non-zero if that failed, and then
+    an int64 for each extent of an output that depends on the data."""
     DIMENSIONS = 5
-    """The values of the dimensions that were left free."""
+    """The table of `runtime.sizes.Sizes`, for a model that has one."""
     CANCEL = 6
     """Not a pointer: any thread may set it to non-zero, and no further kernel starts."""
     TRACE = 7
@@ -48,7 +49,11 @@ class Team(IntEnum):
     """A function that gives the core to another thread."""
     CONTEXT = 3
     ROUND = 4
-    """Odd while an inference is open to workers."""
+    """Odd while a span of tasks is open to workers."""
+    FIRST_TASK = 5
+    END_TASK = 6
+    RUNNING = 7
+    """Non-zero throughout an inference, so that workers stay through the stretches that need no help."""
     ACTIVE = 16
     """How many workers are inside the inference."""
     COUNTERS = 32

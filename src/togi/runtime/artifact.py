@@ -1,8 +1,10 @@
-"""The compiler's product: everything that is needed to run a model of fixed shapes."""
+"""The compiler's product: everything that is needed to run a model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from togi.runtime.coverage import Coverage
+from togi.runtime.sizes import Sizes
 from togi.specs import Array, TensorSpec
 
 
@@ -15,7 +17,10 @@ class KernelInfo:
     """The source nodes that were fused into it."""
     schedule: str
     operations: int
-    """Arithmetic operations in one inference; a multiply-add counts as two."""
+    """Arithmetic operations in one inference; a multiply-add counts as two.
+
+    With free dimensions, this and `bytes_moved` are for typical shapes.
+    """
     bytes_moved: int
     parallel: bool
 
@@ -40,3 +45,12 @@ class Artifact:
     kernels: tuple[KernelInfo, ...]
     checks: tuple[str, ...] = ()
     """What is wrong with the inputs if each of the flags that follow the outputs is set."""
+    blocks: tuple[Array, ...] = ()
+    """Where each entry of the table at the start of `weights` leads."""
+    sizes: Sizes | None = None
+    """If any extent is not a number. `arena_bytes` and `scratch_bytes` are then for typical shapes."""
+    pinned: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def coverage(self) -> Coverage:
+        return Coverage(self.inputs, self.sizes, self.pinned)

@@ -11,10 +11,11 @@ from togi.errors import ModelError
 from togi.host import allocate_pages, write_atomically
 from togi.runtime.artifact import Artifact
 from togi.runtime.metadata import decode_artifact, encode_artifact
+from togi.runtime.weights import self_contained
 
 MAGIC = b"\x89TOGI\r\n\x1a"
-FORMAT_VERSION = 1
-"""It covers the entry points' calling convention as well as the layout."""
+FORMAT_VERSION = 2
+"""It covers the entry points' calling convention as well as the layout. Version 1 lacks some keys."""
 
 _PREAMBLE = struct.Struct("<8sI4xQQQ")  # magic, version, and the lengths of header, code and weights
 _CHECKSUM = struct.Struct("<I")
@@ -52,6 +53,7 @@ def is_artifact_file(path: Path) -> bool:
 
 
 def write_artifact(artifact: Artifact, file: BinaryIO) -> None:
+    artifact = self_contained(artifact)
     header = json.dumps(encode_artifact(artifact), separators=(",", ":")).encode()
     preamble = _PREAMBLE.pack(MAGIC, FORMAT_VERSION, len(header), len(artifact.code), artifact.weights.nbytes)
     checksum = 0
@@ -100,10 +102,10 @@ def _read_preamble(file: BinaryIO, label: str) -> tuple[int, int, int]:
     if len(preamble) < _PREAMBLE.size:
         raise ModelError(f"{label} is truncated: it has only {len(preamble)} bytes. {_AGAIN}")
     _, version, header_size, code_size, weights_size = _PREAMBLE.unpack(preamble)
-    if version != FORMAT_VERSION:
+    if not 1 <= version <= FORMAT_VERSION:
         advice = "Upgrade togi, or compile" if version > FORMAT_VERSION else "Compile"
         raise ModelError(
-            f"{label} has format version {version}, and this togi reads version {FORMAT_VERSION}. "
+            f"{label} has format version {version}, and this togi reads versions 1 to {FORMAT_VERSION}. "
             f"{advice} the model again."
         )
     return header_size, code_size, weights_size

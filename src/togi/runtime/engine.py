@@ -1,6 +1,6 @@
 """Runs an artifact: one foreign call an inference, with the GIL released."""
 
-import ctypes
+import math
 import os
 import time
 import weakref
@@ -8,17 +8,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from togi import host
 from togi.errors import InputError
-from togi.runtime import abi
-from togi.runtime.abi import Context
 from togi.runtime.artifact import Artifact
-from togi.runtime.workers import Workers
+from togi.runtime.workspace import Code, Measures, Workspace
 from togi.specs import Array
 
 
 class Engine:
-    """Inputs must already be row-major, aligned, and of the artifact's shapes and types.
+    """Inputs must already be row-major, aligned, of the artifact's types, and within its coverage.
 
     Any number of threads may call at once. Each gets an arena of its own, and one of them the workers.
     """
@@ -26,19 +23,30 @@ class Engine:
     def __init__(self, artifact: Artifact, threads: int) -> None:
         self.artifact = artifact
         self.threads = threads if any(kernel.parallel for kernel in artifact.kernels) else 1
-        self._code = _Code(artifact)
-        self._outputs = [(tuple(int(n or 0) for n in spec.shape), spec.dtype) for spec in artifact.outputs]
+        self._code = Code(artifact)
+        self._fixed = None if artifact.sizes else Measures.of(artifact, ())
+        self._counted = artifact.sizes.counted if artifact.sizes else ()
         self._forget_workspaces()
         _engines.add(self)
 
-    def run(self, inputs: Sequence[Array], trace: Array | None = None) -> list[Array]:
-        outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
+    def measure(self, inputs: Sequence[Array]) -> Measures:
+        """For callers that meet the same shapes again."""
+        return self._fixed or Measures.of(self.artifact, inputs)
+
+    def run(
+        self, inputs: Sequence[Array], trace: Array | None = None, measures: Measures | None = None
+    ) -> list[Array]:
+        measures = measures or self.measure(inputs)
+        try:
+            outputs = [np.empty(shape, dtype) for shape, dtype in measures.outputs]
+        except (MemoryError, ValueError) as error:
+            raise InputError(f"The outputs for these inputs do not fit in memory: {error}") from None
         workspace, home = self._take_workspace()
         try:
-            workspace.run((*inputs, *outputs), trace)
+            workspace.run((*inputs, *outputs), measures, trace)
+            return cut_to_counts(outputs, self._counted, workspace.counts) if self._counted else outputs
         finally:
             home.append(workspace)
-        return outputs
 
     def profile(self, inputs: Sequence[Array]) -> list[float]:
         """The seconds from each kernel's first start to its last end in one inference."""
@@ -50,9 +58,9 @@ class Engine:
         seconds = time.perf_counter() - start
         starts = np.where(trace[..., 0] > 0, trace[..., 0], np.iinfo(np.int64).max).min(axis=0)
         ends = trace[..., 1].max(axis=0)
-        return ((ends - starts) * seconds / (ends.max() - starts.min())).tolist()
+        return (np.maximum(ends - starts, 0) * seconds / (ends.max() - starts.min())).tolist()
 
-    def _take_workspace(self) -> tuple["_Workspace", list["_Workspace"]]:
+    def _take_workspace(self) -> tuple[Workspace, list[Workspace]]:
         """Popping from a list is atomic, so this needs no lock that a fork could leave held."""
         for home in self._shared, self._solitary:
             try:
@@ -63,61 +71,23 @@ class Engine:
             threads, home = self._team_tickets.pop(), self._shared
         except IndexError:
             threads, home = 1, self._solitary
-        return _Workspace(self._code, self.artifact, threads), home
+        return Workspace(self._code, self.artifact, threads), home
 
     def _forget_workspaces(self) -> None:
         self._team_tickets = [self.threads]
-        self._shared: list[_Workspace] = []
-        self._solitary: list[_Workspace] = []
+        self._shared: list[Workspace] = []
+        self._solitary: list[Workspace] = []
 
 
-class _Code:
-    """The entry points. Whoever may be inside them holds this, which keeps the code mapped."""
-
-    def __init__(self, artifact: Artifact) -> None:
-        self._memory = host.ExecutableMemory(artifact.code)
-        run, serve = (self._memory.address + artifact.symbols[name] for name in (abi.RUN, abi.SERVE))
-        self.run = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(run)
-        self._serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(serve)
-
-    def serve(self, team: int, thread: int) -> None:
-        self._serve(team, thread)
-
-
-class _Workspace:
-    """The memory of one inference at a time."""
-
-    def __init__(self, code: _Code, artifact: Artifact, threads: int) -> None:
-        self._code = code
-        self._arena = host.allocate_pages(artifact.arena_bytes + threads * artifact.scratch_bytes)
-        # The context is followed by the pointers to the inputs, the outputs and the checks' flags.
-        self._tensors = slice(
-            abi.CONTEXT_WORDS, abi.CONTEXT_WORDS + len(artifact.inputs) + len(artifact.outputs)
-        )
-        self._words = (ctypes.c_uint64 * (self._tensors.stop + len(artifact.checks)))()
-        self._checks = artifact.checks
-        self._failed = np.zeros(len(artifact.checks), bool)
-        self._words[self._tensors.stop :] = [
-            self._failed.ctypes.data + n for n in range(len(artifact.checks))
-        ]
-        self._address = ctypes.addressof(self._words)
-        self._words[Context.WEIGHTS] = artifact.weights.ctypes.data
-        self._words[Context.ARENA] = self._arena.ctypes.data
-        self._words[Context.INPUTS] = self._address + abi.CONTEXT_WORDS * abi.WORD_BYTES
-        self._words[Context.OUTPUTS] = self._words[Context.INPUTS] + len(artifact.inputs) * abi.WORD_BYTES
-        self._workers = Workers(code.serve, len(artifact.kernels), threads) if threads > 1 else None
-        if self._workers:
-            self._words[Context.TEAM] = self._workers.address
-            weakref.finalize(self, self._workers.stop)
-
-    def run(self, tensors: Sequence[Array], trace: Array | None) -> None:
-        if self._workers:
-            self._workers.wake()
-        self._words[self._tensors] = [tensor.ctypes.data for tensor in tensors]
-        self._words[Context.TRACE] = 0 if trace is None else trace.ctypes.data
-        self._code.run(self._address)
-        if self._checks and self._failed.any():
-            raise InputError(self._checks[self._failed.argmax()])
+def cut_to_counts(outputs: list[Array], counted: Sequence[tuple[int, int]], counts: Array) -> list[Array]:
+    """The code writes an output densely for its real shape, at the start of the room that it was given."""
+    shapes = [list(output.shape) for output in outputs]
+    for (number, axis), count in zip(counted, counts.tolist(), strict=True):
+        shapes[number][axis] = count
+    return [
+        output if [*output.shape] == shape else output.reshape(-1)[: math.prod(shape)].reshape(shape).copy()
+        for output, shape in zip(outputs, shapes, strict=True)
+    ]
 
 
 _engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()

@@ -9,6 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from togi.runtime.artifact import Artifact, KernelInfo
+from togi.runtime.coverage import Coverage
+from togi.runtime.sizes import ARITHMETIC, NUMBER, Sizes
+from togi.runtime.weights import blocks_in, table_bytes
 from togi.specs import Array, Quantization, TensorSpec
 
 T = TypeVar("T")
@@ -41,10 +44,29 @@ def decode_spec(fields: dict[str, Any]) -> TensorSpec:
     return TensorSpec(_field(fields, "name", str), shape, np.dtype(dtype), quantization)
 
 
+def encode_coverage(coverage: Coverage) -> dict[str, Any]:
+    return {
+        "inputs": [encode_spec(spec) for spec in coverage.inputs],
+        "sizes": coverage.sizes and asdict(coverage.sizes),
+        "pinned": dict(coverage.pinned),
+    }
+
+
+def decode_coverage(fields: dict[str, Any]) -> Coverage:
+    inputs = tuple(map(decode_spec, _items(fields, "inputs", dict)))
+    sizes = _decode_sizes(_field(fields, "sizes", dict)) if fields.get("sizes") else None
+    free = {extent for spec in inputs for extent in spec.shape if not isinstance(extent, int)}
+    if free != set(sizes.dimensions if sizes else ()):
+        raise ValueError("'inputs' and 'sizes' disagree about the free dimensions")
+    pinned = _field(fields, "pinned", dict) if "pinned" in fields else {}
+    if not all(isinstance(digits, str) for digits in pinned.values()):
+        raise ValueError("'pinned' has an item of the wrong type")
+    return Coverage(inputs, sizes, pinned)
+
+
 def encode_artifact(artifact: Artifact) -> dict[str, Any]:
     """Everything but the code and the weights."""
-    return {
-        "inputs": [encode_spec(spec) for spec in artifact.inputs],
+    return encode_coverage(artifact.coverage) | {
         "outputs": [encode_spec(spec) for spec in artifact.outputs],
         "target": artifact.target,
         "architecture": artifact.architecture,
@@ -54,6 +76,7 @@ def encode_artifact(artifact: Artifact) -> dict[str, Any]:
         "scratch_bytes": artifact.scratch_bytes,
         "kernels": [asdict(kernel) for kernel in artifact.kernels],
         "checks": list(artifact.checks),
+        "blocks": [block.size for block in artifact.blocks],
     }
 
 
@@ -61,9 +84,17 @@ def decode_artifact(fields: dict[str, Any], code: bytes, weights: Array) -> Arti
     symbols = _field(fields, "symbols", dict)
     if not all(_is_count(offset) and offset < len(code) for offset in symbols.values()):
         raise ValueError("a symbol lies outside the code")
+    blocks = _items(fields, "blocks", int) if "blocks" in fields else ()
+    if blocks and (min(blocks) < 0 or table_bytes(len(blocks)) + sum(blocks) != weights.size):
+        raise ValueError("'blocks' do not fill the weights")
+    coverage, outputs = decode_coverage(fields), tuple(map(decode_spec, _items(fields, "outputs", dict)))
+    if coverage.sizes is None and not all(_is_count(extent) for spec in outputs for extent in spec.shape):
+        raise ValueError("'outputs' has a free dimension")
+    if coverage.sizes and [*map(len, coverage.sizes.outputs)] != [len(spec.shape) for spec in outputs]:
+        raise ValueError("'outputs' and 'sizes' disagree about ranks")
     return Artifact(
-        inputs=_decode_fixed_specs(fields, "inputs"),
-        outputs=_decode_fixed_specs(fields, "outputs"),
+        inputs=coverage.inputs,
+        outputs=outputs,
         target=_field(fields, "target", str),
         architecture=_field(fields, "architecture", str),
         features=_items(fields, "features", str),
@@ -74,14 +105,42 @@ def decode_artifact(fields: dict[str, Any], code: bytes, weights: Array) -> Arti
         scratch_bytes=_count(fields, "scratch_bytes"),
         kernels=tuple(_decode_kernel(kernel) for kernel in _items(fields, "kernels", dict)),
         checks=_items(fields, "checks", str),
+        blocks=blocks_in(weights, blocks),
+        sizes=coverage.sizes,
+        pinned=coverage.pinned,
     )
 
 
-def _decode_fixed_specs(fields: dict[str, Any], name: str) -> tuple[TensorSpec, ...]:
-    specs = tuple(decode_spec(spec) for spec in _items(fields, name, dict))
-    if not all(_is_count(extent) for spec in specs for extent in spec.shape):
-        raise ValueError(f"{name!r} has a free dimension")
-    return specs
+def _decode_sizes(fields: dict[str, Any]) -> Sizes:
+    dimensions, steps = _items(fields, "dimensions", str), _rows(fields, "steps", str, int, int)
+    for entry, (op, left, right) in enumerate(steps, len(dimensions)):
+        if op != NUMBER and not (op in ARITHMETIC and 0 <= left < entry and 0 <= right < entry):
+            raise ValueError(f"entry {entry} of 'sizes' cannot be computed")
+    sizes = Sizes(
+        dimensions,
+        steps,
+        _rows(fields, "assumptions", int, str),
+        _count(fields, "arena"),
+        _count(fields, "scratch"),
+        tuple(map(tuple, _items(fields, "outputs", list))),
+        _rows(fields, "counted", int, int),
+    )
+    entries = [sizes.arena, sizes.scratch, *(entry for entry, _ in sizes.assumptions)]
+    entries += [entry for shape in sizes.outputs for entry in shape]
+    if not all(_is_count(entry) and entry < len(dimensions) + len(steps) for entry in entries):
+        raise ValueError("'sizes' names an entry that it lacks")
+    if not all(
+        0 <= n < len(sizes.outputs) and 0 <= axis < len(sizes.outputs[n]) for n, axis in sizes.counted
+    ):
+        raise ValueError("'counted' names an axis that no output has")
+    return sizes
+
+
+def _rows(fields: object, name: str, *kinds: type) -> tuple[Any, ...]:
+    rows = tuple(map(tuple, _items(fields, name, list)))
+    if any(tuple(map(type, row)) != kinds for row in rows):
+        raise ValueError(f"{name!r} has an item of the wrong type")
+    return rows
 
 
 def _decode_kernel(fields: dict[str, Any]) -> KernelInfo:

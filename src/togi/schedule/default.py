@@ -8,6 +8,7 @@ from togi.schedule.schedule import Loop, Schedule
 from togi.schedule.tiles import LONGEST_UNROLLED_WINDOW, Tile, cycles, legal_tiles, registers_needed
 from togi.targets import Target
 from togi.tensor import Axis
+from togi.tensor.extent import Symbolic, product, typical
 
 # Enough multiply-adds in one pass of the innermost loop to hide its counting and branching.
 _OPERATIONS_PER_ITERATION = 48
@@ -54,12 +55,10 @@ def schedule_for(tile: Tile, profile: Profile, target: Target) -> Schedule:
         passing = [axis for axis in outer if axis not in grouped]
         order = [*grouped, tile.vector, *passing]
         prefetch = nest.row is None and bool(passing)
-        per_group = activations // math.prod(axis.extent for axis in grouped)
-        block_count = -(-per_group // (target.core.l2_bytes // 2))
-        if block_count > 1 and passing and nest.row is None:
-            tiles = -(-passing[0].extent // steps[passing[0]])
-            blocks = (Loop(passing[0].name, -(-tiles // block_count) * steps[passing[0]]),)
-        if weights > activations + nest.output.bytes:
+        per_group = activations // max(typical(product(axis.extent for axis in grouped)), 1)
+        if passing and nest.row is None:
+            blocks = _blocks(passing[0], steps[passing[0]], per_group / (target.core.l2_bytes // 2))
+        if weights > activations + typical(nest.output.bytes):
             parallel = max([*grouped, tile.vector], key=lambda axis: _shareability(axis, steps))
 
     parallel = nest.row or parallel
@@ -74,6 +73,14 @@ def schedule_for(tile: Tile, profile: Profile, target: Target) -> Schedule:
     )
 
 
+def _blocks(axis: Axis, step: int, fills: float) -> tuple[Loop, ...]:
+    """Cuts an axis along which the activations would fill their share of the cache `fills` times."""
+    if isinstance(axis.extent, Symbolic):
+        return (Loop(axis.name, max(int(typical(axis.extent) / fills) // step, 1) * step),) if fills else ()
+    tiles = -(-axis.extent // step)
+    return (Loop(axis.name, -(-tiles // math.ceil(fills)) * step),) if fills > 1 else ()
+
+
 def _steps(tile: Tile, nest: Nest, group: int, target: Target) -> dict[Axis, int]:
     steps = dict.fromkeys((*nest.axes, *nest.reduce_axes), 1) | nest.unrolled
     if tile.vector:
@@ -81,16 +88,17 @@ def _steps(tile: Tile, nest: Nest, group: int, target: Target) -> dict[Axis, int
     if tile.pixel:
         steps[tile.pixel] = tile.pixels
     if tile.window:
-        steps[tile.window] = tile.window.extent
+        steps[tile.window] = tile.window.length
     guarded = {axis for condition in nest.conditions for axis in condition.index.axes}
     for innermost in set(nest.reduce_axes[-1:]) - {tile.vector, tile.window}:
         if innermost in guarded:
-            if tile.pixel and innermost.extent <= LONGEST_UNROLLED_WINDOW:
-                steps[innermost] = innermost.extent
+            if tile.pixel and innermost.length <= LONGEST_UNROLLED_WINDOW:
+                steps[innermost] = innermost.length
             continue
-        work = tile.vectors * tile.pixels * (tile.window.extent if tile.window else 1)
+        work = tile.vectors * tile.pixels * (tile.window.length if tile.window else 1)
         most = max(1, min(_OPERATIONS_PER_ITERATION // work, 4))
-        groups = -(-innermost.extent // group)
+        groups = -(-innermost.length // group)
+        most = 1 if isinstance(innermost.extent, Symbolic) else most
         steps[innermost] = group * max(step for step in range(1, most + 1) if groups % step == 0)
     return steps
 
@@ -101,4 +109,4 @@ def _moves_weights(axis: Axis, tile: Tile, profile: Profile) -> bool:
 
 def _shareability(axis: Axis, steps: dict[Axis, int]) -> float:
     """The first axis with plenty of tiles wins, since outer axes give each thread contiguous memory."""
-    return min(math.ceil(axis.extent / steps[axis]), 8)
+    return min(math.ceil(typical(axis.extent) / steps[axis]), 8)

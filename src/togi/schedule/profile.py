@@ -1,13 +1,13 @@
 """What rules and the cost model need to know about a nest, worked out once."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from togi.plan import Nest
 from togi.schedule.dots import dot_product_for
 from togi.targets import Target
-from togi.tensor import Apply, Axis, Constant, Expr, Load
+from togi.tensor import Apply, Axis, Expr, Load
+from togi.tensor.extent import Extent, exact_quotient, product, typical
 from togi.tensor.traversal import loads, walk
 
 _COSTLY_OPERATIONS = {"div": 8, "sqrt": 8, "exp": 14, "log": 22, "tanh": 30, "quantize": 5}
@@ -17,17 +17,17 @@ _COSTLY_OPERATIONS = {"div": 8, "sqrt": 8, "exp": 14, "log": 22, "tanh": 30, "qu
 class Stream:
     """One load of the nest."""
 
-    strides: dict[Axis, int | None]
-    """For the axes that it moves along. A constant's are 1, since it is packed to suit the schedule."""
+    strides: dict[Axis, Extent | None]
+    """For the axes that it moves along. A constant's are 1 where it is packed to suit the schedule."""
     constant: bool
     bytes: int
 
     @staticmethod
-    def of(load: Load) -> "Stream":
-        constant = isinstance(load.tensor, Constant)
-        strides = {axis: 1 if constant else load.indices[0].stride(axis) for axis in load.free_axes}
-        elements = min(load.tensor.size, math.prod(axis.extent for axis in strides))
-        return Stream(strides, constant, elements * load.dtype.itemsize)
+    def of(load: Load, nest: Nest) -> "Stream":
+        index = nest.flat_index(load)
+        strides = {axis: 1 if index is None else index.stride(axis) for axis in load.free_axes}
+        elements = min(typical(load.tensor.size), typical(product(axis.extent for axis in strides)))
+        return Stream(strides, index is None, elements * load.dtype.itemsize)
 
 
 class Profile:
@@ -36,8 +36,10 @@ class Profile:
         self.dots = {axis: dot for axis in nest.axes if (dot := dot_product_for(nest, axis, target))}
         """The dot product that each choice of vector axis would allow."""
         reduced = set(walk(nest.reduction)) if nest.reduction else set()
-        self.term_streams = [Stream.of(load) for load in loads(nest.reduction)] if nest.reduction else []
-        self.epilogue_streams = [Stream.of(load) for load in nest.loads if load not in reduced]
+        self.term_streams = (
+            [Stream.of(load, nest) for load in loads(nest.reduction)] if nest.reduction else []
+        )
+        self.epilogue_streams = [Stream.of(load, nest) for load in nest.loads if load not in reduced]
         self.term_operations = max(1, _operations(reduced))
         self.term_additions = sum(isinstance(node, Apply) and node.op == "add" for node in reduced)
         self.epilogue_operations = _operations(node for node in walk(nest.body) if node not in reduced)
@@ -49,8 +51,9 @@ class Profile:
         """The taps that one step of `pixel` moves a window by, or 0 if the two read no element in common."""
         for stream in self.term_streams:
             jump, step = stream.strides.get(pixel), stream.strides.get(tap)
-            if not stream.constant and jump and step and jump % step == 0 and 0 < jump // step < tap.extent:
-                return jump // step
+            taps = exact_quotient(jump, step) if jump and step and not stream.constant else None
+            if isinstance(taps, int) and 0 < taps < tap.length:
+                return taps
         return 0
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from togi.schedule.profile import Profile, Stream
 from togi.targets import Target
-from togi.tensor import Axis
+from togi.tensor import Axis, Symbolic
 
 _MOST_VECTORS = 8
 _MOST_PIXELS = 14
@@ -51,7 +51,7 @@ def legal_tiles(profile: Profile, target: Target) -> Iterator[Tile]:
         if vector in nest.reduce_axes[:-1]:
             continue
         pixel_axes = [axis for axis in free if axis is not vector][-2:] if nest.reduction else []
-        for vectors in range(1, min(_MOST_VECTORS, most, -(-vector.extent // target.lanes)) + 1):
+        for vectors in range(1, min(_MOST_VECTORS, most, -(-vector.length // target.lanes)) + 1):
             yield Tile(vector, vectors)
             for pixel in pixel_axes:
                 windows = [
@@ -59,10 +59,10 @@ def legal_tiles(profile: Profile, target: Target) -> Iterator[Tile]:
                     for tap in nest.reduce_axes
                     if tap is not vector
                     and not (vector in profile.dots and tap is nest.reduce_axes[-1])
-                    and tap.extent <= LONGEST_UNROLLED_WINDOW
+                    and tap.length <= LONGEST_UNROLLED_WINDOW
                     and profile.slides(pixel, tap)
                 ]
-                sizes = range(2, min(pixel.extent, most // vectors, _MOST_PIXELS) + 1)
+                sizes = range(2, min(pixel.length, most // vectors, _MOST_PIXELS) + 1)
                 for pixels, window in itertools.product(sizes, [None, *windows]):
                     yield Tile(vector, vectors, pixel, pixels, window)
 
@@ -87,11 +87,11 @@ def _instructions_per_term(tile: Tile, profile: Profile, target: Target) -> int:
 def cycles(tile: Tile, profile: Profile, target: Target) -> float:
     """For the whole nest on one core, with its data in the first-level cache."""
     nest = profile.nest
-    tiles: float = math.prod(axis.extent for axis in nest.axes if axis not in (tile.vector, tile.pixel))
-    along_vector = [(1, tile.vectors)]
+    tiles: float = math.prod(axis.length for axis in nest.axes if axis not in (tile.vector, tile.pixel))
+    along_vector = [(1.0, tile.vectors)]
     if tile.vector in nest.axes:
-        along_vector = _pieces(-(-tile.vector.extent // target.lanes), tile.vectors)
-    along_pixel = _pieces(tile.pixel.extent, tile.pixels) if tile.pixel else [(1, 1)]
+        along_vector = _pieces(tile.vector, tile.vectors, target.lanes)
+    along_pixel = _pieces(tile.pixel, tile.pixels, 1) if tile.pixel else [(1.0, 1)]
     others = [axis for axis in nest.axes if axis is not tile.vector]
     if tile.pixel and tile.pixel is not others[-1]:
         tiles *= _OUTER_PIXEL_COST
@@ -102,10 +102,14 @@ def cycles(tile: Tile, profile: Profile, target: Target) -> float:
     )
 
 
-def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
-    """How many tiles of each size cover `extent`."""
-    whole, rest = divmod(extent, size)
-    return [(whole, size)] + [(1, rest)] * bool(rest)
+def _pieces(axis: Axis, size: int, unit: int) -> list[tuple[float, int]]:
+    """How many tiles of each size, in units, cover the axis. A free one has half a tile over, on average."""
+    units = -(-axis.length // unit)
+    if isinstance(axis.extent, Symbolic):
+        over = (size - 1) / 2
+        return [((units - over) / size, size), (over, 1) if unit > 1 else (min(over, 1), round(over) or 1)]
+    whole, rest = divmod(units, size)
+    return [(whole, size)] + [(1.0, rest)] * bool(rest)
 
 
 def _tile_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, target: Target) -> float:
@@ -115,8 +119,8 @@ def _tile_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, target
         return sum(_values(s, tile, vectors, pixels, profile) * _load_cost(s, tile, target) for s in streams)
 
     sums = vectors * pixels
-    taps = tile.window.extent if tile.window else 1
-    steps = math.prod(axis.extent for axis in nest.reduce_axes) / taps if nest.reduction else 0
+    taps = tile.window.length if tile.window else 1
+    steps = math.prod(axis.length for axis in nest.reduce_axes) / taps if nest.reduction else 0
     steps /= profile.group(tile.vector)
     instructions = _instructions_per_term(tile, profile, target)
     arithmetic = sums * taps * instructions
@@ -134,7 +138,7 @@ def _tile_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, target
         taps * latency,
     )
     if tile.vector in nest.reduce_axes:
-        steps *= -(-tile.vector.extent // (vectors * target.lanes)) / tile.vector.extent
+        steps *= -(-tile.vector.length // (vectors * target.lanes)) / tile.vector.length
         per_result = vectors + 2 * math.log2(target.lanes)
         sums = pixels
     else:
@@ -147,7 +151,7 @@ def _tile_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, target
 def _refill_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, target: Target) -> float:
     """The time for one step's weights to arrive, if they are too many to stay in the nearest cache."""
     total = 0.0
-    depth = math.prod(axis.extent for axis in profile.nest.reduce_axes)
+    depth = math.prod(axis.length for axis in profile.nest.reduce_axes)
     for stream in profile.term_streams:
         if tile.vector not in stream.strides or not stream.constant:
             continue
@@ -170,8 +174,8 @@ def _values(stream: Stream, tile: Tile, vectors: int, pixels: int, profile: Prof
     if tile.window is None or tile.pixel is None or tile.window not in stream.strides:
         return across * down
     if stream.constant or tile.pixel not in stream.strides:
-        return across * down * tile.window.extent
-    return across * ((pixels - 1) * profile.slides(tile.pixel, tile.window) + tile.window.extent)
+        return across * down * tile.window.length
+    return across * ((pixels - 1) * profile.slides(tile.pixel, tile.window) + tile.window.length)
 
 
 def _load_cost(stream: Stream, tile: Tile, target: Target) -> float:

@@ -1,21 +1,26 @@
-"""Builds a model's artifact for each set of input shapes.
+"""Builds a model's artifacts: for fixed shapes, or for all the calls that are like a given one.
 
 The compiler is imported only after a miss: a hit must not pay for onnx and llvmlite.
 """
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from togi.errors import InputError, UnsupportedError
+from togi.errors import InputError, UnsupportedError, ValuesNeededError
 from togi.runtime.artifact import Artifact
 from togi.runtime.cache import Cache, cache_key
-from togi.runtime.metadata import DTYPES, decode_spec, encode_spec
-from togi.specialization.shapes import Shapes, narrow, with_ranks
+from togi.runtime.metadata import DTYPES, decode_coverage, decode_spec, encode_coverage, encode_spec
+from togi.specialization.shapes import Shape, Shapes, fixed_shapes, narrow, with_ranks
 from togi.specialization.source import ModelLike, open_source
-from togi.specs import ROUNDINGS, Rounding, TensorSpec
+from togi.specs import MOST_DECIDING_ELEMENTS, ROUNDINGS, Array, Rounding, TensorSpec
 from togi.targets import resolve_target
+
+_MOST_LISTED = 64
+# Strided layers divide it, and position tables are longer.
+_GUESSED_LENGTH = 256
 
 _log = logging.getLogger(__name__)
 
@@ -46,36 +51,116 @@ class Specializer:
         """Those of the inputs and then the outputs, where a TFLite file gives its free dimensions values."""
         if not shapes and signature["recorded_shapes"]:
             self.default_shapes = tuple(map(tuple, signature["recorded_shapes"]))
+        self.has_loops: bool = signature["has_loops"]
         self._data_digests = self._source.digest_data_files(signature["data_files"])
 
     def artifact(self, shapes: Shapes) -> Artifact:
-        if self._cache is None:
-            return self._compile(shapes)
-        key = cache_key(
-            "artifact",
-            self._source.digest,
-            self._data_digests,
-            shapes,
-            self._target.fingerprint,
-            self._rounding,
-        )
-        artifact = self._cache.load_artifact(key)
-        if artifact is None:
-            artifact = self._compile(shapes)
+        """For these shapes alone.
+
+        Raises:
+            ValuesNeededError: The shapes are not enough to compile the model for.
+        """
+        key = self._key("artifact", shapes)
+        if self._cache and (artifact := self._cache.load_artifact(key)):
+            return artifact
+        if self._cache and (refusal := self._cache.load_record(key)):
+            raise ValuesNeededError(refusal["message"])
+        try:
+            artifact = self._compile(self._by_name(shapes), {}, {})
+        except ValuesNeededError as error:
+            if self._cache:
+                self._cache.store_record(key, {"message": str(error)})
+            raise
+        if self._cache:
             self._cache.store_artifact(key, artifact)
         return artifact
 
-    def describe_stage(self, shapes: Shapes, stage: str) -> str:
+    def artifact_for(self, inputs: Sequence[Array]) -> Artifact:
+        """For this call, and as many others as the model's logic allows."""
+        shapes = tuple(array.shape for array in inputs)
+        if self.default_shapes and shapes == self.default_shapes[: len(shapes)]:
+            with suppress(ValuesNeededError):
+                return self.artifact(shapes)
+        small = {
+            s.name: x for s, x in zip(self.inputs, inputs, strict=True) if x.size <= MOST_DECIDING_ELEMENTS
+        }
+        if self._cache is None:
+            return self._compile(self._by_name(shapes), self._free(shapes), small)
+
+        # A record lists what has been compiled, so that only the artifact that serves the call is read.
+        listing = self._key("listing", [encode_spec(spec) for spec in self.inputs])
+        known = (self._cache.load_record(listing) or {}).get("coverages", [])
+        for coverage in known:
+            serves = decode_coverage(coverage).unmet_condition(inputs) is None
+            if serves and (artifact := self._cache.load_artifact(self._key("artifact", listing, coverage))):
+                return artifact
+        artifact = self._compile(self._by_name(shapes), self._free(shapes), small)
+        coverage = encode_coverage(artifact.coverage)
+        self._cache.store_artifact(self._key("artifact", listing, coverage), artifact)
+        self._cache.store_record(listing, {"coverages": [coverage, *known][:_MOST_LISTED]})
+        return artifact
+
+    def general_artifact(self) -> Artifact:
+        """For a model that has not been called, and so offers no example of its free dimensions."""
+        shapes = self._guessed_shapes()
+        if self.default_shapes or fixed_shapes(self.inputs) is not None:
+            return self.artifact(shapes)
+        return self._compile(self._by_name(shapes), self._free(shapes), {})
+
+    def describe_stage(self, stage: str) -> str:
         from togi.compiler import describe_stage
+        from togi.graph import Request
 
+        shapes = self._guessed_shapes()
+        request = Request(self._by_name(shapes), {} if self.default_shapes else self._free(shapes), {})
         with self._source.parsed() as model:
-            return describe_stage(model, self._by_name(shapes), self._target, stage, self._rounding)
+            return describe_stage(model, request, self._target, stage, self._rounding)
 
-    def _compile(self, shapes: Shapes) -> Artifact:
+    def _guessed_shapes(self) -> Shapes:
+        if self.default_shapes:
+            return self.default_shapes[: len(self.inputs)]
+        if self.unranked:
+            names = ", ".join(map(repr, sorted(self.unranked)))
+            raise InputError(f"The model declares no shape for {names}. Give it with `shapes`.")
+        batches = {spec.shape[0] for spec in self.inputs if len(spec.shape) > 1} - {None}
+        return tuple(
+            tuple(
+                n
+                if isinstance(n, int)
+                else 1
+                if n in batches or (axis == 0 and len(spec.shape) > 1)
+                else _GUESSED_LENGTH
+                for axis, n in enumerate(spec.shape)
+            )
+            for spec in self.inputs
+        )
+
+    def _free(self, shapes: Shapes) -> dict[str, tuple[str | None, ...]]:
+        return {
+            spec.name: tuple(
+                None if isinstance(n, int) else n or f"{spec.name}.shape[{axis}]"
+                for axis, n in enumerate(spec.shape)
+            )
+            for spec in with_ranks(self.inputs, self.unranked, self._by_name(shapes))
+        }
+
+    def _key(self, *parts: object) -> str:
+        model = self._source.digest, self._data_digests
+        return cache_key(*parts, *model, self._target.fingerprint, self._rounding)
+
+    def _compile(
+        self,
+        shapes: Mapping[str, Shape],
+        free: Mapping[str, tuple[str | None, ...]],
+        values: Mapping[str, Array],
+    ) -> Artifact:
         from togi.compiler import compile_model
+        from togi.graph import Request
 
         with self._source.parsed() as model:
-            return compile_model(model, self._by_name(shapes), self._target, _log_step, self._rounding)
+            return compile_model(
+                model, Request(shapes, free, values), self._target, _log_step, self._rounding
+            )
 
     def _signature(self) -> dict[str, Any]:
         if self._cache is None:
@@ -104,6 +189,7 @@ class Specializer:
                 "outputs": [encode_spec(spec) for spec in outputs],
                 "recorded_shapes": recorded_shapes(model),
                 "unranked": [value.name for value in model.graph.inputs if value.shape is None],
+                "has_loops": any(node.op_type == "Loop" for node in model.graph.all_nodes()),
                 "data_files": self._source.data_files(model),
             }
 

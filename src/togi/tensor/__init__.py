@@ -3,6 +3,7 @@
 product = compute((rows, columns), lambda i, j: sum_over([depth], lambda k: a[i, k] * b[k, j]))
 """
 
+from togi.tensor.control import Branch, Repetition
 from togi.tensor.evaluator import evaluate, evaluate_over
 from togi.tensor.expression import (
     Apply,
@@ -13,9 +14,11 @@ from togi.tensor.expression import (
     Expr,
     ExprLike,
     Guarded,
+    Lengths,
     Literal,
     Load,
     Placeholder,
+    Position,
     Reduce,
     Take,
     Tensor,
@@ -23,6 +26,7 @@ from togi.tensor.expression import (
     apply,
     literal,
 )
+from togi.tensor.extent import Extent, Symbol, Symbolic
 from togi.tensor.index import Axis, Index, lookup, ravel, unravel
 from togi.tensor.language import (
     cast,
@@ -33,10 +37,12 @@ from togi.tensor.language import (
     constant,
     gather,
     guarded,
+    lengths,
     maximum,
     minimum,
     padded,
     placeholder,
+    position,
     quantize,
     reduce,
     reinterpret,
@@ -44,11 +50,16 @@ from togi.tensor.language import (
     sum_over,
     take,
 )
+from togi.tensor.procedure import Procedure, Result
 from togi.tensor.program import Check, Origin, Program
+from togi.tensor.routine import Routine
+from togi.tensor.routine_builder import Cells, RoutineBuilder
 
 __all__ = [
     "Apply",
     "Axis",
+    "Branch",
+    "Cells",
     "Check",
     "Choice",
     "Computed",
@@ -56,14 +67,24 @@ __all__ = [
     "Constant",
     "Expr",
     "ExprLike",
+    "Extent",
     "Guarded",
     "Index",
+    "Lengths",
     "Literal",
     "Load",
     "Origin",
     "Placeholder",
+    "Position",
+    "Procedure",
     "Program",
     "Reduce",
+    "Repetition",
+    "Result",
+    "Routine",
+    "RoutineBuilder",
+    "Symbol",
+    "Symbolic",
     "Take",
     "Tensor",
     "Within",
@@ -78,12 +99,14 @@ __all__ = [
     "evaluate_over",
     "gather",
     "guarded",
+    "lengths",
     "literal",
     "lookup",
     "maximum",
     "minimum",
     "padded",
     "placeholder",
+    "position",
     "quantize",
     "ravel",
     "reduce",

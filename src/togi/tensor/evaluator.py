@@ -18,33 +18,53 @@ from togi.tensor.expression import (
     Guarded,
     Literal,
     Load,
+    Position,
     Reduce,
     Take,
     Tensor,
 )
+from togi.tensor.extent import Symbol, evaluated
 from togi.tensor.index import Atom, Axis, Index, Lookup, Quotient, ravel
 from togi.tensor.primitives import REDUCERS, identity, perform
-from togi.tensor.traversal import loads, reduction_of, substitute, topological_order
+from togi.tensor.procedure import Result
+from togi.tensor.traversal import instantiate, loads, reduction_of, substitute, topological_order
 
 
-def evaluate(outputs: Sequence[Tensor], inputs: Mapping[Tensor, Array] | None = None) -> list[Array]:
-    """The values of `outputs`. They may be read-only views of the inputs or of constants."""
-    values = dict(inputs or {})
-    for tensor in topological_order(outputs):
-        if tensor.size == 0:
-            values[tensor] = np.empty(tensor.shape, tensor.dtype)
+def evaluate(
+    outputs: Sequence[Tensor],
+    inputs: Mapping[Tensor, Array] | None = None,
+    symbols: Mapping[Symbol, int] | None = None,
+    counts: Mapping[Symbol, Tensor] | None = None,
+) -> list[Array]:
+    """The values of `outputs`. They may be read-only views of the inputs or of constants.
+
+    `symbols` gives the free dimensions their values, and `counts` is as in a `Program`.
+    """
+    values, known = dict(inputs or {}), dict(symbols or {})
+    for tensor in topological_order(outputs, counts):
+        if tensor in values:
+            continue
+        known |= {s: int(values[counts[s]]) for s in tensor.symbols - known.keys() if counts and s in counts}
+        shape = [evaluated(extent, known) for extent in tensor.shape]
+        if 0 in shape:
+            values[tensor] = np.empty(shape, tensor.dtype)
         elif isinstance(tensor, Constant):
             values[tensor] = tensor.values
         elif isinstance(tensor, Concatenation):
             values[tensor] = np.concatenate([values[part] for part in tensor.parts], tensor.dimension)
         elif isinstance(tensor, Computed):
-            values[tensor] = evaluate_over(*_split_groups(tensor), values).reshape(tensor.shape)
+            instance = instantiate(tensor, known) if tensor.symbols else tensor
+            values[tensor] = evaluate_over(*_split_groups(instance), values).reshape(shape)
+        elif isinstance(tensor, Result):
+            procedure = tensor.procedure
+            results = procedure.evaluate([values[operand] for operand in procedure.operands], known)
+            values.update(zip(procedure.results, results, strict=True))
     return [values[tensor] for tensor in outputs]
 
 
 def evaluate_over(axes: Sequence[Axis], expr: Expr, values: Mapping[Tensor, Array] | None = None) -> Array:
     """`expr` at every point of `axes`. `values` holds the tensors that it loads, constants aside."""
-    return np.broadcast_to(_Scope(tuple(axes), values or {}).value(expr), [axis.extent for axis in axes])
+    return np.broadcast_to(_Scope(tuple(axes), values or {}).value(expr), [int(axis.extent) for axis in axes])
 
 
 def _split_groups(tensor: Computed) -> tuple[Sequence[Axis], Expr]:
@@ -86,16 +106,22 @@ class _Scope:
                 return perform(expr.op, expr.dtype, *map(self.value, expr.operands))
             case Load():
                 return self._load(expr)
+            case Position():
+                return self._index(expr.index)
             case Choice():
                 return np.choose(self._index(expr.selector), [self.value(option) for option in expr.options])
             case Take(start, offset):
                 position = self._index(start.indices[0]) + self.value(offset)
-                return np.asarray(self._array(start.tensor).take(position, mode="clip"))
+                table = self._array(start.tensor)
+                # Taking from nothing happens under a guard that discards the result.
+                return np.asarray(
+                    (table if table.size else np.zeros(1, table.dtype)).take(position, mode="clip")
+                )
             case Guarded():
                 inside = np.array(True)
                 for condition in expr.conditions:
                     position = self._index(condition.index)
-                    inside = inside & (position >= 0) & (position < condition.extent)
+                    inside = inside & (position >= 0) & (position < int(condition.extent))
                 return np.where(inside, self.value(expr.value), self.value(expr.fill))
         assert isinstance(expr, Reduce)
         with np.errstate(all="ignore"):
@@ -112,7 +138,7 @@ class _Scope:
         ):
             return _contract([self.value(factor) for factor in term.operands], kept)
         terms = self.value(term)
-        terms = np.broadcast_to(terms, (*terms.shape[:kept], *(axis.extent for axis in expr.axes)))
+        terms = np.broadcast_to(terms, (*terms.shape[:kept], *(int(axis.extent) for axis in expr.axes)))
         along, start = tuple(range(kept, terms.ndim)), identity(expr.op, expr.dtype)
         return np.asarray(REDUCERS[expr.op].reduce(terms, along, expr.dtype, initial=start))
 
@@ -121,6 +147,8 @@ class _Scope:
 
     def _load(self, load: Load) -> Array:
         array = self._array(load.tensor)
+        if not array.size:
+            array = np.zeros((1,) * array.ndim, array.dtype)
         indices = load.indices
         if not all(index.is_affine for index in indices) and (flat := ravel(indices, array.shape)).is_affine:
             array, indices = array.reshape(-1), (flat,)
@@ -133,28 +161,33 @@ class _Scope:
 
     def _strided_view(self, array: Array, indices: Sequence[Index]) -> Array:
         strides = [
-            sum((index.stride(axis) or 0) * step for index, step in zip(indices, array.strides, strict=True))
+            sum(
+                int(index.stride(axis) or 0) * step
+                for index, step in zip(indices, array.strides, strict=True)
+            )
             for axis in self._axes
         ]
-        shape = [axis.extent if any(axis in index.axes for index in indices) else 1 for axis in self._axes]
+        shape = [
+            int(axis.extent) if any(axis in index.axes for index in indices) else 1 for axis in self._axes
+        ]
         corner = array[tuple(slice(index.offset, None) for index in indices)] if indices else array
         # Viewed as bytes, because `as_strided` cannot describe every 8-bit float.
         opaque = corner.view(f"V{array.itemsize}")
         return np.lib.stride_tricks.as_strided(opaque, shape, strides, writeable=False).view(array.dtype)
 
     def _index(self, index: Index) -> Array:
-        total = np.full((1,) * len(self._axes), index.offset, np.int64)
+        total = np.full((1,) * len(self._axes), int(index.offset), np.int64)
         for atom, weight in index.terms:
-            total = total + self._atom(atom) * weight
+            total = total + self._atom(atom) * int(weight)
         return total
 
     def _atom(self, atom: Atom) -> Array:
         if isinstance(atom, Axis):
-            return np.arange(atom.extent).reshape([-1 if axis is atom else 1 for axis in self._axes])
+            return np.arange(int(atom.extent)).reshape([-1 if axis is atom else 1 for axis in self._axes])
         if isinstance(atom, Lookup):
             return atom.table.values.take(self._index(atom.position), mode="clip").astype(np.int64)
         dividend = self._index(atom.dividend)
-        return dividend // atom.divisor if isinstance(atom, Quotient) else dividend % atom.divisor
+        return np.divmod(dividend, int(atom.divisor))[0 if isinstance(atom, Quotient) else 1]
 
 
 def _contract(factors: list[Array], kept: int) -> Array:

@@ -5,14 +5,13 @@ Nodes are immutable and compare by identity, so a value that is used twice is on
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from togi.specs import Array, DType
-from togi.tensor.extent import Extent
+from togi.tensor.extent import Extent, Symbol, product, surely_at_most, symbols_of
 from togi.tensor.index import Axis, Index, IndexLike, Ranges
 from togi.tensor.primitives import COMPARISONS, perform
 
@@ -37,6 +36,13 @@ class Expr:
         parts = [child.free_axes for child in self.children] + [index.axes for index in self.indices_used]
         bound = self.axes if isinstance(self, Reduce) else ()
         return frozenset[Axis]().union(*parts).difference(bound)
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        parts = [child.symbols for child in self.children] + [index.symbols for index in self.indices_used]
+        extents = [axis.extent for axis in self.axes] if isinstance(self, Reduce) else []
+        extents += [condition.extent for condition in self.conditions] if isinstance(self, Guarded) else []
+        return symbols_of(*extents).union(*parts)
 
     def __add__(self, other: ExprLike) -> Expr:
         return apply("add", self, other)
@@ -114,6 +120,18 @@ class Load(Expr):
 
 
 @dataclass(frozen=True, eq=False)
+class Position(Expr):
+    """The value of an index, as an int64."""
+
+    index: Index
+    dtype: DType = field(default=np.dtype(np.int64))
+
+    @property
+    def indices_used(self) -> tuple[Index, ...]:
+        return (self.index,)
+
+
+@dataclass(frozen=True, eq=False)
 class Apply(Expr):
     """One of the operations in `primitives`."""
 
@@ -166,14 +184,17 @@ class Within:
     """The condition `0 <= index < extent`."""
 
     index: Index
-    extent: int
+    extent: Extent
 
     def holds(self, ranges: Ranges | None = None) -> bool | None:
         """Whether it holds over all of `ranges`, or over none; None where that varies."""
         low, high = self.index.bounds(ranges)
-        if low >= 0 and high < self.extent:
+        if surely_at_most(0, low) and surely_at_most(high + 1, self.extent):
             return True
-        return False if max(low, 0) > min(high, self.extent - 1) else None
+        outside = (
+            surely_at_most(high, -1) or surely_at_most(self.extent, low) or surely_at_most(self.extent, 0)
+        )
+        return False if outside else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,7 +232,7 @@ class Reduce(Expr):
 @dataclass(frozen=True, eq=False, repr=False)
 class Tensor:
     name: str
-    shape: tuple[int, ...]
+    shape: tuple[Extent, ...]
     dtype: DType
 
     @property
@@ -219,8 +240,13 @@ class Tensor:
         return len(self.shape)
 
     @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+    def size(self) -> Extent:
+        return product(self.shape)
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        """Those whose values it takes to compute this tensor from its operands."""
+        return symbols_of(*self.shape)
 
     def __getitem__(self, key: IndexLike | tuple[IndexLike, ...]) -> Expr:
         indices = tuple(map(Index.of, key if isinstance(key, tuple) else (key,)))
@@ -236,13 +262,15 @@ class Tensor:
 class Placeholder(Tensor):
     """Values that arrive at run time."""
 
-    extents: tuple[Extent, ...]
-    """The shape as the model declares it, of which `shape` is the instance being compiled."""
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Constant(Tensor):
+    shape: tuple[int, ...]
     values: Array
+
+    @property
+    def size(self) -> int:
+        return self.values.size
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -251,6 +279,18 @@ class Computed(Tensor):
 
     axes: tuple[Axis, ...]
     body: Expr
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        return symbols_of(*self.shape) | self.body.symbols
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Lengths(Computed):
+    """A few integers that are formulas in symbols, such as the shape of an input with free dimensions."""
+
+    values: Array
+    """An array of `Extent` objects."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

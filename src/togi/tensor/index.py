@@ -8,15 +8,30 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
+
+from togi.tensor.extent import (
+    Extent,
+    Symbol,
+    Symbolic,
+    as_extent,
+    exact_quotient,
+    larger,
+    product,
+    smaller,
+    surely_at_most,
+    symbols_of,
+    typical,
+)
 
 if TYPE_CHECKING:
     from togi.tensor.expression import Constant
 
 _serials = itertools.count()
+_TILED_LENGTH = 24
 
 
 class Axis:
@@ -24,7 +39,7 @@ class Axis:
 
     __slots__ = ("extent", "name", "serial")
 
-    def __init__(self, extent: int, name: str) -> None:
+    def __init__(self, extent: Extent, name: str) -> None:
         self.extent = extent
         self.name = name
         self.serial = next(_serials)
@@ -33,6 +48,11 @@ class Axis:
     def index(self) -> Index:
         return Index(((self, 1),)) if self.extent != 1 else Index()
 
+    @property
+    def length(self) -> int:
+        """The extent for cost models. A free one, such as a batch that is mostly 1, may be worth tiling."""
+        return max(typical(self.extent), _TILED_LENGTH) if isinstance(self.extent, Symbolic) else self.extent
+
     def __repr__(self) -> str:
         return self.name
 
@@ -40,19 +60,19 @@ class Axis:
 @dataclass(frozen=True)
 class Quotient:
     dividend: Index
-    divisor: int
+    divisor: Extent
 
     def __str__(self) -> str:
-        return f"(({self.dividend}) // {self.divisor})"
+        return f"(({self.dividend}) // {_factor_text(self.divisor)})"
 
 
 @dataclass(frozen=True)
 class Remainder:
     dividend: Index
-    divisor: int
+    divisor: Extent
 
     def __str__(self) -> str:
-        return f"(({self.dividend}) % {self.divisor})"
+        return f"(({self.dividend}) % {_factor_text(self.divisor)})"
 
 
 @dataclass(frozen=True)
@@ -67,7 +87,7 @@ class Lookup:
 
 
 Atom = Axis | Quotient | Remainder | Lookup
-Ranges = Mapping[Axis, tuple[int, int]]
+Ranges = Mapping[Axis, tuple[Extent, Extent]]
 
 
 def argument_of(atom: Quotient | Remainder | Lookup) -> Index:
@@ -78,38 +98,38 @@ def argument_of(atom: Quotient | Remainder | Lookup) -> Index:
 class Index:
     """`offset + sum(coefficient * atom)`. Build it with operators, which keep the terms sorted."""
 
-    terms: tuple[tuple[Atom, int], ...] = ()
-    offset: int = 0
+    terms: tuple[tuple[Atom, Extent], ...] = ()
+    offset: Extent = 0
 
     @staticmethod
     def of(value: IndexLike) -> Index:
-        return value if isinstance(value, Index) else Index((), int(value))
+        return value if isinstance(value, Index) else Index((), as_extent(value))
 
     def __add__(self, other: IndexLike) -> Index:
         if not isinstance(other, Index):
-            return Index(self.terms, self.offset + int(other))
+            return Index(self.terms, self.offset + as_extent(other))
         return weighted_sum(((self, 1), (other, 1)))
 
     def __sub__(self, other: IndexLike) -> Index:
         return self + other * -1
 
-    def __rsub__(self, other: int) -> Index:
+    def __rsub__(self, other: Extent) -> Index:
         return self * -1 + other
 
-    def __mul__(self, factor: int) -> Index:
+    def __mul__(self, factor: Extent) -> Index:
         if factor == 0:
             return Index()
-        factor = int(factor)
+        factor = as_extent(factor)
         return Index(tuple((atom, weight * factor) for atom, weight in self.terms), self.offset * factor)
 
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def __floordiv__(self, divisor: int) -> Index:
-        return _divide(self, int(divisor))[0]
+    def __floordiv__(self, divisor: Extent) -> Index:
+        return _divide(self, as_extent(divisor))[0]
 
-    def __mod__(self, divisor: int) -> Index:
-        return _divide(self, int(divisor))[1]
+    def __mod__(self, divisor: Extent) -> Index:
+        return _divide(self, as_extent(divisor))[1]
 
     def __hash__(self) -> int:
         return self._hash
@@ -129,6 +149,15 @@ class Index:
             found |= {atom} if isinstance(atom, Axis) else argument_of(atom).axes
         return frozenset(found)
 
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        """Those in the formula itself, and not in the extents of its axes."""
+        found = symbols_of(self.offset, *(weight for _, weight in self.terms))
+        for atom, _ in self.terms:
+            found |= symbols_of(atom.divisor) if isinstance(atom, Quotient | Remainder) else frozenset()
+            found |= frozenset() if isinstance(atom, Axis) else argument_of(atom).symbols
+        return found
+
     @property
     def tables(self) -> list[Constant]:
         """The table of every lookup, however deeply it is nested."""
@@ -138,9 +167,9 @@ class Index:
             found += [] if isinstance(atom, Axis) else argument_of(atom).tables
         return found
 
-    def stride(self, axis: Axis) -> int | None:
+    def stride(self, axis: Axis) -> Extent | None:
         """How far one step along `axis` moves the index, or None where that varies."""
-        stride = 0
+        stride: Extent = 0
         for atom, weight in self.terms:
             if atom is axis:
                 stride = weight
@@ -148,12 +177,12 @@ class Index:
                 return None
         return stride
 
-    def bounds(self, ranges: Ranges | None = None) -> tuple[int, int]:
+    def bounds(self, ranges: Ranges | None = None) -> tuple[Extent, Extent]:
         """Inclusive limits of the value. `ranges` narrows some axes to inclusive limits of their own."""
         low = high = self.offset
         for atom, weight in self.terms:
-            ends = [end * weight for end in _atom_bounds(atom, ranges or {})]
-            low, high = low + min(ends), high + max(ends)
+            least, most = _atom_bounds(atom, ranges or {})[:: 1 if _is_forward(weight) else -1]
+            low, high = low + least * weight, high + most * weight
         return low, high
 
     def substitute(self, values: Mapping[Axis, Index]) -> Index:
@@ -161,17 +190,33 @@ class Index:
             return self
         return weighted_sum(((_substitute(atom, values), weight) for atom, weight in self.terms), self.offset)
 
+    def with_extents(self, value: Callable[[Extent], Extent], axes: Mapping[Axis, Index]) -> Index:
+        """With `value` applied to every extent in the formula, and `axes` substituted."""
+        parts = []
+        for atom, weight in self.terms:
+            if isinstance(atom, Axis):
+                part = axes.get(atom, atom.index)
+            elif isinstance(atom, Lookup):
+                part = lookup(atom.table, atom.position.with_extents(value, axes))
+            else:
+                both = _divide(atom.dividend.with_extents(value, axes), value(atom.divisor) or 1)
+                part = both[isinstance(atom, Remainder)]
+            parts.append((part, value(weight)))
+        return weighted_sum(parts, value(self.offset))
+
     def __str__(self) -> str:
-        parts = [f"{atom}" if weight == 1 else f"{weight}*{atom}" for atom, weight in self.terms]
+        parts = [
+            f"{atom}" if weight == 1 else f"{_factor_text(weight)}*{atom}" for atom, weight in self.terms
+        ]
         if self.offset or not parts:
             parts.append(str(self.offset))
         return " + ".join(parts).replace("+ -", "- ")
 
 
-IndexLike = Index | int
+IndexLike = Index | Extent
 
 
-def weighted_sum(parts: Iterable[tuple[Index, int]], offset: int = 0) -> Index:
+def weighted_sum(parts: Iterable[tuple[Index, Extent]], offset: Extent = 0) -> Index:
     total = _collect(parts, offset)
     return total if total.is_affine else _recombine(total)
 
@@ -179,30 +224,30 @@ def weighted_sum(parts: Iterable[tuple[Index, int]], offset: int = 0) -> Index:
 def lookup(table: Constant, position: IndexLike) -> Index:
     """`table[position]` as an index."""
     position = Index.of(position)
-    if not position.terms:
+    if not position.terms and not isinstance(position.offset, Symbolic):
         return Index((), int(table.values[min(max(position.offset, 0), table.size - 1)]))
     return Index(((Lookup(table, position), 1),))
 
 
-def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:
-    return tuple(math.prod(shape[dimension + 1 :]) for dimension in range(len(shape)))
+def row_major_strides(shape: Sequence[Extent]) -> tuple[Extent, ...]:
+    return tuple(product(shape[dimension + 1 :]) for dimension in range(len(shape)))
 
 
-def ravel(indices: Sequence[Index], shape: Sequence[int]) -> Index:
+def ravel(indices: Sequence[Index], shape: Sequence[Extent]) -> Index:
     """The row-major position of an element."""
     return weighted_sum(zip(indices, row_major_strides(shape), strict=True))
 
 
-def unravel(position: Index, shape: Sequence[int]) -> tuple[Index, ...]:
+def unravel(position: Index, shape: Sequence[Extent]) -> tuple[Index, ...]:
     """The indices of the element at a row-major position."""
     return tuple(
-        position // max(stride, 1) % max(extent, 1)
+        position // (stride or 1) % (extent or 1)
         for stride, extent in zip(row_major_strides(shape), shape, strict=True)
     )
 
 
-def _collect(parts: Iterable[tuple[Index, int]], offset: int) -> Index:
-    weights: dict[Atom, int] = {}
+def _collect(parts: Iterable[tuple[Index, Extent]], offset: Extent) -> Index:
+    weights: dict[Atom, Extent] = {}
     for index, factor in parts:
         offset += index.offset * factor
         for atom, weight in index.terms:
@@ -210,11 +255,11 @@ def _collect(parts: Iterable[tuple[Index, int]], offset: int) -> Index:
     return Index(tuple(sorted(((a, w) for a, w in weights.items() if w), key=_term_order)), offset)
 
 
-def _term_order(term: tuple[Atom, int]) -> tuple[int, str]:
+def _term_order(term: tuple[Atom, Extent]) -> tuple[int, str]:
     atom = term[0]
     if isinstance(atom, Axis):
         return atom.serial, ""
-    return min(axis.serial for axis in argument_of(atom).axes), str(atom)
+    return min((axis.serial for axis in argument_of(atom).axes), default=-1), str(atom)
 
 
 def _recombine(index: Index) -> Index:
@@ -239,16 +284,26 @@ def _divisions(index: Index) -> int:
     return sum(1 + _divisions(argument_of(atom)) for atom, _ in index.terms if not isinstance(atom, Axis))
 
 
-def _divide(index: Index, divisor: int) -> tuple[Index, Index]:
+def _factor_text(extent: Extent) -> str:
+    return f"({extent})" if isinstance(extent, Symbolic) else str(extent)
+
+
+def _is_forward(weight: Extent) -> bool:
+    return surely_at_most(0, weight) or (not surely_at_most(weight, 0) and weight >= 0)
+
+
+def _divide(index: Index, divisor: Extent) -> tuple[Index, Index]:
     """Floor quotient and remainder, with as little left under the division as the ranges allow."""
     whole, rest = _partition(index, divisor)
     low, high = rest.bounds()
-    if low // divisor == high // divisor:
-        return whole + low // divisor, rest - low // divisor * divisor
-    for factor in sorted({math.gcd(weight, divisor) for _, weight in rest.terms} - {1}, reverse=True):
+    if (passed := _same_multiple(low, high, divisor)) is not None:
+        return whole + passed, rest - passed * divisor
+    if not rest.terms:
+        return whole + rest.offset // divisor, Index.of(rest.offset % divisor)
+    factors = {_common_factor(weight, divisor) for _, weight in rest.terms} - {1}
+    for factor in sorted(factors, key=lambda factor: (typical(factor), str(factor)), reverse=True):
         coarse, fine = _partition(rest, factor)
-        low, high = fine.bounds()
-        if low >= 0 and high < factor:
+        if _same_multiple(*fine.bounds(), factor) == 0:
             quotient, remainder = _divide(coarse, divisor // factor)
             return whole + quotient, remainder * factor + fine
     quotient, remainder = (Index(((kind(rest, divisor), 1),)) for kind in (Quotient, Remainder))
@@ -258,30 +313,61 @@ def _divide(index: Index, divisor: int) -> tuple[Index, Index]:
             # A quotient needs one spelling, or it would not be recognised beside its remainder.
             quotient = ((rest - alone) * inner.divisor + inner.dividend) // (inner.divisor * divisor)
             break
-        if isinstance(inner, Remainder) and rest == alone and inner.divisor % divisor == 0:
-            quotient = inner.dividend // divisor % (inner.divisor // divisor)
+        if (
+            isinstance(inner, Remainder)
+            and rest == alone
+            and (times := exact_quotient(inner.divisor, divisor))
+        ):
+            quotient = inner.dividend // divisor % times
             remainder = inner.dividend % divisor
     return whole + quotient, remainder
 
 
-def _partition(index: Index, factor: int) -> tuple[Index, Index]:
+def _same_multiple(low: Extent, high: Extent, divisor: Extent) -> Extent | None:
+    """The quotient of everything from `low` to `high`, if they all have the same."""
+    if isinstance(divisor, Symbolic):
+        return 0 if surely_at_most(0, low) and surely_at_most(high + 1, divisor) else None
+    passed = low // divisor
+    return passed if surely_at_most(high + 1, (passed + 1) * divisor) else None
+
+
+def _common_factor(weight: Extent, divisor: Extent) -> Extent:
+    if not isinstance(weight, Symbolic) and not isinstance(divisor, Symbolic):
+        return math.gcd(weight, divisor)
+    if _is_forward(weight) and exact_quotient(divisor, weight) is not None:
+        return weight
+    sums = [e.terms if isinstance(e, Symbolic) else [((), e)] for e in (weight, divisor)]
+    return math.gcd(*(coefficient for terms in sums for _, coefficient in terms))
+
+
+def _partition(index: Index, factor: Extent) -> tuple[Index, Index]:
     """`whole` and `rest` with `index == whole * factor + rest`."""
-    whole = tuple((atom, weight // factor) for atom, weight in index.terms if weight % factor == 0)
-    rest = tuple((atom, weight) for atom, weight in index.terms if weight % factor)
-    return Index(whole, index.offset // factor), Index(rest, index.offset % factor)
+    shares = [(atom, weight, exact_quotient(weight, factor)) for atom, weight in index.terms]
+    whole = tuple((atom, share) for atom, _, share in shares if share is not None)
+    rest = tuple((atom, weight) for atom, weight, share in shares if share is None)
+    passed = (
+        exact_quotient(index.offset, factor) or 0 if isinstance(factor, Symbolic) else index.offset // factor
+    )
+    return Index(whole, passed), Index(rest, index.offset - passed * factor)
 
 
-def _atom_bounds(atom: Atom, ranges: Ranges) -> tuple[int, int]:
+def _atom_bounds(atom: Atom, ranges: Ranges) -> tuple[Extent, Extent]:
     if isinstance(atom, Axis):
-        return ranges.get(atom) or (0, max(atom.extent - 1, 0))
+        return ranges.get(atom) or (0, (atom.extent or 1) - 1)
     if isinstance(atom, Lookup):
         return int(atom.table.values.min()), int(atom.table.values.max())
     low, high = atom.dividend.bounds(ranges)
-    if isinstance(atom, Quotient):
+    if isinstance(atom, Remainder):
+        passed = _same_multiple(low, high, atom.divisor)
+        return (
+            (0, atom.divisor - 1)
+            if passed is None
+            else (low - passed * atom.divisor, high - passed * atom.divisor)
+        )
+    if not isinstance(atom.divisor, Symbolic):
         return low // atom.divisor, high // atom.divisor
-    if low // atom.divisor == high // atom.divisor:
-        return low % atom.divisor, high % atom.divisor
-    return 0, atom.divisor - 1
+    multiples = exact_quotient(high + 1, atom.divisor)
+    return smaller(low, 0), larger(high, 0) if multiples is None else multiples - 1
 
 
 def _substitute(atom: Atom, values: Mapping[Axis, Index]) -> Index:

@@ -1,10 +1,11 @@
 """The words in which operators are declared."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from togi.specs import Array
 from togi.tensor.expression import (
     Apply,
     Choice,
@@ -14,8 +15,10 @@ from togi.tensor.expression import (
     Expr,
     ExprLike,
     Guarded,
+    Lengths,
     Load,
     Placeholder,
+    Position,
     Reduce,
     Take,
     Tensor,
@@ -23,20 +26,13 @@ from togi.tensor.expression import (
     apply,
     literal,
 )
-from togi.tensor.extent import Extent, reserved
-from togi.tensor.index import Axis, Index, IndexLike, row_major_strides, unravel
+from togi.tensor.extent import Extent, Symbolic, agree, as_extent
+from togi.tensor.index import Axis, Index, IndexLike, ravel, row_major_strides, unravel
 from togi.tensor.primitives import identity
 
 
-def placeholder(
-    name: str,
-    extents: Sequence[Extent],
-    dtype: DTypeLike = np.float32,
-    dimensions: Mapping[str, int] | None = None,
-) -> Placeholder:
-    """An input, with `dimensions` giving the values of its free extents."""
-    shape = tuple(reserved(extent, dimensions or {}) for extent in extents)
-    return Placeholder(name, shape, np.dtype(dtype), tuple(extents))
+def placeholder(name: str, shape: Sequence[Extent], dtype: DTypeLike = np.float32) -> Placeholder:
+    return Placeholder(name, tuple(map(as_extent, shape)), np.dtype(dtype))
 
 
 def constant(values: ArrayLike, name: str = "constant") -> Constant:
@@ -44,18 +40,46 @@ def constant(values: ArrayLike, name: str = "constant") -> Constant:
     return Constant(name, array.shape, array.dtype, array)
 
 
-def compute(shape: Sequence[int], element: Callable[..., Expr], name: str = "compute") -> Computed:
+def compute(shape: Sequence[Extent], element: Callable[..., Expr], name: str = "compute") -> Computed:
     """The tensor whose element at `(i, j, ...)` is `element(i, j, ...)`."""
-    axes = tuple(Axis(int(extent), f"i{number}") for number, extent in enumerate(shape))
+    axes = tuple(Axis(as_extent(extent), f"i{number}") for number, extent in enumerate(shape))
     body = element(*(axis.index for axis in axes))
     return Computed(name, tuple(axis.extent for axis in axes), body.dtype, axes, body)
 
 
+def position(index: IndexLike) -> Expr:
+    """An index or an extent as a value, of type int64."""
+    index = Index.of(index)
+    known = not index.terms and not isinstance(index.offset, Symbolic)
+    return literal(int(index.offset), np.dtype(np.int64)) if known else Position(index)
+
+
+def lengths(values: Sequence[Extent] | Array, dtype: DTypeLike = np.int64, name: str = "lengths") -> Tensor:
+    """A small tensor of extents. It is a `Constant` if they are all numbers."""
+    array = np.array(values, object)
+    if not any(isinstance(value, Symbolic) for value in array.flat):
+        return constant(array.astype(dtype), name)
+
+    def element(*at: Index) -> Expr:
+        which, result = position(ravel(at, array.shape)), position(array.flat[0])
+        for number, value in enumerate(array.flat[1:], 1):
+            result = select(apply("equal", which, number), position(value), result)
+        return cast(result, dtype)
+
+    tensor = compute(array.shape, element, name)
+    return Lengths(name, tensor.shape, tensor.dtype, tensor.axes, tensor.body, array)
+
+
 def concatenate(parts: Sequence[Tensor], dimension: int, name: str = "concatenate") -> Tensor:
-    shapes = {(part.dtype, part.shape[:dimension], part.shape[dimension + 1 :]) for part in parts}
-    if len(shapes) != 1 or any(part.rank <= dimension for part in parts):
+    """The parts' other extents must have equal values, though they may be different formulas."""
+    first = parts[0]
+    dtype, before, after = first.dtype, first.shape[:dimension], first.shape[dimension + 1 :]
+    if dimension >= first.rank or not all(
+        (part.dtype, part.rank) == (dtype, first.rank)
+        and all(map(agree, part.shape[:dimension] + part.shape[dimension + 1 :], before + after))
+        for part in parts
+    ):
         raise ValueError(f"cannot join {list(parts)} along dimension {dimension}")
-    dtype, before, after = shapes.pop()
     filled = tuple(part for part in parts if part.size)
     if len(filled) == 1:
         return filled[0]
@@ -63,20 +87,20 @@ def concatenate(parts: Sequence[Tensor], dimension: int, name: str = "concatenat
     return Concatenation(name, shape, dtype, filled, dimension)
 
 
-def reduce(op: str, extents: Sequence[int], term: Callable[..., Expr]) -> Expr:
+def reduce(op: str, extents: Sequence[Extent], term: Callable[..., Expr]) -> Expr:
     """`term(k, l, ...)` combined over all `k < extents[0]`, `l < extents[1]`, ... by add, mul, max or min.
 
     A tensor's element holds one reduction at most; declare a tensor for each of several.
     """
-    axes = tuple(Axis(int(extent), f"k{number}") for number, extent in enumerate(extents))
+    axes = tuple(Axis(as_extent(extent), f"k{number}") for number, extent in enumerate(extents))
     body = term(*(axis.index for axis in axes))
     if 0 in extents:
         return literal(identity(op, body.dtype), body.dtype)
-    axes = tuple(axis for axis in axes if axis.extent > 1)
+    axes = tuple(axis for axis in axes if axis.extent != 1)
     return Reduce(op, body, axes, body.dtype) if axes else body
 
 
-def sum_over(extents: Sequence[int], term: Callable[..., Expr]) -> Expr:
+def sum_over(extents: Sequence[Extent], term: Callable[..., Expr]) -> Expr:
     return reduce("add", extents, term)
 
 
@@ -120,7 +144,11 @@ def quantize(real: Expr, zero_point: int, low: int, high: int, dtype: DTypeLike)
 
 def choose(selector: Index, options: Sequence[Expr]) -> Expr:
     """`selector` is an axis, or an axis modulo the number of options."""
-    return Choice(selector, tuple(options), options[0].dtype) if selector.terms else options[selector.offset]
+    return (
+        Choice(selector, tuple(options), options[0].dtype)
+        if selector.terms
+        else options[int(selector.offset)]
+    )
 
 
 def gather(tensor: Tensor, indices: Sequence[IndexLike | Expr]) -> Expr:
@@ -133,21 +161,23 @@ def gather(tensor: Tensor, indices: Sequence[IndexLike | Expr]) -> Expr:
         flat = compute((tensor.size,), lambda at: tensor[unravel(at, tensor.shape)], f"{tensor.name}/flat")
     if isinstance(tensor, Constant):
         flat = constant(tensor.values.reshape(-1), tensor.name)
-    start, offsets = Index(), []
+    start, offsets, filled = Index(), [], []
     for index, extent, stride in zip(indices, tensor.shape, row_major_strides(tensor.shape), strict=True):
         if isinstance(index, Expr):
             narrow = index.dtype.itemsize < 4 and tensor.rank == 1
-            offset = clamp(cast(index, np.int32 if narrow else np.int64), 0, extent - 1)
-            offsets.append(offset if stride == 1 else offset * stride)
+            wide = cast(index, np.int32 if narrow and not isinstance(extent, Symbolic) else np.int64)
+            offset = clamp(wide, 0, cast(position(extent - 1), wide.dtype))
+            offsets.append(offset if stride == 1 else offset * position(stride))
+            filled.append(Within(Index(), extent))
         else:
             start += index * stride
     load = Load(flat, (start,), flat.dtype)
-    return Take(load, sum(offsets[1:], offsets[0]), flat.dtype) if offsets else load
+    return guarded(filled, Take(load, sum(offsets[1:], offsets[0]), flat.dtype), 0) if offsets else load
 
 
-def take(table: Constant, position: Expr) -> Expr:
-    """The entry of a one-dimensional table, with the position clamped to it."""
-    return gather(table, [position])
+def take(table: Constant, entry: Expr) -> Expr:
+    """The entry of a one-dimensional table, with its number clamped to it."""
+    return gather(table, [entry])
 
 
 def select(condition: Expr, if_true: ExprLike, if_false: ExprLike) -> Expr:

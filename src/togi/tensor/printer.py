@@ -1,7 +1,8 @@
 """Declarations as text."""
 
+import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 
 from togi.tensor.expression import (
     Apply,
@@ -13,11 +14,17 @@ from togi.tensor.expression import (
     Literal,
     Load,
     Placeholder,
+    Position,
     Reduce,
     Take,
     Tensor,
 )
+from togi.tensor.language import position
 from togi.tensor.primitives import CONVERSIONS
+from togi.tensor.procedure import Procedure, Result
+from togi.tensor.program import Program
+from togi.tensor.routine import Routine
+from togi.tensor.statements import Assign, Block, Element, For, If, Variable, While
 from togi.tensor.traversal import topological_order, walk
 
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "less": "<", "less_equal": "<=", "equal": "=="}
@@ -43,6 +50,12 @@ def format_expr(expr: Expr, name_of: Callable[[Tensor], str] = lambda tensor: te
                 return str(node.dtype.type(node.value))
             case Load():
                 return f"{name_of(node.tensor)}[{', '.join(map(str, node.indices))}]"
+            case Variable():
+                return node.name
+            case Element():
+                return f"{node.slot}[{text(node.position)}]"
+            case Position():
+                return f"int64({node.index})"
             case Choice():
                 return f"[{', '.join(map(text, node.options))}][{node.selector}]"
             case Take():
@@ -63,17 +76,53 @@ def format_expr(expr: Expr, name_of: Callable[[Tensor], str] = lambda tensor: te
     return text(expr)
 
 
-def format_tensors(outputs: Iterable[Tensor]) -> str:
-    """Every tensor on which `outputs` depend, in an order in which they can be computed."""
+def format_program(program: Program) -> str:
+    """Every tensor on which the results depend, in an order in which they can be computed."""
     lines = []
-    for tensor in topological_order(outputs):
+    counted = {tensor: symbol for symbol, tensor in program.counts.items()}
+    shown = set()
+    for tensor in topological_order(program.results, program.counts):
         if isinstance(tensor, Computed):
             lines.append(f"{tensor!r}\n    {list(tensor.axes)} = {format_expr(tensor.body)}")
         elif isinstance(tensor, Concatenation):
             parts = ", ".join(part.name for part in tensor.parts)
             lines.append(f"{tensor!r}\n    = concatenate({parts}, dimension={tensor.dimension})")
-        elif isinstance(tensor, Placeholder):
-            lines.append(f"{tensor!r} (input of [{', '.join(map(str, tensor.extents))}])")
+        elif isinstance(tensor, Result):
+            if tensor.procedure not in shown:
+                shown.add(tensor.procedure)
+                lines.append(_format_procedure(tensor.procedure))
         else:
-            lines.append(f"{tensor!r} (constant)")
+            lines.append(f"{tensor!r} ({'input' if isinstance(tensor, Placeholder) else 'constant'})")
+        if tensor in counted:
+            lines.append(f"{counted[tensor]} = {tensor.name}, at most {counted[tensor].most}")
     return "\n".join(lines)
+
+
+def _format_procedure(procedure: Procedure) -> str:
+    operands = ", ".join(operand.name for operand in procedure.operands)
+    lines = [", ".join(map(repr, procedure.results)), f"    = {type(procedure).__name__.lower()}({operands})"]
+    for name, body in vars(procedure).items():
+        if isinstance(body, Program):
+            lines += [f"    {name}:", textwrap.indent(format_program(body), " " * 8)]
+    if isinstance(procedure, Routine):
+        lines += _statement_lines(
+            (For(procedure.step, position(0), position(procedure.steps), procedure.body),)
+        )
+    return "\n".join(lines)
+
+
+def _statement_lines(block: Block, depth: int = 1) -> Iterator[str]:
+    def headed(heading: str, body: Block = ()) -> list[str]:
+        return ["    " * depth + heading, *_statement_lines(body, depth + 1)]
+
+    for statement in block:
+        match statement:
+            case Assign(place, value):
+                yield from headed(f"{format_expr(place)} = {format_expr(value)}")
+            case For(counter, begin, end, body):
+                yield from headed(f"for {counter.name} in {format_expr(begin)}..{format_expr(end)}:", body)
+            case While(condition, body):
+                yield from headed(f"while {format_expr(condition)}:", body)
+            case If(condition, body, otherwise):
+                yield from headed(f"if {format_expr(condition)}:", body)
+                yield from headed("else:", otherwise) if otherwise else ()

@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 from togi.tensor.expression import Placeholder, Tensor
+from togi.tensor.extent import Symbol, has_example
+from togi.tensor.language import compute, position
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,22 @@ class Program:
     outputs: tuple[Tensor, ...]
     origins: Mapping[Tensor, Origin] = field(default_factory=dict)
     checks: tuple[Check, ...] = ()
+    counts: Mapping[Symbol, Tensor] = field(default_factory=dict)
+    """The symbols that are found at run time, each with the int64 scalar that holds it, within its range."""
+    dimensions: tuple[Symbol, ...] = ()
+    """The free ones. The program holds only where they meet their assumptions."""
+
+    @cached_property
+    def counted(self) -> dict[tuple[int, int], Tensor]:
+        """For each output and axis whose extent depends on the data, that extent."""
+        return {
+            (number, axis): compute((), partial(position, extent), f"{output.name}.shape[{axis}]")
+            for number, output in enumerate(self.outputs)
+            for axis, extent in enumerate(output.shape)
+            if not has_example(extent)
+        }
 
     @property
     def results(self) -> tuple[Tensor, ...]:
-        """The outputs, and then whether each check failed."""
-        return (*self.outputs, *(check.failed for check in self.checks))
+        """The outputs, whether each check failed, and the extents that were counted."""
+        return (*self.outputs, *(check.failed for check in self.checks), *self.counted.values())

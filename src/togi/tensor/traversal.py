@@ -8,17 +8,23 @@ from togi.tensor.expression import (
     Choice,
     Computed,
     Concatenation,
+    Constant,
     Expr,
     Guarded,
     Load,
+    Position,
     Reduce,
     Take,
     Tensor,
     Within,
     apply,
+    literal,
 )
+from togi.tensor.extent import Extent, Symbol, evaluated, symbols_of
 from togi.tensor.index import Axis, Index
-from togi.tensor.language import choose, guarded
+from togi.tensor.language import choose, guarded, position
+from togi.tensor.primitives import identity
+from togi.tensor.procedure import Result
 
 Node = TypeVar("Node")
 
@@ -45,6 +51,12 @@ def loads(expr: Expr) -> list[Load]:
     return [node for node in walk(expr) if isinstance(node, Load)]
 
 
+def is_constant(expr: Expr) -> bool:
+    """Whether its values at all points of its axes can be worked out at compile time."""
+    fixed = not expr.symbols and not symbols_of(*(axis.extent for axis in expr.free_axes))
+    return fixed and all(isinstance(load.tensor, Constant) for load in loads(expr))
+
+
 def taken_from(expr: Expr) -> set[Load]:
     """The loads that only say where a `Take` starts."""
     return {node.start for node in walk(expr) if isinstance(node, Take)}
@@ -57,11 +69,21 @@ def reduction_of(expr: Expr) -> Reduce | None:
 def operands_of(tensor: Tensor) -> list[Tensor]:
     if isinstance(tensor, Computed):
         return list(dict.fromkeys(load.tensor for load in loads(tensor.body)))
+    if isinstance(tensor, Result):
+        return list(tensor.procedure.operands)
     return list(tensor.parts) if isinstance(tensor, Concatenation) else []
 
 
-def topological_order(outputs: Iterable[Tensor]) -> list[Tensor]:
-    return list(post_order(outputs, operands_of))
+def counts_of(tensor: Tensor, counts: Mapping[Symbol, Tensor]) -> list[Tensor]:
+    """The tensors that must be computed before the extents of this one are known."""
+    used = tensor.symbols & counts.keys() if counts else ()
+    return [counts[symbol] for symbol in sorted(used, key=lambda symbol: symbol.serial)]
+
+
+def topological_order(
+    outputs: Iterable[Tensor], counts: Mapping[Symbol, Tensor] | None = None
+) -> list[Tensor]:
+    return list(post_order(outputs, lambda tensor: counts_of(tensor, counts or {}) + operands_of(tensor)))
 
 
 def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
@@ -91,15 +113,42 @@ def with_children(node: Expr, children: tuple[Expr, ...]) -> Expr:
 
 def substitute(expr: Expr, values: Mapping[Axis, Index]) -> Expr:
     """`expr` with indices in the place of some axes."""
+    return rewrite(expr, lambda node: _reindexed(node, lambda index: index.substitute(values), lambda n: n))
+
+
+def instantiate(tensor: Computed, symbols: Mapping[Symbol, int]) -> Computed:
+    """The tensor that `tensor` is for these values. It reads the same operands."""
+
+    def number(extent: Extent) -> int:
+        return evaluated(extent, symbols)
+
+    reduction = reduction_of(tensor.body)
+    old = (*tensor.axes, *(reduction.axes if reduction else ()))
+    new = {axis: Axis(max(number(axis.extent), 0), axis.name) for axis in old}
+    values = {axis: twin.index for axis, twin in new.items()}
 
     def rule(node: Expr) -> Expr:
-        if isinstance(node, Load):
-            return Load(node.tensor, tuple(index.substitute(values) for index in node.indices), node.dtype)
-        if isinstance(node, Choice):
-            return choose(node.selector.substitute(values), node.options)
-        if isinstance(node, Guarded):
-            conditions = (Within(c.index.substitute(values), c.extent) for c in node.conditions)
-            return guarded(conditions, node.value, node.fill.value)
-        return node
+        if not isinstance(node, Reduce):
+            return _reindexed(node, lambda index: index.with_extents(number, values), number)
+        if any(new[axis].extent == 0 for axis in node.axes):
+            return literal(identity(node.op, node.dtype), node.dtype)
+        axes = tuple(new[axis] for axis in node.axes if new[axis].extent != 1)
+        return Reduce(node.op, node.term, axes, node.dtype) if axes else node.term
 
-    return rewrite(expr, rule)
+    axes = tuple(new[axis] for axis in tensor.axes)
+    return Computed(
+        tensor.name, tuple(a.extent for a in axes), tensor.dtype, axes, rewrite(tensor.body, rule)
+    )
+
+
+def _reindexed(node: Expr, index: Callable[[Index], Index], extent: Callable[[Extent], Extent]) -> Expr:
+    if isinstance(node, Load):
+        return Load(node.tensor, tuple(map(index, node.indices)), node.dtype)
+    if isinstance(node, Position):
+        return position(index(node.index))
+    if isinstance(node, Choice):
+        return choose(index(node.selector), node.options)
+    if isinstance(node, Guarded):
+        conditions = (Within(index(c.index), extent(c.extent)) for c in node.conditions)
+        return guarded(conditions, node.value, node.fill.value)
+    return node

@@ -36,7 +36,7 @@ def activations(model: ir.Model, values: Iterable[ir.Value], inputs: Mapping[str
         with_outputs(model, names), {name: x.shape for name, x in inputs.items()}
     )
     return [
-        TensorSpec(name, tensor.shape, dtype)
+        TensorSpec(name, tuple(n if isinstance(n, int) else str(n) for n in tensor.shape), dtype)
         for name, tensor, dtype in zip(names, program.outputs, dtypes, strict=True)
         if not isinstance(tensor, Constant)
     ]

@@ -4,13 +4,15 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from togi.codegen.loops import POINTER, WORD, Builder, Type, Value, word
+from togi.codegen.loops import POINTER, WORD, Builder, Type, Value
+from togi.codegen.lower.extents import extent_value, in_order
 from togi.codegen.lower.packing import Packing
 from togi.codegen.lower.runs import Run
 from togi.plan import Nest
 from togi.schedule import Schedule
 from togi.targets import Target
-from togi.tensor import Axis, Constant, Index, Load, Tensor, Within, ravel
+from togi.tensor import Axis, Constant, Extent, Index, Load, Symbolic, Tensor, Within, ravel
+from togi.tensor.extent import larger, value_of
 from togi.tensor.index import Atom, Lookup, Quotient, weighted_sum
 
 
@@ -35,23 +37,29 @@ class Access:
     item_bytes: int
     origin: Index
     """The element for the tile's first point."""
-    inner: Mapping[Axis, int | None]
+    inner: Mapping[Axis, Extent | None]
     """Strides within the tile; None where the address is not affine."""
     padded: bool = False
     """Whether a whole vector may be read where only some lanes are wanted."""
 
-    def distance(self, point: Point) -> int:
+    def distance(self, point: Point) -> Extent:
         """From the origin, in elements, counting the affine axes."""
         return sum((stride or 0) * point.offsets.get(axis, 0) for axis, stride in self.inner.items())
 
 
 class Frame:
-    """The function's parameters are the nest's buffers, its weights, and a range of the parallel axis."""
+    """The function takes the nest's buffers, its weights, a range of the parallel axis, and its symbols."""
 
     def __init__(self, nest: Nest, schedule: Schedule, packing: Packing, target: Target) -> None:
         self.nest, self.schedule, self.target = nest, schedule, target
-        self.builder = Builder([POINTER] * (len(nest.buffers) + 1) + [WORD, WORD])
-        *buffers, self._weights, self.begin, self.end = self.builder.parameters
+        pointers = len(nest.buffers) + 1
+        self.builder = Builder([POINTER] * pointers + [WORD] * (2 + len(nest.symbols)))
+        *buffers, self._weights = self.builder.parameters[:pointers]
+        self.begin, self.end, *symbols = self.builder.parameters[pointers:]
+        self._symbols = dict(zip(in_order(nest.symbols), symbols, strict=True))
+        self._extents: dict[Extent, Value] = {}
+        self.mask: Value | None = None
+        """The lanes that lie within the vector axis, in its last vector if that is not known to be whole."""
         self.axes = {axis.name: axis for axis in (*nest.axes, *nest.reduce_axes)}
         self.vector = self.axes[schedule.vector] if schedule.vector else None
         self.runs: dict[Axis, Run] = {}
@@ -67,6 +75,17 @@ class Frame:
 
     def step(self, axis: Axis) -> int:
         return self.schedule.step(axis.name)
+
+    def value(self, extent: Extent) -> Value:
+        if extent not in self._extents:
+            self._extents[extent] = extent_value(self.builder, extent, self._symbols)
+        return self._extents[extent]
+
+    def verdict(self, condition: Within, point: Point | None = None) -> bool | None:
+        """Whether it holds in the current runs, for the whole tile or one point; None if that varies."""
+        return any(condition in run.settled for run in self.runs.values()) or condition.holds(
+            self.ranges(point)
+        )
 
     def is_uniform(self, condition: Within) -> bool:
         """Whether it guards a step of the reduction, and every point of a tile gives the same answer."""
@@ -88,7 +107,7 @@ class Frame:
         assert self.vector is not None
         return Point({**point.offsets, self.vector: point.offsets[self.vector] + lane})
 
-    def ranges(self, point: Point | None = None) -> dict[Axis, tuple[int, int]]:
+    def ranges(self, point: Point | None = None) -> dict[Axis, tuple[Extent, Extent]]:
         """The values that each entered axis takes in the current runs: in the whole tile, or at one point."""
         if point is None:
             return {axis: (run.first, run.last + run.size - 1) for axis, run in self.runs.items()}
@@ -110,30 +129,35 @@ class Frame:
         run = self.runs[axis]
         if run.first == run.last:
             return Index.of(run.first)
-        return (
-            axis.index if index.stride(axis) is not None else self._tile_numbers[axis].index * self.step(axis)
-        )
+        if index.stride(axis) is not None or not run.aligned:
+            return axis.index
+        return self._tile_numbers[axis].index * self.step(axis)
 
     def test(self, condition: Within, point: Point) -> Value:
         position = self.index(self.at(condition.index, point.offsets))
         builder = self.builder
         above, below = (
             builder.words("less_equal", 0, position),
-            builder.words("less", position, condition.extent),
+            builder.words("less", position, self.value(condition.extent)),
         )
         return builder.pure("and", above.type, above, below, hoist=True)
 
     def pointer(self, access: Access, point: Point) -> Value:
         irregular = {axis: point.offsets[axis] for axis, stride in access.inner.items() if stride is None}
         origin = self.at(access.origin, irregular)
-        pointer = access.base
+        pointer, distance = access.base, origin.offset + access.distance(point)
+        if isinstance(distance, Symbolic):
+            # The symbolic part comes first, so that each row of a tile keeps a pointer of its own.
+            number = int(value_of(distance, lambda _: 0))
+            pointer = self.builder.offset(pointer, self.value(distance - number), access.item_bytes)
+            distance = number
         for value, weight in self._terms(origin):
             count = value if weight > 0 else self.builder.words("sub", 0, value)
             pointer = self.builder.offset(pointer, count, abs(weight) * access.item_bytes)
-        return self.builder.offset(pointer, origin.offset + access.distance(point), access.item_bytes)
+        return self.builder.offset(pointer, distance, access.item_bytes)
 
     def index(self, index: Index) -> Value:
-        total: Value = word(index.offset)
+        total = self.value(index.offset)
         for value, weight in self._terms(index):
             total = self.builder.words("add", self.builder.words("mul", value, weight), total)
         return total
@@ -148,9 +172,13 @@ class Frame:
 
     def _terms(self, index: Index) -> list[tuple[Value, int]]:
         """Those of outer loops come first, so that their partial sums are hoisted."""
-        return sorted(
-            ((self._atom(atom), weight) for atom, weight in index.terms), key=lambda term: term[0].depth
-        )
+        terms = [
+            (self.builder.words("mul", self._atom(atom), self.value(weight)), 1)
+            if isinstance(weight, Symbolic)
+            else (self._atom(atom), weight)
+            for atom, weight in index.terms
+        ]
+        return sorted(terms, key=lambda term: term[0].depth)
 
     def _atom(self, atom: Atom) -> Value:
         builder = self.builder
@@ -165,11 +193,13 @@ class Frame:
             # A guard's own test may look up a position that only another guard keeps in range.
             return builder.pure("cast", WORD, self._entry(atom.table, self.index(atom.position)))
         # Division of words rounds toward zero, so lift the dividend clear of the negative numbers.
-        lift = max(0, -(atom.dividend.bounds()[0] // atom.divisor))
+        divisor = builder.words("max", self.value(atom.divisor), 1)
+        low = atom.dividend.bounds()[0]
+        lift = larger(-low, 0) if isinstance(atom.divisor, Symbolic) else larger(-(low // atom.divisor), 0)
         dividend = self.index(atom.dividend + lift * atom.divisor)
         if isinstance(atom, Quotient):
-            return builder.words("sub", builder.words("div", dividend, atom.divisor), lift)
-        return builder.words("rem", dividend, atom.divisor)
+            return builder.words("sub", builder.words("div", dividend, divisor), self.value(lift))
+        return builder.words("rem", dividend, divisor)
 
     def _access(self, load: Load) -> Access:
         item_bytes = load.dtype.itemsize

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from togi.codegen.loops import Function, Value, word
 from togi.codegen.lower.frame import Frame
 from togi.codegen.lower.packing import Packing
-from togi.codegen.lower.tile import each_tile, lower_tile
+from togi.codegen.lower.tile import lower_tile
+from togi.codegen.lower.tiling import each_tile
 from togi.codegen.lower.values import Values
 from togi.plan import Nest
 from togi.schedule import Loop, Schedule
@@ -15,7 +16,7 @@ Limits = Mapping[str, tuple[Value, Value]]
 
 
 def lower_nest(name: str, nest: Nest, schedule: Schedule, packing: Packing, target: Target) -> Function:
-    """`name(*buffers, weights, begin, end)`, which computes `begin:end` of the parallel axis.
+    """`name(*buffers, weights, begin, end, *symbols)`, which computes `begin:end` of the parallel axis.
 
     `begin` must start a tile.
     """
@@ -30,7 +31,7 @@ def _blocks(frame: Frame, values: Values, blocks: Sequence[Loop], limits: Limits
         _tiles(frame, values, frame.schedule.loops[: len(frame.nest.axes)], limits)
         return
     builder, block = frame.builder, blocks[0]
-    begin, end = limits.get(block.axis) or (word(0), word(frame.axes[block.axis].extent))
+    begin, end = limits.get(block.axis) or (word(0), frame.value(frame.axes[block.axis].extent))
     with builder.loop(begin, end, block.step) as start:
         stop = builder.words("min", builder.words("add", start, block.step), end)
         _blocks(frame, values, blocks[1:], {**limits, block.axis: (start, stop)})

@@ -9,8 +9,9 @@ from togi.plan import Nest
 from togi.plan.arena import aligned
 from togi.schedule import Schedule
 from togi.specs import Array
-from togi.tensor import Axis, Constant, Load, evaluate_over
+from togi.tensor import Axis, Constant, Load, Position, evaluate_over
 from togi.tensor.index import row_major_strides
+from togi.tensor.traversal import walk
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Tiled:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        tiles = (-(-axis.extent // step) for axis, step in self.steps.items())
+        tiles = (-(-axis.length // step) for axis, step in self.steps.items())
         return (*tiles, *(self.steps[axis] for axis in self.inner_order))
 
     @property
@@ -36,13 +37,16 @@ class Tiled:
         """Per element of each axis, for positions that start a tile."""
         strides = row_major_strides(self.shape)
         return {
-            axis: stride // step for (axis, step), stride in zip(self.steps.items(), strides, strict=False)
+            axis: int(stride) // step
+            for (axis, step), stride in zip(self.steps.items(), strides, strict=False)
         }
 
     @property
     def inner_strides(self) -> dict[Axis, int]:
         """Per element of each axis, for positions that start a group."""
-        strides = dict(zip(self.inner_order, row_major_strides(self.shape)[len(self.steps) :], strict=True))
+        strides = dict(
+            zip(self.inner_order, map(int, row_major_strides(self.shape)[len(self.steps) :]), strict=True)
+        )
         if self.grouped:
             for axis in self.inner_order[self.inner_order.index(self.grouped) + 1 :]:
                 strides[axis] *= self.group
@@ -50,7 +54,7 @@ class Tiled:
 
     def fill(self, destination: Array, values: Array) -> None:
         """`values` has a dimension for each axis, in the order of the loops."""
-        padding = [(0, -axis.extent % step) for axis, step in self.steps.items()]
+        padding = [(0, -axis.length % step) for axis, step in self.steps.items()]
         if any(after for _, after in padding):
             values = np.pad(values, padding)
         lengths = []
@@ -92,6 +96,7 @@ class Packing:
             )
             self.bytes += aligned(math.prod(tiled.shape) * load.dtype.itemsize)
         indices = [index for load in nest.loads if load not in self.tiled for index in load.indices]
+        indices += [node.index for node in walk(nest.body) if isinstance(node, Position)]
         for index in indices + [condition.index for condition in nest.conditions]:
             for table in index.tables:
                 self._keep_whole(table)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from togi.codegen.lower.frame import Frame, Point
 from togi.tensor import Expr
+from togi.tensor.extent import typical
 from togi.tensor.traversal import loads
 
 _CACHE_LINE = 64
@@ -19,13 +20,13 @@ def prefetch_next_panel(frame: Frame, term: Expr) -> None:
         if vector is None or not access.padded or vector not in access.inner:
             continue
         depth = order.index(vector) + 1
-        strides = {axis: (access.origin.stride(axis) or 0) * access.item_bytes for axis in order[:depth]}
+        strides = {axis: int(access.origin.stride(axis) or 0) * access.item_bytes for axis in order[:depth]}
         share = strides[vector] * frame.step(vector)
         pointer = builder.offset(access.base, share)
         # Each loop inside the vector axis's divides the panel among its iterations.
         for axis in order[depth:]:
-            strides[axis] = -(-share // axis.extent)
-            share = strides[axis] * min(frame.step(axis), axis.extent)
+            strides[axis] = -(-share // axis.length)
+            share = strides[axis] * min(frame.step(axis), axis.length)
         for axis, stride in strides.items():
             if stride:
                 pointer = builder.offset(pointer, frame.origins[axis], stride)
@@ -39,6 +40,8 @@ def prefetch_epilogue(frame: Frame, points: Sequence[Point]) -> None:
     summed = loads(nest.reduction) if nest.reduction else []
     read = [frame.accesses[load] for load in nest.loads if load not in summed]
     for access in frame.output, *(access for access in read if not access.padded):
-        lines = {access.distance(point) * access.item_bytes // _CACHE_LINE: point for point in points}
+        lines = {
+            typical(access.distance(point)) * access.item_bytes // _CACHE_LINE: point for point in points
+        }
         for point in lines.values():
             frame.builder.do("prefetch", frame.pointer(access, point))

@@ -1,15 +1,16 @@
 """One register tile: its sums, the reduction loops that fill them, and the epilogue that stores them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from togi.codegen.loops import Immediate, Type, Value
 from togi.codegen.loops.ir import Register
 from togi.codegen.lower.frame import Frame, Point
 from togi.codegen.lower.prefetch import prefetch_epilogue, prefetch_next_panel
-from togi.codegen.lower.runs import cut_into_runs
+from togi.codegen.lower.tiling import each_tile
 from togi.codegen.lower.values import Known, Values
 from togi.tensor import Apply, Axis, Expr, Guarded, Index, Literal, Load, Reduce, Within, guarded
+from togi.tensor.extent import typical
 from togi.tensor.primitives import identity
 from togi.tensor.traversal import loads, rewrite, walk
 
@@ -43,7 +44,10 @@ class _Sums:
         biased, bias = (None, None) if self._across_lanes else _bias(frame.nest.body, self._reduction)
         offsets = [0]
         if frame.vector and self._across_lanes:
-            offsets = list(range(0, min(frame.step(frame.vector), frame.vector.extent), frame.target.lanes))
+            step, extent = frame.step(frame.vector), frame.vector.extent
+            offsets = list(
+                range(0, min(step, extent) if isinstance(extent, int) else step, frame.target.lanes)
+            )
         for number, point in enumerate(self._points):
             start = self._identity if bias is None else values.compute(bias, point, {})
             for offset in offsets:
@@ -68,7 +72,7 @@ class _Sums:
         # A guard on untiled axes alone is tested once, outside the remaining loops. Copies of the whole tile
         # for the top and bottom rows would save a well-predicted branch and triple the code.
         for condition in filter(frame.is_uniform, conditions):
-            if condition.index.axes.isdisjoint(axes) and condition.holds(frame.ranges()) is None:
+            if condition.index.axes.isdisjoint(axes) and frame.verdict(condition) is None:
                 with builder.when(frame.test(condition, Point({}))):
                     self._loops(axes, _assuming(term, condition, True))
                 with builder.otherwise():
@@ -97,7 +101,7 @@ class _Sums:
     def _add_term(self, totals: dict[_Key, Value], term: Expr, number: int, point: Point) -> _Key:
         frame, values, op = self._frame, self._values, self._reduction.op
         key = number, point.offsets[frame.vector] if frame.vector and self._across_lanes else 0
-        if self._across_lanes and point.lanes < frame.target.lanes:
+        if self._across_lanes and (frame.mask or point.lanes < frame.target.lanes):
             partial = values.blend(point.lanes, values.compute(term, point, {}), self._identity)
             totals[key] = values.operate(op, partial.type, totals[key], partial)
         else:
@@ -123,13 +127,12 @@ class _Sums:
         for distance, (number, point) in zip(streamed, terms, strict=True):
             if not self._adds_nothing(term, point):
                 batches[distance].append((number, point))
-        return [batches[distance] for distance in sorted(batches)]
+        return [batches[distance] for distance in sorted(batches, key=typical)]
 
     def _adds_nothing(self, term: Expr, point: Point | None = None) -> bool:
         """Whether the term is padding that leaves the sum as it is."""
         if isinstance(term, Guarded):
-            ranges = self._frame.ranges(point)
-            outside = any(condition.holds(ranges) is False for condition in term.conditions)
+            outside = any(self._frame.verdict(condition, point) is False for condition in term.conditions)
             return outside and self._adds_nothing(term.fill)
         if isinstance(term, Apply) and term.op in ("mul", "cast") and self._reduction.op == "add":
             return any(self._adds_nothing(factor, point) for factor in term.operands)
@@ -149,22 +152,6 @@ class _Sums:
             )
             total = builder.pure(op, total.type, total, swapped)
         return builder.pure("extract", total.type.scalar, total, detail=0)
-
-
-def each_tile(
-    frame: Frame, axis: Axis, conditions: Sequence[Within], limits: tuple[Value, Value] | None = None
-) -> Iterator[None]:
-    """Writes the loops over one axis, and yields inside each. `limits` narrows them at run time."""
-    builder, step = frame.builder, frame.step(axis)
-    for run in cut_into_runs(axis, step, [c for c in conditions if not frame.is_uniform(c)], frame.ranges()):
-        frame.runs[axis] = run
-        begin, end = limits or (run.first, run.last + 1)
-        with builder.loop(
-            builder.words("max", begin, run.first), builder.words("min", end, run.last + 1), step
-        ) as at:
-            frame.origins[axis] = at if run.first < run.last else builder.words("add", run.first, 0)
-            yield
-        del frame.runs[axis], frame.origins[axis]
 
 
 def _bias(body: Expr, reduction: Reduce) -> tuple[Expr, Expr] | tuple[None, None]:

@@ -10,7 +10,7 @@ from togi.codegen.lower.frame import Access, Frame, Point
 from togi.plan.products import narrow_factors
 from togi.schedule.dots import dot_product_for
 from togi.specs import DType
-from togi.tensor import Apply, Choice, Expr, Guarded, Literal, Load, Take, Within
+from togi.tensor import Apply, Choice, Expr, Extent, Guarded, Index, Literal, Load, Position, Take, Within
 from togi.tensor.traversal import walk
 
 Known = dict[Expr, Value]
@@ -49,9 +49,9 @@ class Values:
         return self._builder.pure("splat", kind, value)
 
     def blend(self, count: int, first: Value, rest: Value) -> Value:
-        """`count` lanes of `first`, then those of `rest`."""
+        """`count` lanes of `first`, or as many as the frame's mask has, and then those of `rest`."""
         mask = Immediate(tuple(lane < count for lane in range(self._lanes)), Type(BOOL.dtype, self._lanes))
-        return self.operate("select", first.type, mask, first, rest)
+        return self.operate("select", first.type, self._frame.mask or mask, first, rest)
 
     def accumulate(self, op: str, total: Value, term: Expr, point: Point, known: Known) -> Value:
         """`op(total, term)`, as one instruction where that is a multiply-add."""
@@ -78,7 +78,8 @@ class Values:
         if not point.lanes:
             builder.do("store", frame.pointer(frame.output, point), value)
         elif self._stride(frame.output) == 1:
-            builder.do("store", frame.pointer(frame.output, point), self.spread(value), detail=point.lanes)
+            pointer = frame.pointer(frame.output, point)
+            builder.do("store", pointer, self.spread(value), *self._mask, detail=point.lanes)
         else:
             for lane in range(point.lanes):
                 self.store(self._extract(value, lane), frame.lane(point, lane))
@@ -89,10 +90,12 @@ class Values:
                 return Immediate(expr.value, Type(expr.dtype))
             case Load():
                 return self._load(self._frame.accesses[expr], expr.dtype, point)
+            case Position():
+                return self._position(expr.index, point)
             case Choice():
                 selector = self._frame.at(expr.selector, point.offsets)
                 assert not selector.terms, "the schedule must unroll the axes of a choice"
-                return self.compute(expr.options[selector.offset], point, known)
+                return self.compute(expr.options[int(selector.offset)], point, known)
             case Take():
                 return self._take(expr, self.compute(expr.offset, point, known), point)
             case Guarded():
@@ -145,9 +148,18 @@ class Values:
         if stride == 1:
             count = self._lanes if access.padded else point.lanes
             return self._builder.pure(
-                "load", Type(dtype, self._lanes), frame.pointer(access, point), detail=count
+                "load", Type(dtype, self._lanes), frame.pointer(access, point), *self._mask, detail=count
             )
         return self._from_lanes([self._load(access, dtype, frame.lane(point, n)) for n in range(point.lanes)])
+
+    def _position(self, index: Index, point: Point) -> Value:
+        frame = self._frame
+        stride = index.stride(frame.vector) if frame.vector and point.lanes else 0
+        if not isinstance(stride, int):
+            return self._from_lanes([self._position(index, frame.lane(point, n)) for n in range(point.lanes)])
+        first = frame.index(frame.at(index, point.offsets))
+        steps = Immediate(tuple(lane * stride for lane in range(self._lanes)), Type(WORD.dtype, self._lanes))
+        return self.operate("add", WORD, first, steps) if stride else first
 
     def _take(self, take: Take, offset: Value, point: Point) -> Value:
         if offset.type.lanes > 1:
@@ -162,8 +174,7 @@ class Values:
     def _guarded(self, guard: Guarded, point: Point, known: Known) -> Value:
         frame, builder = self._frame, self._builder
         fill = self.compute(guard.fill, point, known)
-        ranges = frame.ranges(point)
-        verdicts = {condition: condition.holds(ranges) for condition in guard.conditions}
+        verdicts = {condition: frame.verdict(condition, point) for condition in guard.conditions}
         if False in verdicts.values():
             return fill
         undecided = [condition for condition, verdict in verdicts.items() if verdict is None]
@@ -213,5 +224,9 @@ class Values:
             else self._builder.pure("extract", value.type.scalar, value, detail=lane)
         )
 
-    def _stride(self, access: Access) -> int | None:
+    @property
+    def _mask(self) -> list[Value]:
+        return [self._frame.mask] if self._frame.mask else []
+
+    def _stride(self, access: Access) -> Extent | None:
         return access.inner.get(self._frame.vector, 0) if self._frame.vector else 0

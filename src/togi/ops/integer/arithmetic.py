@@ -9,6 +9,7 @@ from togi.ops.node import Node
 from togi.ops.patterns import elementwise
 from togi.ops.registry import operator
 from togi.tensor import Expr, Tensor, cast
+from togi.tensor.extent import typical
 
 # Up to this many steps, float32 keeps six bits of fraction, so a folded zero point cancels harmlessly.
 _MOST_FOLDED_STEPS = 2**17
@@ -25,7 +26,7 @@ def add(node: Node) -> Tensor:
 @operator("togi.Mul")
 def multiply(node: Node) -> Tensor:
     # The smaller operand takes the ratio, since it is often constant or the same for a whole row.
-    a, b = sorted((operand_of(node, 0), operand_of(node, 1)), key=lambda x: -x.tensor.size)
+    a, b = sorted((operand_of(node, 0), operand_of(node, 1)), key=lambda x: -typical(x.tensor.size))
     y = result_of(node)
     ratio = a.scale * b.scale / y.scale
 
@@ -43,7 +44,7 @@ def _fast_sum(left: Expr, right: Expr, a: Operand, b: Operand, sign: int, y: Res
         _steps(left, a, a.scale / y.scale),
         _steps(right, b, sign * b.scale / y.scale),
     )
-    if a.tensor.size < b.tensor.size:
+    if typical(a.tensor.size) < typical(b.tensor.size):
         first, second = second, first
     # The offset joins the smaller operand, and vanishes into it if that is a constant.
     return y.from_real(first + plus(second, first_offset + second_offset))

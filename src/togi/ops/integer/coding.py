@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from togi.errors import ModelError
 from togi.ops.node import Node, require
 from togi.specs import ROUNDINGS, Array, DType
-from togi.tensor import Expr, Tensor, cast, clamp, quantize
+from togi.tensor import Expr, Extent, Tensor, cast, clamp, quantize
 
 # int8 is held as uint8, because the dot-product instructions want one unsigned factor.
 ACTIVATION_TYPES = ("uint8", "int16", "uint16")
@@ -92,7 +92,7 @@ def check_scales(scales: Array, owner: str) -> None:
         raise ModelError(f"{owner} has a scale of {float(wrong):g}, but scales must be positive and finite")
 
 
-def sum_type(bound: int) -> DType:
+def sum_type(bound: Extent) -> DType:
     """The type in which a sum of at most this magnitude is exact."""
     return np.dtype(np.int32 if bound < 2**31 else np.int64)
 

@@ -12,7 +12,7 @@ from togi.ops.narrow import carrier_type, is_narrow, rounded
 from togi.ops.node import Node, Typed, require
 from togi.ops.patterns import broadcast, elementwise, reduced, reshaped
 from togi.ops.registry import operator
-from togi.ops.shapes import dimension_of, replaced
+from togi.ops.shapes import dimension_of, replaced, same_shape
 from togi.specs import DType
 from togi.tensor import (
     Constant,
@@ -112,7 +112,7 @@ def _spread(node: Node, parameter: Tensor) -> _Parameter:
     axis = dimension_of(node.integer("axis", 1), x.rank)
     expected = replaced(x.shape, [axis], [-(-x.shape[axis] // block)]) if block > 0 else (x.shape[axis],)
     require(
-        parameter.shape == expected,
+        same_shape(parameter.shape, expected),
         f"tensor '{x.name}' of {list(x.shape)} needs parameters of {list(expected)} along axis {axis}, "
         f"but '{parameter.name}' is {list(parameter.shape)}",
     )

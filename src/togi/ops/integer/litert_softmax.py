@@ -13,6 +13,7 @@ from togi.ops.integer.tables import table_of
 from togi.ops.patterns import elementwise, reduced
 from togi.specs import Array
 from togi.tensor import Constant, Expr, Tensor, cast, clamp, constant, literal, minimum, select, take
+from togi.tensor.extent import product
 
 _INT16_MAX, _INT32_MAX = 2**15 - 1, 2**31 - 1
 
@@ -35,9 +36,7 @@ def softmax_of_8_bits(gaps: Tensor, dimensions: Sequence[int], step: float, y: R
     totals = reduced(
         "add", gaps.shape, dimensions, lambda at: shifted_away(cast(weights[at], np.int64), 31 - _SUM_BITS)
     )
-    logs = elementwise(
-        lambda total: _whole_log2(total >> _SUM_BITS, gaps.size // max(totals.size, 1)), totals
-    )
+    logs = elementwise(lambda total: _whole_log2(total >> _SUM_BITS, _row_length(gaps, dimensions)), totals)
     inverses = elementwise(lambda total, log: _fixed_inverse((total << 30 - _SUM_BITS) >> log), totals, logs)
 
     def share(part: Expr, inverse: Expr, log: Expr) -> Expr:
@@ -55,9 +54,7 @@ def softmax_of_16_bits(gaps: Tensor, dimensions: Sequence[int], step: float, y: 
         lambda gap: _interpolated(exponentials, to_table.rounding_twice(-gap) + 65535), gaps
     )
     totals = reduced("add", gaps.shape, dimensions, lambda at: weights[at])
-    logs = elementwise(
-        lambda total: _whole_log2(total >> 14, 2 * gaps.size // max(totals.size, 1)) + 14, totals
-    )
+    logs = elementwise(lambda total: _whole_log2(total >> 14, 2 * _row_length(gaps, dimensions)) + 14, totals)
 
     def inverse(total: Expr, log: Expr) -> Expr:
         return _interpolated(reciprocals, ((((total << 17) >> log) + 1) >> 1) - 65536)
@@ -66,6 +63,10 @@ def softmax_of_16_bits(gaps: Tensor, dimensions: Sequence[int], step: float, y: 
         return y.from_whole(shifted_away(part * inverse, log))
 
     return elementwise(share, weights, elementwise(inverse, totals, logs), logs)
+
+
+def _row_length(gaps: Tensor, dimensions: Sequence[int]) -> int:
+    return int(product(gaps.shape[dimension] for dimension in dimensions))
 
 
 def _segments(function: Callable[[Array], Array], first: float, last: float) -> Constant:

@@ -17,10 +17,11 @@ from togi.ops.matrices import matrix_product
 from togi.ops.node import Node, require
 from togi.ops.patterns import broadcast, elementwise, reduced, reshaped
 from togi.ops.registry import operator
-from togi.ops.shapes import broadcast_shape
+from togi.ops.shapes import broadcasts_to, numbers
 from togi.ops.window import Window, sliding_windows
 from togi.specs import Array, DType
 from togi.tensor import Constant, Expr, Index, Tensor, cast, compute, constant, padded, sum_over
+from togi.tensor.extent import agree
 
 _Finish = Callable[[Expr, Sequence[Index]], Expr]
 
@@ -107,10 +108,10 @@ def matmul_integer(node: Node) -> Tensor:
 
 
 def _convolution(node: Node, x: Tensor, fill: int, weights: Tensor, dtype: DType, finish: _Finish) -> Tensor:
-    outputs, channels_per_group, *kernel = weights.shape
+    outputs, channels_per_group, *kernel = numbers(weights.shape)
     groups = node.integer("group", 1)
     require(
-        x.shape[1] == channels_per_group * groups,
+        agree(x.shape[1], channels_per_group * groups),
         f"weights of {list(weights.shape)} with group={groups} do not suit an input of {list(x.shape)}",
     )
     windows = sliding_windows(node, x.shape[2:], kernel)
@@ -185,7 +186,7 @@ def _zero_points(node: Node, position: int, x: Tensor, axis: int | None) -> Tens
     # A zero point cannot vary along the sum, which is the other of a matrix's two dimensions.
     summed = [extent for d, extent in enumerate(shape[-2:], -len(shape[-2:])) if d != axis and axis < 0]
     require(given.rank == 1 or (axis < 0 and summed == [1]), mismatch)
-    require(broadcast_shape(shape, x.shape) == x.shape, mismatch)
+    require(broadcasts_to(shape, x.shape), mismatch)
     return (
         constant(given.values.reshape(shape), given.name)
         if isinstance(given, Constant)

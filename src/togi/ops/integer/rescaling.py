@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from togi.ops.integer.coding import Result
 from togi.ops.integer.fixed_point import Multiplier
-from togi.ops.patterns import broadcast
-from togi.tensor import Expr, Index, cast, constant
+from togi.ops.patterns import broadcast, elementwise
+from togi.tensor import Expr, Index, Tensor, cast, constant, minimum
 
 Rule = Callable[[Multiplier, Expr, Sequence[Index]], Expr]
 
@@ -24,3 +24,10 @@ def rescaled(
         return y.from_whole(rule(Multiplier.of(ratio), total, at))
     ratios = np.minimum(ratio, _GREATEST_RATIO).astype(np.float32)
     return y.from_real(cast(total, np.float32) * broadcast(constant(ratios, "ratios"), at))
+
+
+def ratios_over(ratio: float, counts: Tensor) -> Tensor:
+    """The factors that fast rounding takes for `ratio / counts`, where those are not known until it runs."""
+    return elementwise(
+        lambda count: cast(minimum(ratio / cast(count, np.float64), _GREATEST_RATIO), np.float32), counts
+    )

@@ -9,5 +9,6 @@ from togi.ops.microsoft import (  # noqa: F401 (importing a family registers its
     normalization,
     products,
     quantized_products,
+    recurrences,
     rotary,
 )

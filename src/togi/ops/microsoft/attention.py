@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 
+import numpy as np
+
 from togi.errors import UnsupportedError
 from togi.ops.functions import equal
 from togi.ops.microsoft.domain import (
@@ -21,7 +23,9 @@ from togi.ops.microsoft.scores import Adjustment, added, after, attend, capped, 
 from togi.ops.microsoft.views import biased, columns, split_heads
 from togi.ops.node import Node, require
 from togi.ops.patterns import counting, elementwise
-from togi.tensor import Tensor, cast, compute, concatenate, reduce
+from togi.ops.shapes import numbers, same_shape
+from togi.tensor import Extent, Tensor, cast, compute, concatenate, position
+from togi.tensor.extent import agree
 
 _SHARED_ATTRIBUTES = ("mask_filter_value", "num_heads", "scale", "unidirectional")
 _PROJECTING_ATTRIBUTES = (*_SHARED_ATTRIBUTES, "do_rotary", "past_present_share_buffer")
@@ -61,7 +65,7 @@ def quantized_attention(node: Node) -> list[Tensor]:
 @microsoft("MultiHeadAttention", [REAL, REAL, REAL, REAL, POSITION, REAL, REAL, REAL], _SHARED_ATTRIBUTES)
 def multi_head_attention(node: Node) -> list[Tensor]:
     queries, new_keys, new_values = _given_heads(node)
-    if node.flag("unidirectional") and queries.shape[2] != new_keys.shape[2]:
+    if node.flag("unidirectional") and not agree(queries.shape[2], new_keys.shape[2]):
         raise UnsupportedError("unidirectional attention is supported with one new key for each query")
     keys, values = after(node.optional(6), new_keys), after(node.optional(7), new_values)
     masks = _masks(node, queries, keys, node.optional(4), node.optional(5))
@@ -112,7 +116,7 @@ def _self_attention(
     """`project` multiplies the input by a range of the weights' columns. The past stacks keys on values."""
     refuse_unless_default(node, do_rotary=0, past_present_share_buffer=0)
     require_rank(node.input(1), 2)
-    width = node.input(1).shape[1]
+    width = int(node.input(1).shape[1])
     widths = node.integers("qkv_hidden_sizes", [width // 3] * 3)
     fits = len(widths) == 3 and min(widths) > 0 and sum(widths) == width
     require(fits, f"{width} columns of weights do not split into queries, keys and values of {list(widths)}")
@@ -125,7 +129,7 @@ def _self_attention(
     y = attend(node, queries, keys, values, _masks(node, queries, keys, mask, score_bias))
     if node.output_count == 1:
         return [y]
-    require(keys.shape == values.shape, "keys and values of different widths cannot be stacked")
+    require(same_shape(keys.shape, values.shape), "keys and values of different widths cannot be stacked")
     layers = [compute((1, *x.shape), lambda _, *at, x=x: x[at]) for x in (keys, values)]
     return [y, concatenate(layers, 0)]
 
@@ -164,7 +168,7 @@ def _biased_heads(node: Node, parts: Sequence[Tensor], bias: Tensor | None) -> l
     for part in parts:
         require_rank(part, 3)
     if bias is not None:
-        widths = [part.shape[2] for part in parts]
+        widths = numbers(part.shape[2] for part in parts)
         require_shape(bias, [sum(widths)])
         parts = [biased(x, columns(bias, *span)) for x, span in zip(parts, _ranges(widths), strict=True)]
     return [split_heads(part, node.integer("num_heads")) for part in parts]
@@ -175,21 +179,19 @@ def _grouped_heads(node: Node) -> list[Tensor]:
     counts = [node.integer("num_heads"), *[node.integer("kv_num_heads")] * 2]
     require(min(counts) > 0, "num_heads and kv_num_heads must be positive")
     if node.optional(1) is None:
-        size = split_heads(node.input(0), sum(counts)).shape[3]
+        size = int(split_heads(node.input(0), sum(counts)).shape[3])
         parts = [columns(node.input(0), *span) for span in _ranges([count * size for count in counts])]
     else:
-        parts = [node.input(position) for position in range(3)]
-        if len({part.shape[:2] for part in parts}) > 1:
+        parts = [node.input(number) for number in range(3)]
+        if not all(same_shape(part.shape[:2], parts[0].shape[:2]) for part in parts):
             raise UnsupportedError("it is supported with one new key and value for each query")
     return [split_heads(part, count) for part, count in zip(parts, counts, strict=True)]
 
 
-def _check_unpadded(node: Node, total: int) -> None:
-    steps = counting(total)
-    last = compute((), lambda: reduce("max", [total], lambda key: steps[key]))
-    for position, name, excess in ((5, "seqlens_k", 0), (6, "total_sequence_length", 1)):
+def _check_unpadded(node: Node, total: Extent) -> None:
+    for number, name, expected in ((5, "seqlens_k", total - 1), (6, "total_sequence_length", total)):
         fills = elementwise(
-            lambda given, end, n=excess: equal(cast(given, end.dtype), end + n), node.input(position), last
+            lambda given, n=expected: equal(cast(given, np.int64), position(n)), node.input(number)
         )
         node.check(
             fills, f"{name} must cover the whole past and all new tokens, since padding is not supported"

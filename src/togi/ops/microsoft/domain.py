@@ -11,7 +11,8 @@ import onnx
 from togi.errors import UnsupportedError
 from togi.ops.node import Attribute, Node, Typed, require
 from togi.ops.registry import Declaration, declare, operator
-from togi.tensor import Tensor
+from togi.ops.shapes import same_shape
+from togi.tensor import Extent, Tensor
 
 _STANDARD_OPSET = 23
 
@@ -60,8 +61,8 @@ def standard(node: Node, name: str, *inputs: Tensor | None, **attributes: Attrib
     return [result.tensor for result in declare(step)]
 
 
-def require_shape(tensor: Tensor, shape: Sequence[int]) -> None:
-    require(tensor.shape == tuple(shape), f"'{tensor.name}' is {list(tensor.shape)}, not {list(shape)}")
+def require_shape(tensor: Tensor, shape: Sequence[Extent]) -> None:
+    require(same_shape(tensor.shape, shape), f"'{tensor.name}' is {list(tensor.shape)}, not {list(shape)}")
 
 
 def require_rank(tensor: Tensor, *ranks: int) -> None:

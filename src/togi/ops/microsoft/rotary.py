@@ -14,7 +14,7 @@ from togi.ops.microsoft.views import columns, merge_heads, rows_of, split_heads
 from togi.ops.node import Node, require
 from togi.ops.patterns import broadcast, counting
 from togi.ops.shapes import require_broadcast_to
-from togi.tensor import Expr, Index, Tensor, cast, compute, concatenate, constant
+from togi.tensor import Expr, Extent, Index, Tensor, cast, compute, concatenate, constant
 
 
 @microsoft(
@@ -28,9 +28,9 @@ def rotary_embedding(node: Node) -> Tensor:
     require_rank(x, 3, 4)
     require_rank(cosines, 2)
     require(cosines.size, f"'{cosines.name}' is empty")
-    width = 2 * cosines.shape[1]
+    width = 2 * int(cosines.shape[1])
     require(node.integer("rotary_embedding_dim", 0) in (0, width), f"its tables rotate {width} channels")
-    heads = x if x.rank == 4 else split_heads(x, node.integer("num_heads", 0) or x.shape[2] // width)
+    heads = x if x.rank == 4 else split_heads(x, node.integer("num_heads", 0) or int(x.shape[2]) // width)
     positions = ids if ids.rank == 2 else _counted_from(ids, heads.shape[2])
     y = rotated(node, heads, positions, cosines, sines, node.flag("interleaved"))
     return y if x.rank == 4 else merge_heads(y)
@@ -44,7 +44,7 @@ def rotated(
     require_shape(sines, cosines.shape)
     require_broadcast_to(positions.shape, (batch, length))
     cosine, sine = (rows_of(node, table, positions, "position") for table in (cosines, sines))
-    pairs = cosines.shape[1]
+    pairs = int(cosines.shape[1])
     require(2 * pairs <= size, f"{pairs} pairs of channels do not fit in a head of {size}")
     signs = constant(np.array([-1, 1], x.dtype), "signs")
 
@@ -58,7 +58,7 @@ def rotated(
     return concatenate([turned, columns(x, 2 * pairs, size - 2 * pairs)], 3)
 
 
-def _counted_from(first: Tensor, length: int) -> Tensor:
+def _counted_from(first: Tensor, length: Extent) -> Tensor:
     require(first.size == 1, f"'{first.name}' is {list(first.shape)}, not one position or one for each token")
     steps = counting(length)
     return compute((length,), lambda s: steps[s] + cast(first[(0,) * first.rank], steps.dtype))

@@ -14,8 +14,8 @@ from togi.ops.microsoft.domain import require_rank, require_shape
 from togi.ops.microsoft.views import merge_heads
 from togi.ops.node import Node, require
 from togi.ops.patterns import broadcast, counting, elementwise, reduced
-from togi.ops.shapes import require_broadcast_to
-from togi.tensor import Expr, Index, Tensor, cast, compute, concatenate, select, sum_over
+from togi.ops.shapes import Shape, require_broadcast_to, same_shape
+from togi.tensor import Expr, Extent, Index, Tensor, cast, compute, concatenate, select, sum_over
 
 # Takes a score and its place, which is (batch, head, query, key).
 Adjustment = Callable[[Expr, Sequence[Index]], Expr]
@@ -29,14 +29,16 @@ def attend(
 ) -> Tensor:
     """The result is [batch, sequence, heads × size]. Several heads of queries may share their keys."""
     batch, heads, length, size = queries.shape
-    key_heads, total = keys.shape[1:3]
-    require(key_heads > 0 and heads % key_heads == 0, f"{heads} heads cannot share {key_heads} heads of keys")
+    key_heads, total = int(keys.shape[1]), keys.shape[2]
     require(
-        keys.shape == (batch, key_heads, total, size) and values.shape[:3] == keys.shape[:3],
+        key_heads > 0 and int(heads) % key_heads == 0, f"{heads} heads cannot share {key_heads} heads of keys"
+    )
+    require(
+        same_shape((*keys.shape, *values.shape[:3]), (batch, key_heads, total, size, *keys.shape[:3])),
         f"queries of {list(queries.shape)} do not suit keys of {list(keys.shape)} "
         f"and values of {list(values.shape)}",
     )
-    sharing, scale = heads // key_heads, node.real("scale", 0.0) or 1 / math.sqrt(size)
+    sharing, scale = heads // key_heads, node.real("scale", 0.0) or 1 / math.sqrt(int(size))
 
     def score(b: Index, head: Index, query: Index, key: Index) -> Expr:
         value = (
@@ -70,7 +72,7 @@ def after(past: Tensor | None, new: Tensor) -> Tensor:
     return concatenate([past, new], 2)
 
 
-def causal(length: int, total: int, window: int | None = None) -> Adjustment:
+def causal(length: Extent, total: Extent, window: int | None = None) -> Adjustment:
     """The queries are the last `length` of `total` tokens. A window counts the query's own token."""
     positions = counting(total)
 
@@ -85,19 +87,19 @@ def capped(limit: float) -> Adjustment:
     return lambda score, _: tanh(score * (1 / limit)) * limit
 
 
-def added(bias: Tensor, shape: tuple[int, ...]) -> Adjustment:
+def added(bias: Tensor, shape: Shape) -> Adjustment:
     require_rank(bias, 4)
     require_broadcast_to(bias.shape, shape)
     return lambda score, at: score + broadcast(bias, at)
 
 
-def padding(node: Node, mask: Tensor, shape: tuple[int, ...]) -> Adjustment:
+def padding(node: Node, mask: Tensor, shape: Shape) -> Adjustment:
     """Padded keys are penalised rather than hidden, so a sequence of nothing but padding attends as usual."""
     is_kept, penalty = _kept_keys(mask, shape), node.real("mask_filter_value", -10000.0)
     return lambda score, at: select(is_kept(at[0], at[2], at[3]), score, score + penalty)
 
 
-def _kept_keys(mask: Tensor, shape: tuple[int, ...]) -> Callable[[Index, Index, Index], Expr]:
+def _kept_keys(mask: Tensor, shape: Shape) -> Callable[[Index, Index, Index], Expr]:
     """A mask has a flag for each key, or for each query and key, or lists where the sequences end."""
     batch, _, length, total = shape
     if mask.rank == 2:
@@ -114,8 +116,8 @@ def _kept_keys(mask: Tensor, shape: tuple[int, ...]) -> Callable[[Index, Index, 
         return positions[key] < cast(mask[entry], positions.dtype)
 
     # After the ends come either the starts, or offsets for kernels that pack the sequences.
-    if mask.shape in ((batch,), (3 * batch + 2,)):
+    if same_shape(mask.shape, [batch]) or same_shape(mask.shape, [3 * batch + 2]):
         return lambda b, _, key: is_before(key, b)
-    if mask.shape == (2 * batch,):
+    if same_shape(mask.shape, [2 * batch]):
         return lambda b, _, key: is_before(key, b) & negation(is_before(key, b + batch))
     raise ModelError(f"a mask of {list(mask.shape)} does not suit a batch of {batch}")

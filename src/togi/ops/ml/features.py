@@ -21,6 +21,7 @@ from togi.tensor import (
     padded,
     select,
 )
+from togi.tensor.extent import agree
 
 
 @operator("ai.onnx.ml.ArrayFeatureExtractor")
@@ -28,7 +29,7 @@ def extract_features(node: Node) -> Tensor:
     x, indices = node.input(0), node.input(1)
     require(x.rank > 0 and indices.dtype == np.int64, "it takes a tensor with features, and int64 indices")
     x, indices = x if x.rank > 1 else reshaped(x, (1, *x.shape)), reshaped(indices, (indices.size,))
-    extent, given = x.shape[-1], node.input(1)
+    extent, given = int(x.shape[-1]), node.input(1)
     require(extent > 0, "there is nothing to pick from")
     node.check(elementwise(lambda i: (i >= 0) & (i < extent), given), f"an index is not below {extent}")
 
@@ -91,7 +92,10 @@ def join_features(node: Node) -> Tensor:
     widths = node.integers("inputdimensions")
     require(0 < len(widths) == len(node.inputs) and min(widths) > 0, "it needs a width for each input")
     tables = [rows(node, position) for position in range(len(widths))]
-    require(len({table.shape[0] for table in tables}) == 1, "its inputs must have one number of rows")
+    require(
+        all(agree(table.shape[0], tables[0].shape[0]) for table in tables),
+        "its inputs must have one number of rows",
+    )
     parts = [
         compute((table.shape[0], width), lambda *at, table=table: padded(table, at, 0))
         for table, width in zip(tables, widths, strict=True)

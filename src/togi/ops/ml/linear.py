@@ -28,7 +28,7 @@ def classify(node: Node) -> tuple[Tensor, Tensor]:
 
 def _scores(node: Node) -> Tensor:
     x, coefficients = rows(node), listed(node, "coefficients").astype(FLOAT)
-    samples, features = x.shape
+    samples, features = x.shape[0], int(x.shape[1])
     require(
         features and coefficients.size % features == 0,
         f"{coefficients.size} coefficients do not suit {features} features",

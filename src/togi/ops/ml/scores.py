@@ -43,7 +43,7 @@ def best_labels(scores: Tensor, labels: Array) -> Tensor:
         "min",
         scores.shape,
         [1],
-        lambda at: select(equal(scores[at], broadcast(peaks, at)), positions[at[1]], classes - 1),
+        lambda at: select(equal(scores[at], broadcast(peaks, at)), positions[at[1]], int(classes) - 1),
     )
     table = constant(labels, "labels")
     return compute((samples,), lambda sample: take(table, firsts[sample, 0]))

@@ -102,7 +102,7 @@ def _scores(node: Node, forest: Forest, columns: int, aggregate: str) -> Tensor:
 
 def _leaves_reached(x: Tensor, forest: Forest) -> Tensor:
     """As samples by trees."""
-    samples, features = x.shape
+    samples, features = x.shape[0], int(x.shape[1])
     require(_all_below(forest.features, features), f"a node tests a feature that is not among the {features}")
     branches, roots = forest.features.size, _table(forest.roots, np.int32)
     children, passes = _table(forest.children, np.int32), _test(x, forest)

@@ -1,0 +1,152 @@
+"""Runs the planning passes over a program, and over the bodies of its loops and branches."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from togi.plan.blocks import find_groups
+from togi.plan.buffers import Buffer, Layout
+from togi.plan.chains import Chain, RowWindow, find_chains, row_axis
+from togi.plan.containers import choose_containers
+from togi.plan.folding import fold_into_weights
+from togi.plan.fusion import Fusion, Stage, fuse
+from togi.plan.inner_product import with_paired_factors
+from togi.plan.kernel import Either, NestKernel, RoutineKernel, Step, While
+from togi.plan.layout import as_ring, assign_layouts, dense_layout, laid_out_like
+from togi.plan.nest import Sweep, build_nest
+from togi.plan.products import with_narrow_sum
+from togi.plan.winograd import with_winograd
+from togi.targets import Target
+from togi.tensor import (
+    Branch,
+    Origin,
+    Procedure,
+    Program,
+    Repetition,
+    Result,
+    Routine,
+    Symbol,
+    Tensor,
+    compute,
+)
+from togi.tensor.traversal import loads, post_order
+
+
+class Planner:
+    """The steps of one program. `cells` gathers, for all programs, where each count and step is kept."""
+
+    def __init__(
+        self,
+        program: Program,
+        results: Sequence[Tensor],
+        places: Sequence[Layout],
+        target: Target,
+        cells: dict[Symbol, Buffer],
+    ) -> None:
+        """`places` are those of the program's inputs, which are dense, and then of `results`."""
+        self._program, self._target, self._cells = program, target, cells
+        self._fusion = fusion = _stages(fuse(results, program.counts), target)
+        given = dict(zip((*program.inputs, *fusion.outputs), places, strict=True))
+        self._layouts = assign_layouts(given, fusion)
+        self._largest: dict[Tensor, int | None] = {stage.output: stage.largest for stage in fusion.stages}
+        self._called: set[Procedure] = set()
+        cells.update({symbol: self._layouts[tensor].buffer for symbol, tensor in fusion.counts.items()})
+
+    def steps(self) -> tuple[Step, ...]:
+        chains = find_chains(self._fusion, self._layouts, self._target.core)
+        loose = [chain.stages[0] for chain in chains if not chain.windows]
+        groups = {s.output: g for g in find_groups(self._fusion, loose, self._layouts) for s in g.stages}
+        steps: list[Step] = []
+        for chain in chains:
+            steps += self._calls_before(chain.stages)
+            if (group := groups.get(chain.stages[0].output)) is None:
+                steps += map(self._chain_kernel, self._with_paired_factors(chain))
+            elif chain.stages[0] is group.stages[-1]:
+                nests, blocking = group.nests(self._layouts, self._target.core)
+                steps.append(NestKernel(nests, self._origins(group.stages), blocking=blocking))
+        return tuple(steps)
+
+    def _with_paired_factors(self, chain: Chain) -> list[Chain]:
+        """A stage's new helper reads the same rows as the stage, so it slips into a chain just before it."""
+        stages, windows, layouts = [], [], self._layouts
+        for number, stage in enumerate(chain.stages):
+            *helpers, main = with_paired_factors(stage, self._largest, self._target)
+            for helper in helpers:
+                layouts[helper.output] = laid_out_like(helper.output, main.output, layouts[main.output])
+            stages += [*helpers, main]
+            windows += [RowWindow(1, 0, 0)] * len(helpers) + chain.windows[number : number + 1]
+        return [Chain(stages, windows)] if chain.windows else [Chain([stage], []) for stage in stages]
+
+    def _chain_kernel(self, chain: Chain) -> NestKernel:
+        layouts = self._layouts
+        rows = [row_axis(stage, layouts) if chain.windows else None for stage in chain.stages]
+        for stage, window in zip(chain.stages, chain.windows, strict=False):
+            layouts[stage.output] = as_ring(stage.output, layouts[stage.output], window.rows)
+        nests = (build_nest(Sweep.of(s), layouts, row) for s, row in zip(chain.stages, rows, strict=True))
+        return NestKernel(tuple(nests), self._origins(chain.stages), tuple(chain.windows))
+
+    def _origins(self, stages: Sequence[Stage]) -> tuple[Origin, ...]:
+        return self._origins_of(tensor for stage in stages for tensor in stage.fused)
+
+    def _origins_of(self, tensors: Iterable[Tensor]) -> tuple[Origin, ...]:
+        return tuple(dict.fromkeys(filter(None, map(self._program.origins.get, tensors))))
+
+    def _calls_before(self, stages: Sequence[Stage]) -> Iterator[Step]:
+        """A procedure runs just before its first reader. The stages that it reads come earlier than that."""
+
+        def waiting(tensors: Iterable[Tensor]) -> list[Procedure]:
+            return [t.procedure for t in tensors if isinstance(t, Result) and t.procedure not in self._called]
+
+        read = (load.tensor for stage in stages for load in loads(stage.body))
+        for procedure in post_order(waiting(read), lambda p: waiting(self._fusion.operands[p])):
+            self._called.add(procedure)
+            yield from self._call(procedure)
+
+    def _call(self, procedure: Procedure) -> list[Step]:
+        operands = [self._layouts[tensor] for tensor in self._fusion.operands[procedure]]
+        results = [self._layouts[tensor] for tensor in procedure.results]
+        origins = self._origins_of(procedure.results)
+        if isinstance(procedure, Repetition):
+            return self._loop(procedure, operands, results, origins)
+        if isinstance(procedure, Branch):
+            arms = (
+                self._body(arm, [*operands[1:], *results]) for arm in (procedure.if_true, procedure.if_false)
+            )
+            return [Either(operands[0].buffer, *arms)]
+        assert isinstance(procedure, Routine)
+        read, written = (tuple(layout.buffer for layout in layouts) for layouts in (operands, results))
+        return [RoutineKernel(procedure, read, written, origins)]
+
+    def _loop(
+        self, loop: Repetition, operands: list[Layout], results: list[Layout], origins: tuple[Origin, ...]
+    ) -> list[Step]:
+        """What is carried lives in the results. The body writes its next value beside that, to be copied."""
+        count = 1 + loop.carried
+        tensors = loop.operands[:count]
+        current, following = [dense_layout(tensors[0]), *results[1:count]], [*map(dense_layout, tensors)]
+        entries = [Layout(s.buffer, s.strides[1:], s.strides[0] * loop.step.extent) for s in results[count:]]
+        self._cells[loop.step] = results[0].buffer
+
+        def copies(sources: Sequence[Layout]) -> list[Step]:
+            pairs = zip(tensors, sources, current, strict=True)
+            return [_copy(tensor, old, new, origins) for tensor, old, new in pairs if tensor.size != 0]
+
+        body = self._body(loop.body, [*current[1:], *operands[count:], *following, *entries])
+        stacks = tuple(stack.buffer for stack in results[count:])
+        repeat = While(current[0].buffer, results[0].buffer, loop.limit, (*body, *copies(following)), stacks)
+        return [*copies(operands[:count]), repeat]
+
+    def _body(self, body: Program, places: Sequence[Layout]) -> tuple[Step, ...]:
+        return Planner(body, body.outputs, places, self._target, self._cells).steps()
+
+
+def _stages(fusion: Fusion, target: Target) -> Fusion:
+    folded = (with_narrow_sum(replace(stage, body=fold_into_weights(stage.body))) for stage in fusion.stages)
+    fusion = replace(fusion, stages=tuple(part for stage in folded for part in with_winograd(stage, target)))
+    return choose_containers(fusion, target)
+
+
+def _copy(tensor: Tensor, source: Layout, destination: Layout, origins: tuple[Origin, ...]) -> NestKernel:
+    value = Tensor(tensor.name, tensor.shape, tensor.dtype)
+    copy = compute(tensor.shape, lambda *at: value[at])
+    nest = build_nest(Sweep.of(Stage(copy, copy.body, ())), {value: source, copy: destination})
+    return NestKernel((nest,), origins)

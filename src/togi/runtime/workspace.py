@@ -1,0 +1,102 @@
+"""The memory of one inference at a time, and the context that describes it to generated code."""
+
+import ctypes
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from togi import host
+from togi.errors import InputError
+from togi.runtime import abi
+from togi.runtime.abi import Context
+from togi.runtime.artifact import Artifact
+from togi.runtime.workers import Workers
+from togi.specs import Array, DType
+
+# A decoder's cache grows with every token, and a new arena costs a fault for each of its pages.
+_HEADROOM = 1.25
+
+
+class Code:
+    """The entry points. Whoever may be inside them holds this, which keeps the code mapped."""
+
+    def __init__(self, artifact: Artifact) -> None:
+        self._memory = host.ExecutableMemory(artifact.code)
+        run, serve = (self._memory.address + artifact.symbols[name] for name in (abi.RUN, abi.SERVE))
+        self.run = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(run)
+        self._serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(serve)
+
+    def serve(self, team: int, thread: int) -> None:
+        self._serve(team, thread)
+
+
+@dataclass(frozen=True, eq=False)
+class Measures:
+    """What follows from the shapes of a call's inputs."""
+
+    table: Array
+    arena_bytes: int
+    scratch_bytes: int
+    outputs: list[tuple[tuple[int, ...], DType]]
+
+    @staticmethod
+    def of(artifact: Artifact, inputs: Sequence[Array]) -> "Measures":
+        if (sizes := artifact.sizes) is None:
+            outputs = [(tuple(int(n or 0) for n in spec.shape), spec.dtype) for spec in artifact.outputs]
+            return Measures(np.zeros(0, np.int64), artifact.arena_bytes, artifact.scratch_bytes, outputs)
+        table = sizes.table(artifact.coverage.dimensions(inputs))
+        shapes = (tuple(table[entry] for entry in shape) for shape in sizes.outputs)
+        outputs = [(shape, spec.dtype) for shape, spec in zip(shapes, artifact.outputs, strict=True)]
+        # Only an assumption's margin, which the code does not read, can be this large in a call that fits.
+        words = np.array([min(max(entry, -(2**63)), 2**63 - 1) for entry in table], np.int64)
+        return Measures(words, table[sizes.arena], table[sizes.scratch], outputs)
+
+
+class Workspace:
+    def __init__(self, code: Code, artifact: Artifact, threads: int) -> None:
+        self._code, self._threads, self._checks = code, threads, artifact.checks
+        self._measures: Measures | None = None
+        self._arena = np.zeros(0, np.uint8)
+        self._failed = np.zeros(len(artifact.checks), bool)
+        self.counts = np.zeros(len(artifact.sizes.counted) if artifact.sizes else 0, np.int64)
+        # The context is followed by pointers to the inputs, the outputs, the checks' flags and the counts.
+        reports = [array[n:].ctypes.data for array in (self._failed, self.counts) for n in range(array.size)]
+        self._tensors = slice(
+            abi.CONTEXT_WORDS, abi.CONTEXT_WORDS + len(artifact.inputs) + len(artifact.outputs)
+        )
+        self._words = (ctypes.c_uint64 * (self._tensors.stop + len(reports)))()
+        self._words[self._tensors.stop :] = [*reports]
+        self._address = ctypes.addressof(self._words)
+        self._words[Context.WEIGHTS] = artifact.weights.ctypes.data
+        self._words[Context.INPUTS] = self._address + abi.CONTEXT_WORDS * abi.WORD_BYTES
+        self._words[Context.OUTPUTS] = self._words[Context.INPUTS] + len(artifact.inputs) * abi.WORD_BYTES
+        self._workers = Workers(code.serve, len(artifact.kernels), threads) if threads > 1 else None
+        if self._workers:
+            self._words[Context.TEAM] = self._workers.address
+            weakref.finalize(self, self._workers.stop)
+
+    def run(self, tensors: Sequence[Array], measures: Measures, trace: Array | None) -> None:
+        if self._workers:
+            self._workers.wake()
+        if measures is not self._measures:
+            self._fit(measures)
+        self._words[self._tensors] = [tensor.ctypes.data for tensor in tensors]
+        self._words[Context.TRACE] = 0 if trace is None else trace.ctypes.data
+        self._code.run(self._address)
+        if self._checks and self._failed.any():
+            raise InputError(self._checks[self._failed.argmax()])
+
+    def _fit(self, measures: Measures) -> None:
+        needed = measures.arena_bytes + self._threads * measures.scratch_bytes
+        if needed > self._arena.size:
+            try:
+                self._arena = host.allocate_pages(int(needed * _HEADROOM) if self._measures else needed)
+            except (MemoryError, OSError, OverflowError):
+                raise InputError(
+                    f"These inputs need {needed:,} bytes of memory, which cannot be had."
+                ) from None
+        self._words[Context.ARENA] = self._arena.ctypes.data
+        self._words[Context.DIMENSIONS] = measures.table.ctypes.data
+        self._measures = measures
