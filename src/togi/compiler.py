@@ -32,12 +32,16 @@ def compile_model(
     target: Target,
     progress: Progress | None = None,
     rounding: Rounding = "fast",
+    embedded: bool = False,
+    ram_limit: int | None = None,
 ) -> Artifact:
     """`shapes` gives the whole shape of every input, and may say which dimensions to leave free."""
     if progress:
         progress("declaring operators")
     general = graph.generalize(model, _as_request(shapes), rounding)
-    artifact = compile_program(general.program, target, progress=progress)
+    artifact = compile_program(
+        general.program, target, progress=progress, embedded=embedded, ram_limit=ram_limit
+    )
 
     inputs = zip(frontends.input_specs(model), artifact.inputs, strict=True)
     outputs = zip(frontends.output_specs(model), artifact.outputs, general.output_types, strict=True)
@@ -62,10 +66,12 @@ def compile_program(
     target: Target,
     scheduler: codegen.Scheduler = default_schedule,
     progress: Progress | None = None,
+    embedded: bool = False,
+    ram_limit: int | None = None,
 ) -> Artifact:
     report = progress or (lambda _: None)
     report("planning kernels and memory")
-    plan = make_plan(program, target)
+    plan = make_plan(program, target, embedded, ram_limit)
     report(f"lowering {len(plan.kernels)} kernels")
     module = codegen.Module(plan, target, scheduler, program.dimensions)
     report("generating machine code")
@@ -119,8 +125,15 @@ class _Stages:
     """Each stage's result, computed only when it is asked for."""
 
     def __init__(
-        self, model: ir.Model, shapes: Shapes | graph.Request, target: Target, rounding: Rounding
+        self,
+        model: ir.Model,
+        shapes: Shapes | graph.Request,
+        target: Target,
+        rounding: Rounding,
+        embedded: bool,
+        ram_limit: int | None,
     ) -> None:
+        self.embedded, self.ram_limit = embedded, ram_limit
         self.model, self.shapes, self.target = model, shapes, target
         self.rounding: Rounding = rounding
 
@@ -130,7 +143,7 @@ class _Stages:
 
     @cached_property
     def plan(self) -> Plan:
-        return make_plan(self.program, self.target)
+        return make_plan(self.program, self.target, self.embedded, self.ram_limit)
 
     @cached_property
     def module(self) -> codegen.Module:
@@ -158,8 +171,14 @@ STAGES = tuple(_VIEWS)
 
 
 def describe_stage(
-    model: ir.Model, shapes: Shapes | graph.Request, target: Target, stage: str, rounding: Rounding = "fast"
+    model: ir.Model,
+    shapes: Shapes | graph.Request,
+    target: Target,
+    stage: str,
+    rounding: Rounding = "fast",
+    embedded: bool = False,
+    ram_limit: int | None = None,
 ) -> str:
     if stage not in _VIEWS:
         raise InputError(f"there is no stage {stage!r}; the stages are {', '.join(STAGES)}")
-    return _VIEWS[stage](_Stages(model, shapes, target, rounding))
+    return _VIEWS[stage](_Stages(model, shapes, target, rounding, embedded, ram_limit))

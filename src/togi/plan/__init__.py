@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from togi.plan.arena import Memory, plan_memory
+from togi.plan.arena import ALIGNMENT, Memory, plan_memory
 from togi.plan.blocks import Blocking
 from togi.plan.buffers import Buffer, Region
 from togi.plan.chains import RowWindow
@@ -19,6 +19,7 @@ __all__ = [
     "Blocking",
     "Buffer",
     "Either",
+    "Embedding",
     "Kernel",
     "Memory",
     "Nest",
@@ -34,9 +35,27 @@ __all__ = [
 
 
 @dataclass(frozen=True)
+class Embedding:
+    """What the owner of an arena must know when the inputs and the results lie in it too."""
+
+    inputs: tuple[int, ...]
+    """Offsets of row-major tensors, as are `results`. A run overwrites the inputs."""
+    results: tuple[int, ...]
+    """The outputs, then the checks' flags, then the counts."""
+    alignment: int
+    shared_bytes: int
+    scratch_bytes: int
+    """For each thread, after the shared part."""
+
+    def arena_bytes(self, threads: int = 1) -> int:
+        return self.shared_bytes + threads * self.scratch_bytes
+
+
+@dataclass(frozen=True)
 class Plan:
     steps: tuple[Step, ...]
     memory: Memory
+    embedding: Embedding | None = None
 
     @cached_property
     def kernels(self) -> dict[Kernel, int]:
@@ -70,12 +89,29 @@ class Plan:
             yield f"    {nest.output.region.value} {place}: {nest.format()}"
 
 
-def make_plan(program: Program, target: Target) -> Plan:
+def make_plan(program: Program, target: Target, embedded: bool = False, ram_limit: int | None = None) -> Plan:
+    """An `embedded` plan, which needs fixed shapes, keeps the inputs and the results in the arena too.
+
+    It gives up speed until one thread needs at most `ram_limit` bytes, or else is the smallest found.
+    """
+    if embedded and program.dimensions:
+        raise ValueError("an embedded plan needs fixed shapes")
     places = [
-        dense_layout(tensor, region, position)
+        dense_layout(tensor, Region.ARENA if embedded else region, position)
         for region, tensors in ((Region.INPUT, program.inputs), (Region.OUTPUT, program.results))
         for position, tensor in enumerate(tensors)
     ]
     cells: dict[Symbol, Buffer] = {}
     steps = Planner(program, program.results, places, target, cells).steps()
-    return Plan(steps, plan_memory(steps, cells))
+    if not embedded:
+        return Plan(steps, plan_memory(steps, cells))
+    buffers = [place.buffer for place in places]
+    inputs, results = buffers[: len(program.inputs)], buffers[len(program.inputs) :]
+    memory = plan_memory(steps, cells, inputs, results)
+    input_offsets, result_offsets = (
+        tuple(int(memory.offsets[b]) for b in part) for part in (inputs, results)
+    )
+    (scratch,) = map(int, memory.scratch_sizes)
+    return Plan(
+        steps, memory, Embedding(input_offsets, result_offsets, ALIGNMENT, memory.fixed_bytes, scratch)
+    )

@@ -49,7 +49,13 @@ def aligned(size: _Size) -> _Size:
     return -(-size // ALIGNMENT) * ALIGNMENT
 
 
-def plan_memory(steps: Sequence[Step], cells: Mapping[Symbol, Buffer]) -> Memory:
+def plan_memory(
+    steps: Sequence[Step],
+    cells: Mapping[Symbol, Buffer],
+    inputs: Sequence[Buffer] = (),
+    results: Sequence[Buffer] = (),
+) -> Memory:
+    """`inputs` are filled before the first kernel, and `results` are read after the last."""
     kernels = kernels_in(steps)
     read = [kernel.buffers_read | {cells[s] for s in kernel.symbols if s in cells} for kernel in kernels]
     users: dict[Buffer, list[int]] = defaultdict(list)
@@ -57,7 +63,7 @@ def plan_memory(steps: Sequence[Step], cells: Mapping[Symbol, Buffer]) -> Memory
         for buffer in kernel.buffers:
             users[buffer].append(number)
     births, deaths = defaultdict(list), defaultdict(list)
-    for buffer, (first, last) in _lifetimes(steps, users, cells).items():
+    for buffer, (first, last) in _lifetimes(steps, users, cells, inputs, results).items():
         births[first].append(buffer)
         deaths[last].append(buffer)
 
@@ -66,6 +72,9 @@ def plan_memory(steps: Sequence[Step], cells: Mapping[Symbol, Buffer]) -> Memory
     writers: dict[Buffer, list[int]] = defaultdict(list)
     evicted: dict[Buffer, list[Buffer]] = defaultdict(list)
     scratch_sizes, dependencies = [], []
+    for buffer in births[-1]:
+        offsets[buffer], _ = fixed.take(buffer)
+    fixed.live.difference_update(deaths[-1])
     for number, kernel in enumerate(kernels):
         for buffer in births[number]:
             part = shelves if isinstance(buffer.bytes, Symbolic) else fixed
@@ -87,10 +96,15 @@ def plan_memory(steps: Sequence[Step], cells: Mapping[Symbol, Buffer]) -> Memory
 
 
 def _lifetimes(
-    steps: Sequence[Step], users: Mapping[Buffer, list[int]], cells: Mapping[Symbol, Buffer]
+    steps: Sequence[Step],
+    users: Mapping[Buffer, list[int]],
+    cells: Mapping[Symbol, Buffer],
+    inputs: Sequence[Buffer],
+    results: Sequence[Buffer],
 ) -> dict[Buffer, tuple[int, int]]:
     """The first and the last kernel during which each buffer of the arena must keep its place."""
     lives = {buffer: (numbers[0], numbers[-1]) for buffer, numbers in users.items()}
+    lives |= {buffer: (-1, lives.get(buffer, (-1, -1))[1]) for buffer in inputs}
     lasting, end = list(cells.values()), 0
     for step in each_step(steps):
         end += isinstance(step, Kernel)
@@ -103,7 +117,8 @@ def _lifetimes(
                 first, last = lives[buffer]
                 if first < start or buffer in step.stacks:
                     lives[buffer] = min(first, start), max(last, end - 1)
-    lives |= dict.fromkeys(lasting, (0, end))
+    lives |= {buffer: (lives.get(buffer, (-1, -1))[0], end) for buffer in results}
+    lives |= {buffer: (-1 if buffer in inputs else 0, end) for buffer in lasting}
     return {buffer: life for buffer, life in lives.items() if buffer.region is Region.ARENA}
 
 
