@@ -18,6 +18,7 @@ from togi.plan.winograd import with_winograd
 from togi.targets import Target
 from togi.tensor import (
     Branch,
+    Constant,
     Origin,
     Procedure,
     Program,
@@ -121,19 +122,24 @@ class Planner:
     ) -> list[Step]:
         """What is carried lives in the results. The body writes its next value beside that, to be copied."""
         count = 1 + loop.carried
-        tensors = loop.operands[:count]
-        current, following = [dense_layout(tensors[0]), *results[1:count]], [*map(dense_layout, tensors)]
+        flag, state = dense_layout(loop.operands[0]), results[1:count]
+        following = [dense_layout(tensor) for tensor in loop.operands[1:count]]
         entries = [Layout(s.buffer, s.strides[1:], s.strides[0] * loop.step.extent) for s in results[count:]]
         self._cells[loop.step] = results[0].buffer
 
-        def copies(sources: Sequence[Layout]) -> list[Step]:
-            pairs = zip(tensors, sources, current, strict=True)
+        def copies(first: int, sources: Sequence[Layout], destinations: Sequence[Layout]) -> list[Step]:
+            pairs = zip(loop.operands[first:count], sources, destinations, strict=True)
             return [_copy(tensor, old, new, origins) for tensor, old, new in pairs if tensor.size != 0]
 
-        body = self._body(loop.body, [*current[1:], *operands[count:], *following, *entries])
+        # A flag that is true once the loop has been entered need not be set again.
+        goes_on = isinstance(next_flag := loop.body.outputs[0], Constant) and bool(next_flag.values)
+        body = replace(loop.body, outputs=loop.body.outputs[goes_on:])
+        steps = self._body(body, [*state, *operands[count:], *[flag, *following, *entries][goes_on:]])
         stacks = tuple(stack.buffer for stack in results[count:])
-        repeat = While(current[0].buffer, results[0].buffer, loop.limit, (*body, *copies(following)), stacks)
-        return [*copies(operands[:count]), repeat]
+        repeat = While(
+            flag.buffer, results[0].buffer, loop.limit, (*steps, *copies(1, following, state)), stacks
+        )
+        return [*copies(0, operands[:count], [flag, *state]), repeat]
 
     def _body(self, body: Program, places: Sequence[Layout]) -> tuple[Step, ...]:
         return Planner(body, body.outputs, places, self._target, self._cells).steps()
