@@ -78,13 +78,17 @@ def choose_containers(fusion: Fusion, target: Target) -> Fusion:
 def _wish(product: IntegerProduct, target: Target) -> _Container | None:
     source, channel = product.source, product.channel
     exact = source.dtype.itemsize == 1 and product.largest_sum(255) < _EXACT_IN_FLOAT
-    if product.is_dense and channel:
-        dot = next(dot for dot in target.dot_products if dot.takes(source.dtype, product.weight.dtype))
-        # With few channels, part of each group is wasted.
-        if dot.accumulates or channel.extent >= 2 * dot.group or not (exact and target.fused_multiply_add):
-            dimension = next(d for d, index in enumerate(source.indices) if channel in index.axes)
-            return _Container(dot.left, (dimension,))
-    return _Container(_FLOAT) if exact else None
+    if not target.core.l2_bytes:
+        return None  # Without a cache there is little memory, and nothing is widened.
+    dot = next((dot for dot in target.dot_products if dot.takes(source.dtype, product.weight.dtype)), None)
+    if not (product.is_dense and channel and dot):
+        return _Container(_FLOAT) if exact else None
+    # With few channels, part of each group is wasted.
+    if dot.accumulates or channel.extent >= 2 * dot.group or not (exact and target.fused_multiply_add):
+        return _Container(
+            dot.left, (next(d for d, index in enumerate(source.indices) if channel in index.axes),)
+        )
+    return _Container(_FLOAT)
 
 
 def _copy(source: Tensor, stored: dict[Tensor, Tensor]) -> Stage:

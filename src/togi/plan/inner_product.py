@@ -39,12 +39,13 @@ def with_paired_factors(stage: Stage, largest: Mapping[Tensor, int | None], targ
     product = find_product(stage)
     if product is None or product.activation.dtype != np.int16 or (channel := product.channel) is None:
         return [stage]
-    dot = next(dot for dot in target.dot_products if dot.left == np.int16)
+    dot = next((dot for dot in target.dot_products if dot.left == np.int16), None)
     pixels = tuple(axis for axis in stage.output.axes if axis in product.activation.free_axes)
     pixel_count = math.prod(axis.length for axis in pixels)
     limit = largest.get(product.source.tensor)
     if (
-        dot.accumulates
+        dot is None
+        or dot.accumulates
         or limit is None
         or limit + product.largest_weight > np.iinfo(np.int16).max
         or channel.extent % (2 * dot.group)

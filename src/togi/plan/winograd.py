@@ -122,6 +122,8 @@ def with_winograd(stage: Stage, target: Target) -> list[Stage]:
 def _factors(stage: Stage, target: Target) -> tuple[Reduce, Expr, Expr] | None:
     """Not for integers that have a byte-wide dot product: transformed ones need twice the width."""
     if product := find_product(stage):
+        if not target.dot_products:
+            return None
         activation, weight, fastest = product.activation, product.weight, target.dot_products[0]
         if activation.dtype.itemsize > 1 or (
             fastest.group > 2 and fastest.takes(activation.dtype, weight.dtype)

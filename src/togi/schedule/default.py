@@ -5,7 +5,14 @@ import math
 from togi.plan import Nest
 from togi.schedule.profile import Profile
 from togi.schedule.schedule import Loop, Schedule
-from togi.schedule.tiles import LONGEST_UNROLLED_WINDOW, Tile, cycles, legal_tiles, registers_needed
+from togi.schedule.tiles import (
+    LONGEST_UNROLLED_WINDOW,
+    Tile,
+    cycles,
+    legal_tiles,
+    registers_for,
+    registers_needed,
+)
 from togi.targets import Target
 from togi.tensor import Axis
 from togi.tensor.extent import Symbolic, product, typical
@@ -24,7 +31,7 @@ def fitting_tiles(profile: Profile, target: Target) -> list[Tile]:
     return [
         tile
         for tile in legal_tiles(profile, target)
-        if tile.vector is None or registers_needed(tile, profile, target) <= target.vector_registers
+        if tile.vector is None or registers_needed(tile, profile, target) <= registers_for(profile, target)
     ]
 
 
@@ -49,7 +56,12 @@ def schedule_for(tile: Tile, profile: Profile, target: Target) -> Schedule:
         s.bytes for s in profile.term_streams if tile.vector in s.strides and tile.pixel not in s.strides
     )
     activations = sum(s.bytes for s in profile.term_streams if tile.vector not in s.strides)
-    if tile.vector in order and activations and weights > target.core.l1_bytes * 3 // 4:
+    if (
+        tile.vector in order
+        and activations
+        and target.core.l2_bytes
+        and weights > target.core.l1_bytes * 3 // 4
+    ):
         # One panel of weights then stays in the nearest cache while a block of activations passes by.
         grouped = [axis for axis in outer if axis is nest.row or _moves_weights(axis, tile, profile)]
         passing = [axis for axis in outer if axis not in grouped]

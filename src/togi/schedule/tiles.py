@@ -45,10 +45,10 @@ def legal_tiles(profile: Profile, target: Target) -> Iterator[Tile]:
     contiguous = [
         axis for axis in (*free, *nest.reduce_axes) if any(s.strides.get(axis) == 1 for s in streams)
     ]
-    most = target.vector_registers if nest.reduction else 1 if nest.unrolled else 4
+    most = registers_for(profile, target) if nest.reduction else 1 if nest.unrolled else 4
     yield Tile(None)
     for vector in dict.fromkeys(free[-1:] + contiguous):
-        if vector in nest.reduce_axes[:-1]:
+        if vector in nest.reduce_axes[: None if target.lanes == 1 else -1]:
             continue
         pixel_axes = [axis for axis in free if axis is not vector][-2:] if nest.reduction else []
         for vectors in range(1, min(_MOST_VECTORS, most, -(-vector.length // target.lanes)) + 1):
@@ -65,6 +65,11 @@ def legal_tiles(profile: Profile, target: Target) -> Iterator[Tile]:
                 sizes = range(2, min(pixel.length, most // vectors, _MOST_PIXELS) + 1)
                 for pixels, window in itertools.product(sizes, [None, *windows]):
                     yield Tile(vector, vectors, pixel, pixels, window)
+
+
+def registers_for(profile: Profile, target: Target) -> int:
+    """Those that a tile may fill."""
+    return target.vector_registers
 
 
 def registers_needed(tile: Tile, profile: Profile, target: Target) -> int:
@@ -143,7 +148,7 @@ def _tile_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, target
         sums = pixels
     else:
         scattered = tile.vector is not None and nest.address.stride(tile.vector) != 1
-        per_result = 1.5 * target.lanes if scattered else 1
+        per_result = 1.5 * target.lanes if scattered and target.lanes > 1 else 1
     epilogue = sums * (per_result + profile.epilogue_operations / core.vector_ports)
     return steps * step + epilogue + load_count(profile.epilogue_streams) / core.load_ports + _TILE_OVERHEAD
 
@@ -161,7 +166,7 @@ def _refill_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, targ
             if reused
             else stream.bytes
         )
-        if live_bytes > target.core.l1_bytes // 2:
+        if live_bytes > target.core.l1_bytes // 2 > 0:
             rate = _L2_BYTES_PER_CYCLE if live_bytes <= target.core.l2_bytes * 3 // 4 else _L3_BYTES_PER_CYCLE
             total += _values(stream, tile, vectors, pixels, profile) * target.vector_bytes / rate
     return total
@@ -180,6 +185,8 @@ def _values(stream: Stream, tile: Tile, vectors: int, pixels: int, profile: Prof
 
 def _load_cost(stream: Stream, tile: Tile, target: Target) -> float:
     stride = stream.strides.get(tile.vector, 0) if tile.vector else 1
+    if target.lanes == 1:
+        return 1
     if stride == 0:
         return 1 if target.broadcasts_from_memory else 2
     return 1 if stride == 1 else 2 * target.lanes

@@ -10,6 +10,7 @@ from togi.codegen.lower.packing import Packing
 from togi.codegen.lower.runs import Run
 from togi.plan import Nest
 from togi.schedule import Schedule
+from togi.schedule.dots import dot_product_for
 from togi.targets import Target
 from togi.tensor import Axis, Constant, Extent, Index, Load, Symbolic, Tensor, Within, ravel
 from togi.tensor.extent import larger, value_of
@@ -61,7 +62,10 @@ class Frame:
         self.mask: Value | None = None
         """The lanes that lie within the vector axis, in its last vector if that is not known to be whole."""
         self.axes = {axis.name: axis for axis in (*nest.axes, *nest.reduce_axes)}
-        self.vector = self.axes[schedule.vector] if schedule.vector else None
+        named = self.axes[schedule.vector] if schedule.vector else None
+        self.dot = dot_product_for(nest, named, target) if schedule.group > 1 else None
+        self.vector = named if target.lanes > 1 else None
+        """With one lane, the schedule's vector axis is one more axis of the tile."""
         self.runs: dict[Axis, Run] = {}
         self.origins: dict[Axis, Value] = {}
         self._tile_numbers = {

@@ -36,7 +36,7 @@ class _Sums:
         self._builder = frame.builder
         self._identity = Immediate(identity(reduction.op, reduction.dtype), Type(reduction.dtype))
         self._across_lanes = frame.vector in reduction.axes
-        self._fills_registers = frame.vector is not None and reduction.dtype.itemsize == 4
+        self._fills_registers = frame.schedule.vector is not None and reduction.dtype.itemsize == 4
         self._variables: dict[_Key, Register] = {}
 
     def compute(self) -> list[Known]:

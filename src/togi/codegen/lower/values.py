@@ -8,7 +8,6 @@ from togi.codegen.loops import BOOL, WORD, Immediate, Type, Value
 from togi.codegen.lower.elementary import expansion, safe_divisor
 from togi.codegen.lower.frame import Access, Frame, Point
 from togi.plan.products import narrow_factors
-from togi.schedule.dots import dot_product_for
 from togi.specs import DType
 from togi.tensor import Apply, Choice, Expr, Extent, Guarded, Index, Literal, Load, Position, Take, Within
 from togi.tensor.traversal import walk
@@ -25,9 +24,7 @@ class Values:
         # An integer result must be the same on every target, so nothing that leads to one is contracted.
         quantizes = any(isinstance(node, Apply) and node.op == "quantize" for node in walk(frame.nest.body))
         self._contracts = frame.nest.output.dtype.kind == "f" and not quantizes
-        self._dot = (
-            dot_product_for(frame.nest, frame.vector, frame.target) if frame.schedule.group > 1 else None
-        )
+        self._dot = frame.dot
 
     def compute(self, expr: Expr, point: Point, known: Known) -> Value:
         """`known` holds the values already computed at this point, and grows."""
