@@ -122,4 +122,7 @@ def steps_apart(actual, expected):
 
 
 def runnable_targets():
-    return [name for name in TARGET_NAMES if resolve_target(name).features <= host.cpu_features()]
+    targets = (
+        target for target in map(resolve_target, TARGET_NAMES) if target.architecture == host.architecture()
+    )
+    return [target.name for target in targets if target.features <= host.cpu_features()]

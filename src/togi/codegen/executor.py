@@ -12,13 +12,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
-from togi.codegen import x86
-from togi.codegen.loops import BOOL, POINTER, WORD, Builder, Function, Immediate, Value, word
-from togi.codegen.places import Arena, Places, field, word_at
+from togi.codegen.families import Family, family_of
+from togi.codegen.loops import BOOL, INT64, POINTER, WORD, Builder, Function, Immediate, Value, word
+from togi.codegen.places import Arena, Places, field, int64_at, word_at
 from togi.codegen.tape import Size, Tape
 from togi.plan import Either, Kernel, Plan, Step, While
 from togi.runtime import abi
 from togi.runtime.abi import Context, Status, Team
+from togi.targets import Target
 
 DISPATCH = "togi_dispatch"
 """`togi_dispatch(context, thread, task, begin, end)` runs steps `begin:end` of a task."""
@@ -39,9 +40,22 @@ class Task:
     dependencies: tuple[int, ...]
 
 
-def executor_functions(plan: Plan, tasks: Sequence[Task], arena: Arena) -> list[Function]:
-    table = _Table(tasks, arena.tape)
-    return [_run_chunk(len(tasks)), _work(table), _run_span(table), _run(plan, arena), _serve()]
+def executor_functions(plan: Plan, tasks: Sequence[Task], arena: Arena, target: Target) -> list[Function]:
+    table, family = _Table(tasks, arena.tape), family_of(target)
+    if not target.atomics:
+        return [_run(plan, arena, target, lambda builder, span: _call_in_turn(builder, tasks, span, arena))]
+    return [
+        _run_chunk(len(tasks), family),
+        _work(table, family),
+        _run_span(table, family),
+        _run(plan, arena, target, _share),
+        _serve(target),
+    ]
+
+
+def task_name(number: int) -> str:
+    """Of the function `(context, thread, begin, end)` that runs those steps of one kernel."""
+    return f"task{number}"
 
 
 @dataclass(frozen=True)
@@ -73,28 +87,27 @@ def _column(builder: Builder, entries: Sequence[int], row: Value) -> Value:
     return field(builder, builder.pure("table", POINTER, detail=tuple(entries), hoist=True), row)
 
 
-def _run_chunk(task_count: int) -> Function:
+def _run_chunk(task_count: int, family: Family) -> Function:
     builder = Builder([POINTER, WORD, WORD, WORD, WORD])
     context, thread, task, _, _ = builder.parameters
     trace = field(builder, context, Context.TRACE, POINTER)
     with builder.when(builder.pure("equal", BOOL, trace, Immediate(0, POINTER))):
         builder.do("call", *builder.parameters, detail=DISPATCH)
         builder.do("return")
-    entry = builder.offset(
-        trace, builder.words("add", builder.words("mul", thread, task_count), task), 2 * abi.WORD_BYTES
-    )
+    number = builder.words("add", builder.words("mul", thread, task_count), task)
+    entry = word_at(builder, trace, builder.words("mul", number, 2))
     with builder.when(builder.words("equal", field(builder, entry, 0), 0)):
-        builder.do("store", entry, x86.ticks(builder))
+        builder.do("store", entry, family.ticks(builder))
     builder.do("call", *builder.parameters, detail=DISPATCH)
-    builder.do("store", word_at(builder, entry, 1), x86.ticks(builder))
+    builder.do("store", word_at(builder, entry, 1), family.ticks(builder))
     return builder.finish(_RUN_CHUNK)
 
 
-def _wait_until(builder: Builder, team: Value, finished: Callable[[], Value]) -> None:
+def _wait_until(builder: Builder, family: Family, team: Value, finished: Callable[[], Value]) -> None:
     spins = builder.variable(word(0))
     with builder.repeat():
         builder.do("leave_if", finished())
-        x86.pause(builder)
+        family.pause(builder)
         builder.set(spins, count := builder.words("add", builder.get(spins), 1))
         with builder.when(builder.words("less", _SPINS_BEFORE_YIELDING, count)):
             give_way = field(builder, team, Team.YIELD, POINTER)
@@ -102,7 +115,7 @@ def _wait_until(builder: Builder, team: Value, finished: Callable[[], Value]) ->
                 builder.do("call", give_way)
 
 
-def _work(table: _Table) -> Function:
+def _work(table: _Table, family: Family) -> Function:
     """One thread's pass over the span that is open."""
     tasks = table.tasks
     builder = Builder([POINTER, POINTER, WORD])
@@ -128,7 +141,7 @@ def _work(table: _Table) -> Function:
             )
 
         with builder.when(words("less_equal", first_task, number)):
-            _wait_until(builder, team, over)
+            _wait_until(builder, family, team, over)
 
     def run_chunks(number: Value, owner: Value, owners: Value, each: Value) -> None:
         row = word_at(
@@ -161,7 +174,7 @@ def _work(table: _Table) -> Function:
     return builder.finish(_WORK)
 
 
-def _run_span(table: _Table) -> Function:
+def _run_span(table: _Table, family: Family) -> Function:
     """Runs the tasks `first:end`, with the workers if any of them is worth sharing."""
     builder = Builder([POINTER, WORD, WORD])
     context, first, end = builder.parameters
@@ -169,7 +182,7 @@ def _run_span(table: _Table) -> Function:
     with builder.when(_exists(builder, team)), builder.loop(first, end) as task:
         most = table.size(builder, context, _MOST_CHUNKS, task)
         with builder.when(builder.words("less", 1, most)):
-            _run_together(builder, team, len(table.tasks))
+            _run_together(builder, family, team, len(table.tasks))
             builder.do("return")
     with builder.loop(first, end) as task:
         steps = table.size(builder, context, _STEPS, task)
@@ -178,7 +191,7 @@ def _run_span(table: _Table) -> Function:
     return builder.finish(_RUN_SPAN)
 
 
-def _run_together(builder: Builder, team: Value, task_count: int) -> None:
+def _run_together(builder: Builder, family: Family, team: Value, task_count: int) -> None:
     words = builder.words
     context, first, end = builder.parameters
     with builder.loop(0, words("add", field(builder, team, Team.THREADS), 1)) as row:
@@ -191,16 +204,29 @@ def _run_together(builder: Builder, team: Value, task_count: int) -> None:
     builder.do("call", context, team, word(0), detail=_WORK)
     # Every chunk has now been claimed, so the span is over when the workers have left it.
     builder.observe("atomic_add", WORD, word_at(builder, team, Team.ROUND), word(1))
-    _wait_until(builder, team, lambda: words("equal", _shared(builder, team, Team.ACTIVE), 0))
+    _wait_until(builder, family, team, lambda: words("equal", _shared(builder, team, Team.ACTIVE), 0))
 
 
-def _run(plan: Plan, arena: Arena) -> Function:
+def _share(builder: Builder, span: range) -> None:
+    builder.do("call", *builder.parameters, word(span.start), word(span.stop), detail=_RUN_SPAN)
+
+
+def _call_in_turn(builder: Builder, tasks: Sequence[Task], span: range, arena: Arena) -> None:
+    (context,) = builder.parameters
+    places = Places(builder, context, word(0), arena)
+    for number in span:
+        with builder.when(builder.words("equal", field(builder, context, Context.CANCEL), 0)):
+            steps = places.size(tasks[number].steps)
+            builder.do("call", context, word(0), word(0), steps, detail=task_name(number))
+
+
+def _run(plan: Plan, arena: Arena, target: Target, run_span: Callable[[Builder, range], None]) -> Function:
     builder = Builder([POINTER])
     (context,) = builder.parameters
     places = Places(builder, context, word(0), arena)
 
     def cancelled() -> Value:
-        return _is_set(builder, _shared(builder, context, Context.CANCEL))
+        return _is_set(builder, (_shared if target.atomics else field)(builder, context, Context.CANCEL))
 
     def run(steps: Sequence[Step]) -> None:
         for _, neighbours in itertools.groupby(steps, lambda step: isinstance(step, Kernel) or id(step)):
@@ -214,42 +240,43 @@ def _run(plan: Plan, arena: Arena) -> Function:
                         run(if_false)
                 case span:
                     numbers = [plan.kernels[step] for step in span if isinstance(step, Kernel)]
-                    builder.do("call", context, word(numbers[0]), word(numbers[-1] + 1), detail=_RUN_SPAN)
+                    run_span(builder, range(numbers[0], numbers[-1] + 1))
 
     def repeat(loop: While) -> None:
         cell, limit = places.buffer(loop.step), places.extent(loop.limit)
-        builder.do("store", cell, word(0))
+        builder.do("store", cell, Immediate(0, INT64))
         with builder.repeat():
-            step, flag = (
-                builder.observe("load", WORD, cell),
-                builder.observe("load", BOOL, places.buffer(loop.flag)),
-            )
+            step, flag = int64_at(builder, cell), builder.observe("load", BOOL, places.buffer(loop.flag))
             builder.do("leave_if", builder.pure("equal", BOOL, flag, Immediate(False, BOOL)))
             builder.do("leave_if", builder.words("less_equal", limit, step))
             builder.do("leave_if", cancelled())
             run(loop.body)
-            builder.do("store", cell, builder.words("add", step, 1))
+            builder.do("store", cell, builder.convert(builder.words("add", step, 1), INT64))
 
     def announce(running: int) -> None:
+        if not target.atomics:
+            return
         team = field(builder, context, Context.TEAM, POINTER)
         with builder.when(_exists(builder, team)):
             builder.do("atomic_store", word_at(builder, team, Team.RUNNING), word(running))
 
     announce(1)
-    with x86.inference_float_mode(builder):
+    with family_of(target).inference_float_mode(builder, target):
         run(plan.steps)
     announce(0)
     builder.do("return", builder.pure("select", WORD, cancelled(), word(Status.CANCELLED), word(Status.DONE)))
     return builder.finish(abi.RUN, WORD, exported=True)
 
 
-def _serve() -> Function:
+def _serve(target: Target) -> Function:
     builder = Builder([POINTER, WORD])
     team, thread = builder.parameters
     words = builder.words
     patience = field(builder, team, Team.SPIN_TICKS)
-    served, idle_since = builder.variable(word(0)), builder.variable(x86.ticks(builder))
-    with x86.inference_float_mode(builder), builder.repeat():
+    family = family_of(target)
+    now = family.idle_clock(builder)
+    served, idle_since = builder.variable(word(0)), builder.variable(now())
+    with family.inference_float_mode(builder, target), builder.repeat():
         current = _shared(builder, team, Team.ROUND)
         is_open = _is_set(builder, words("and", current, 1))
         with builder.when(builder.pure("and", BOOL, is_open, words("less", builder.get(served), current))):
@@ -259,11 +286,9 @@ def _serve() -> Function:
                 builder.do("call", field(builder, team, Team.CONTEXT, POINTER), team, thread, detail=_WORK)
             builder.observe("atomic_add", WORD, word_at(builder, team, Team.ACTIVE), word(-1))
             builder.set(served, current)
-            builder.set(idle_since, x86.ticks(builder))
+            builder.set(idle_since, now())
         with builder.when(_is_set(builder, _shared(builder, team, Team.RUNNING))):
-            builder.set(idle_since, x86.ticks(builder))
-        x86.pause(builder)
-        builder.do(
-            "leave_if", words("less", patience, words("sub", x86.ticks(builder), builder.get(idle_since)))
-        )
+            builder.set(idle_since, now())
+        family.pause(builder)
+        builder.do("leave_if", words("less", patience, words("sub", now(), builder.get(idle_since))))
     return builder.finish(abi.SERVE, exported=True)

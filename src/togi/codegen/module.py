@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from togi.codegen.dispatch import Call, TaskWriter, dispatch_function
-from togi.codegen.executor import Task, executor_functions
+from togi.codegen.executor import Task, executor_functions, task_name
 from togi.codegen.loops import Function
 from togi.codegen.lower import Packing, lower_nest, lower_routine
 from togi.codegen.naming import kernel_name, shape_name
@@ -43,13 +43,15 @@ class Module:
         self._tasks: list[Task] = []
         self._entries: list[Function] = []
         for kernel, dependencies in zip(plan.kernels, plan.memory.dependencies, strict=True):
-            writer = TaskWriter(f"task{len(self._tasks)}", self.arena)
+            writer = TaskWriter(task_name(len(self._tasks)), self.arena)
             if isinstance(kernel, RoutineKernel):
                 self._add_routine(kernel, writer, dependencies)
             else:
                 self._add_nests(kernel, writer, dependencies)
-        self.functions += [*self._entries, dispatch_function(self._entries)]
-        self.functions += executor_functions(plan, self._tasks, self.arena)
+        self.functions += self._entries
+        if target.atomics:
+            self.functions.append(dispatch_function(self._entries))
+        self.functions += executor_functions(plan, self._tasks, self.arena, target)
 
     def weights(self) -> tuple[Array, tuple[Array, ...]]:
         """The memory, and the blocks in it."""

@@ -1,21 +1,25 @@
 """Where generated code finds things, starting from its context."""
 
-from togi.codegen.loops import POINTER, WORD, Builder, Immediate, Type, Value, word
+from togi.codegen.loops import INT64, POINTER, WORD, Builder, Immediate, Type, Value, word
 from togi.codegen.lower.extents import extent_value, in_order
 from togi.codegen.tape import Size, Tape
 from togi.plan import Buffer, Memory, Region
 from togi.plan.arena import aligned
-from togi.runtime import abi
 from togi.runtime.abi import Context
 from togi.tensor.extent import Extent, Symbol, symbols_of
 
 
 def word_at(builder: Builder, record: Value, index: Value | int) -> Value:
-    return builder.offset(record, int(index) if isinstance(index, int) else index, abi.WORD_BYTES)
+    return builder.offset(record, int(index) if isinstance(index, int) else index, None)
 
 
 def field(builder: Builder, record: Value, index: Value | int, kind: Type = WORD) -> Value:
     return builder.observe("load", kind, word_at(builder, record, index))
+
+
+def int64_at(builder: Builder, pointer: Value) -> Value:
+    """As a word."""
+    return builder.convert(builder.observe("load", INT64, pointer), WORD)
 
 
 class Arena:
@@ -49,7 +53,7 @@ class Places:
         if symbol in self.own_symbols:
             return self.own_symbols[symbol]
         if cell := self._arena.memory.cells.get(symbol):
-            return self._builder.observe("load", WORD, self.buffer(cell))
+            return int64_at(self._builder, self.buffer(cell))
         return self.size(self._arena.tape.of(symbol.extent))
 
     def extent(self, extent: Extent) -> Value:
@@ -70,7 +74,8 @@ class Places:
         if block is None:
             return Immediate(0, POINTER)
         table = self._pointer(Context.WEIGHTS)
-        return self._builder.offset(table, field(self._builder, table, block))
+        start = int64_at(self._builder, self._builder.offset(table, block, INT64.dtype.itemsize))
+        return self._builder.offset(table, start)
 
     def _pointer(self, name: Context) -> Value:
         return field(self._builder, self._context, name, POINTER)

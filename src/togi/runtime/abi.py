@@ -1,12 +1,15 @@
-"""The memory that generated code and its caller share. Every field is a 64-bit word.
+"""The memory that generated code and its caller share. Every field is a word of a pointer's size.
 
 status = togi_run(context)     one inference, on the calling thread and whichever workers are serving
 togi_serve(team, thread)       helps with inferences; returns when none has come for `SPIN_TICKS`
+
+A target with no atomics has no `togi_serve`, and ignores the team.
 """
 
 from enum import IntEnum
 
 WORD_BYTES = 8
+"""On the machines that run generated code inside Python."""
 RUN, SERVE = "togi_run", "togi_serve"
 
 
@@ -19,6 +22,7 @@ class Context(IntEnum):
     """Word offsets in the argument of `togi_run`. A pointer that is not needed may be null."""
 
     WEIGHTS = 0
+    """They start with an int64 for each block, which is its offset."""
     ARENA = 1
     """The arena, followed by each thread's scratch."""
     STATE = 2
@@ -29,11 +33,12 @@ class Context(IntEnum):
     """After the outputs comes a byte for each run-time check, which is non-zero if that failed, and then
     an int64 for each extent of an output that depends on the data."""
     DIMENSIONS = 5
-    """The table of `runtime.sizes.Sizes`, for a model that has one."""
+    """The table of `runtime.sizes.Sizes` as words, for a model that has one."""
     CANCEL = 6
     """Not a pointer: any thread may set it to non-zero, and no further kernel starts."""
     TRACE = 7
-    """`[threads][kernels][2]` words, zeroed by the caller, for the tick at each start and end."""
+    """`[threads][kernels][2]` words, zeroed by the caller, for the tick at each start and end.
+    It is left as it is on a target with no clock or no atomics."""
     TEAM = 8
 
 
@@ -45,6 +50,7 @@ class Team(IntEnum):
 
     THREADS = 0
     SPIN_TICKS = 1
+    """Roughly in cycles of the core."""
     YIELD = 2
     """A function that gives the core to another thread."""
     CONTEXT = 3

@@ -1,10 +1,13 @@
 """What the compiler may know about a CPU. Other code asks about these facts, never about a name."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from togi.specs import DType
+from togi.specs import DType, Rounding
+
+System = Literal["linux", "windows", "macos", "none"]
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,26 @@ class Core:
 class Target:
     name: str
     architecture: str
+    """One of x86_64, aarch64, arm, riscv64 and riscv32."""
+    system: System
+    triple: str
+    cpu: str
+    """LLVM's name for the baseline to which `features` are added."""
+    abi: str
+    """LLVM's name for the calling convention, where the triple leaves it open."""
     features: frozenset[str]
     """Every instruction-set extension that code may use, by its LLVM name."""
+    word_bytes: int
+    """The size of a pointer."""
+    atomics: bool
+    """Without them there is one core, and code has no threads."""
+    has_fpu: bool
+    integer_registers: int
+    """Those that a compiler may allocate."""
     vector_bytes: int
+    """4 on a scalar core."""
     vector_registers: int
+    """On a scalar core, its float registers: none without an FPU."""
     fused_multiply_add: bool
     broadcasts_from_memory: bool
     masked_memory: bool
@@ -61,6 +80,11 @@ class Target:
         return self.vector_bytes // 4
 
     @property
+    def default_rounding(self) -> Rounding:
+        """The fast mode requantises through floats, which is the slow way without an FPU."""
+        return "fast" if self.has_fpu else "reference"
+
+    @property
     def fingerprint(self) -> str:
         """Equal for targets that get the same code."""
-        return f"{self.name} {self.architecture} {','.join(sorted(self.features))} {self.core}"
+        return f"{self.name} {self.triple} {self.abi} {','.join(sorted(self.features))} {self.core}"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from togi.targets.target import Core, DotProduct, Target
+from togi.targets.target import Core, DotProduct, System, Target
 
 _V1 = frozenset({"sse2"})
 _V2 = _V1 | {"sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"}
@@ -13,8 +13,15 @@ LEVELS = {"x86-64": _V1, "x86-64-v2": _V2, "x86-64-v3": _V3, "x86-64-v4": _V4}
 _EXTENSIONS = {"avxvnni": _V3, "avx512vnni": _V4}
 """Features outside the levels, each with the level that it needs."""
 
+_TRIPLES = {
+    "linux": "x86_64-unknown-linux-gnu",
+    "windows": "x86_64-pc-windows-gnu",
+    "macos": "x86_64-apple-macosx11.0",
+    "none": "x86_64-unknown-none-elf",
+}
 
-def x86_target(name: str, available: frozenset[str], core: Core) -> Target:
+
+def x86_target(name: str, available: frozenset[str], core: Core, system: System = "linux") -> Target:
     """The target that uses the highest level whose features are all `available`.
 
     LLVM turns on whatever a feature implies, so a feature from an incomplete level is not safe to use.
@@ -26,7 +33,15 @@ def x86_target(name: str, available: frozenset[str], core: Core) -> Target:
     return Target(
         name=name,
         architecture="x86_64",
+        system=system,
+        triple=_TRIPLES[system],
+        cpu="x86-64",
+        abi="",
         features=level | extensions,
+        word_bytes=8,
+        atomics=system != "none",
+        has_fpu=True,
+        integer_registers=15,
         vector_bytes=64 if level >= _V4 else 32 if level >= _V3 else 16,
         vector_registers=32 if level >= _V4 else 16,
         fused_multiply_add=level >= _V3,

@@ -4,40 +4,40 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
+from togi.codegen.families import family_of
 from togi.targets import Target
-
-# The object is linked by togi itself, so it is ELF whatever the operating system.
-_TRIPLE = "x86_64-unknown-none-elf"
 
 
 def compile_object(text: str, target: Target) -> bytes:
-    machine = _machine(target.features)
+    machine = _machine(target)
     return machine.emit_object(_optimized(text, machine))
 
 
 def compile_assembly(text: str, target: Target) -> str:
-    machine = _machine(target.features)
+    machine = _machine(target)
     return machine.emit_assembly(_optimized(text, machine))
 
 
 @cache
-def _machine(features: frozenset[str]) -> llvm.TargetMachine:
+def _machine(target: Target) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    features = target.features | family_of(target).options(target)
     # The CPU is the baseline and features are added to it: a CPU's name implies features that it may lack.
-    return llvm.Target.from_triple(_TRIPLE).create_target_machine(
-        cpu="x86-64",
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu,
         features=",".join(f"+{feature}" for feature in sorted(features)),
         opt=2,
         reloc="pic",
         codemodel="small",
+        abiname=target.abi,
     )
 
 
 def _optimized(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
     """Vectors, unrolling and hoisting are explicit, so it is enough to put variables into registers."""
     module = llvm.parse_assembly(text, llvm.create_context())
-    module.triple = _TRIPLE
+    module.triple = machine.triple
     module.data_layout = str(machine.target_data)
     module.verify()
     passes = llvm.create_new_module_pass_manager()

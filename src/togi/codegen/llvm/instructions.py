@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from togi.codegen.families import family_of
 from togi.codegen.llvm.spelling import overload_suffix, type_text, typed, value_text
 from togi.codegen.loops.ir import BOOL, Immediate, Instruction, Register, Type, Value
 from togi.targets import Target
-from togi.targets.x86 import x86_target
 
 _INT32 = np.dtype(np.int32)
 # The spelling for floats, for signed integers, and for unsigned integers and booleans.
@@ -39,6 +39,7 @@ class InstructionWriter:
         self._target = target
         self._module_lines = module_lines
         self._temporaries = itertools.count(-1, -1)
+        self._atomically = f"seq_cst, align {target.word_bytes}"
 
     def write(self, instruction: Instruction) -> None:
         result = instruction.result
@@ -62,7 +63,8 @@ class InstructionWriter:
             case "get", _:
                 return f"load {type_text(kind)}, ptr {value_text(operands[0])}"
             case "offset", _:
-                return f"getelementptr [{detail} x i8], {typed(operands[0])}, {typed(operands[1])}"
+                size = self._target.word_bytes if detail is None else detail
+                return f"getelementptr [{size} x i8], {typed(operands[0])}, {typed(operands[1])}"
             case "load", int() | None:
                 return self._load(kind, operands[0], detail or kind.lanes, *operands[1:])
             case "load", "unaligned":
@@ -94,11 +96,12 @@ class InstructionWriter:
                 return f"alloca {type_text(kind)}"
             case "table", tuple():
                 name = f"@{self._function_name}.table{next(self._temporaries)}"
-                words = ", ".join(f"i64 {entry}" for entry in detail)
-                self._module_lines[f"{name} = private constant [{len(detail)} x i64] [{words}]"] = None
+                word = f"i{8 * self._target.word_bytes}"
+                words = ", ".join(f"{word} {entry}" for entry in detail)
+                self._module_lines[f"{name} = private constant [{len(detail)} x {word}] [{words}]"] = None
                 return f"getelementptr i8, ptr {name}, i64 0"
             case "atomic_load", _:
-                return f"load atomic {type_text(kind)}, {typed(operands[0])} seq_cst, align 8"
+                return f"load atomic {type_text(kind)}, {typed(operands[0])} {self._atomically}"
             case "atomic_add", _:
                 return f"atomicrmw add {typed(operands[0])}, {typed(operands[1])} seq_cst"
             case "call", str():
@@ -113,11 +116,10 @@ class InstructionWriter:
             case "store", int() | None:
                 return self._store(operands[0], operands[1], detail or operands[1].type.lanes, *operands[2:])
             case "atomic_store", _:
-                return f"store atomic {typed(operands[1])}, {typed(operands[0])} seq_cst, align 8"
+                return f"store atomic {typed(operands[1])}, {typed(operands[0])} {self._atomically}"
             case "finish", _:
                 # An empty statement that claims to read the values. It emits nothing and needs no assembler.
-                held = self._in_registers(operands)
-                constraints = ",".join("v" * len(held))
+                held, constraints = self._in_registers(operands)
                 return f'call void asm sideeffect "", "{constraints}"({", ".join(map(typed, held))})'
             case "prefetch", _:
                 for_reading, into_second_level, as_data = (
@@ -132,10 +134,11 @@ class InstructionWriter:
                 return f"call void {value_text(operands[0])}({', '.join(map(typed, operands[1:]))})"
         raise NotImplementedError(f"{op} has no LLVM spelling")
 
-    def _in_registers(self, vectors: Sequence[Value]) -> Sequence[Value]:
-        """As many as can each have a register. LLVM ends the process if it is asked for more."""
-        machine = x86_target(self._target.name, self._target.features, self._target.core)
-        return vectors[: machine.vector_registers] if self._target.lanes <= machine.lanes else ()
+    def _in_registers(self, values: Sequence[Value]) -> tuple[Sequence[Value], str]:
+        """As many as can each have a register, and their constraints. LLVM ends the process at any more."""
+        registers = family_of(self._target).registers_for(values[0].type, self._target)
+        held = values[: registers.available] if registers else ()
+        return held, ",".join(registers.constraint for _ in held) if registers else ""
 
     def _call(self, name: str, result: Type | None, operands: Sequence[Value]) -> str:
         returns = type_text(result) if result else "void"

@@ -4,6 +4,8 @@ import struct
 from dataclasses import dataclass
 from typing import NamedTuple
 
+LINKED_ARCHITECTURES = ("x86_64",)
+
 _SYMBOL_TABLE, _RELOCATIONS = 2, 4
 _WRITABLE, _ALLOCATED = 1, 2
 _FUNCTION = 2

@@ -3,20 +3,20 @@
 import itertools
 from collections.abc import Iterable
 
+from togi.codegen.families import family_of
 from togi.codegen.llvm.instructions import InstructionWriter
 from togi.codegen.llvm.spelling import type_text, typed, value_text
+from togi.codegen.llvm.words import with_narrow_words
 from togi.codegen.loops.ir import BOOL, POINTER, For, Function, If, Instruction, Repeat, Statement, Switch
 from togi.targets import Target
 
 
 def module_text(functions: Iterable[Function], target: Target) -> str:
     module_lines: dict[str, None] = {}
+    if target.word_bytes == 4:
+        functions = map(with_narrow_words, functions)
     definitions = [_FunctionWriter(function, target, module_lines).text() for function in functions]
-    width = 8 * target.vector_bytes
-    attributes = (
-        'nounwind noinline "no-builtins" "probe-stack"="inline-asm" "tune-cpu"="generic" '
-        f'"min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
-    )
+    attributes = f'nounwind noinline "no-builtins" {family_of(target).attributes(target)}'
     return "\n".join([*definitions, *module_lines, f"attributes #0 = {{ {attributes} }}", ""])
 
 
@@ -71,7 +71,8 @@ class _FunctionWriter:
                     self._start(after)
                 case Switch(selector, cases):
                     after, *arms = itertools.islice(self._labels, len(cases) + 1)
-                    table = " ".join(f"i64 {number}, label %{arm}" for number, arm in enumerate(arms))
+                    kind = type_text(selector.type)
+                    table = " ".join(f"{kind} {number}, label %{arm}" for number, arm in enumerate(arms))
                     self._line(f"switch {typed(selector)}, label %{after} [{table}]")
                     for arm, body in zip(arms, cases, strict=True):
                         self._arm(arm, body, after)
@@ -80,16 +81,18 @@ class _FunctionWriter:
     def _for(self, loop: For) -> None:
         """The test is at the bottom, with one more before the first pass."""
         before, top, bottom, after = self._label, *itertools.islice(self._labels, 3)
-        counter, end = value_text(loop.counter), value_text(loop.end)
+        kind, counter, end = type_text(loop.counter.type), value_text(loop.counter), value_text(loop.end)
         entered = self._instructions.temporary(BOOL, f"icmp slt {typed(loop.begin)}, {end}")
         self._line(f"br {typed(entered)}, label %{top}, label %{after}")
         self._start(top)
-        self._line(f"{counter} = phi i64 [{value_text(loop.begin)}, %{before}], [{counter}.next, %{bottom}]")
+        self._line(
+            f"{counter} = phi {kind} [{value_text(loop.begin)}, %{before}], [{counter}.next, %{bottom}]"
+        )
         self._block(loop.body)
         self._line(f"br label %{bottom}")
         self._start(bottom)
-        self._line(f"{counter}.next = add nsw i64 {counter}, {loop.step}")
-        again = self._instructions.temporary(BOOL, f"icmp slt i64 {counter}.next, {end}")
+        self._line(f"{counter}.next = add nsw {kind} {counter}, {loop.step}")
+        again = self._instructions.temporary(BOOL, f"icmp slt {kind} {counter}.next, {end}")
         self._line(f"br {typed(again)}, label %{top}, label %{after}")
         self._start(after)
 

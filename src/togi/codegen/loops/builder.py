@@ -96,7 +96,14 @@ class Builder:
                 return a
         return self.pure(op, BOOL if op in COMPARISONS else WORD, a, b, hoist=True)
 
-    def offset(self, pointer: Value, count: Value | int, bytes_each: int = 1) -> Value:
+    def convert(self, value: Value, kind: Type) -> Value:
+        """A scalar integer in another width, such as a word as an int64."""
+        if isinstance(value, Immediate):
+            return Immediate(value.value, kind)
+        return value if value.type == kind else self.pure("cast", kind, value, hoist=True)
+
+    def offset(self, pointer: Value, count: Value | int, bytes_each: int | None = 1) -> Value:
+        """With no `bytes_each`, it counts words."""
         count = word(count) if isinstance(count, int) else count
         if isinstance(count, Immediate) and count.value == 0:
             return pointer

@@ -8,7 +8,7 @@ An instruction is one of the scalar primitives of `togi.tensor`, applied lane by
     extract v              lane `detail`
     insert v x             v with lane `detail` replaced
     shuffle a b            the lanes `detail` of a followed by b
-    offset p n             the pointer n * `detail` bytes after p
+    offset p n             the pointer n * `detail` bytes after p, or n words with no `detail`
     load p, store p v      the first `detail` lanes, or all of them; a load gives zero in the others
                            (a load whose `detail` is "unaligned" may be at any address)
     load p m, store p v m  the lanes in which the mask m is true
@@ -35,18 +35,22 @@ from togi.specs import DType
 class Type(NamedTuple):
     dtype: DType
     lanes: int = 1
+    pointer_sized: bool = False
+    """Whether it is narrower than `dtype` on a target whose pointers are."""
 
     @property
     def scalar(self) -> Type:
-        return Type(self.dtype)
+        return self._replace(lanes=1)
 
     def __str__(self) -> str:
-        name = "pointer" if self.dtype.kind == "O" else str(self.dtype)
+        name = "word" if self.pointer_sized else "pointer" if self.dtype.kind == "O" else str(self.dtype)
         return name if self.lanes == 1 else f"{name}x{self.lanes}"
 
 
 BOOL = Type(np.dtype(bool))
-WORD = Type(np.dtype(np.int64))
+INT64 = Type(np.dtype(np.int64))
+WORD = Type(np.dtype(np.int64), pointer_sized=True)
+"""Counters and offsets. A tensor's int64 is `INT64`, and needs a cast."""
 POINTER = Type(np.dtype(object))
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from togi.codegen.loops import BOOL, POINTER, WORD, Builder, Function, Immediate, Type, Value
+from togi.codegen.loops import BOOL, INT64, POINTER, WORD, Builder, Function, Immediate, Type, Value
 from togi.codegen.loops.ir import Register
 from togi.codegen.lower.elementary import expansion, safe_divisor
 from togi.codegen.lower.extents import extent_value, in_order
@@ -10,7 +10,7 @@ from togi.targets import Target
 from togi.tensor import Apply, Expr, Literal, Position, Routine, apply, select
 from togi.tensor.statements import Assign, Block, Element, For, If, Slot, Variable, While
 
-_UNSIGNED_WORD = Type(np.dtype(np.uint64))
+_UINT64 = Type(np.dtype(np.uint64))
 
 _Known = dict[Expr, Value]
 
@@ -64,8 +64,9 @@ class _Lowering:
                         self._block(otherwise)
 
     def _loop(self, counter: Variable, begin: Value, end: Value, body: Block) -> None:
-        with self._builder.loop(begin, end) as value:
-            self._set(counter, value)
+        builder = self._builder
+        with builder.loop(builder.convert(begin, WORD), builder.convert(end, WORD)) as value:
+            self._set(counter, builder.convert(value, INT64))
             self._block(body)
 
     def _set(self, variable: Variable, value: Value) -> None:
@@ -86,7 +87,7 @@ class _Lowering:
             case Literal():
                 return Immediate(expr.value, kind)
             case Position():
-                return extent_value(builder, expr.index.offset, self._symbols)
+                return builder.convert(extent_value(builder, expr.index.offset, self._symbols), INT64)
             case Variable():
                 return builder.get(self._variables[expr])
             case Element():
@@ -121,5 +122,6 @@ class _Lowering:
         at = self._value(element.position, known)
         size = extent_value(builder, self._sizes[element.slot], self._symbols)
         # Without its sign a negative position is huge, so one comparison tests both ends.
-        inside = builder.pure("less", BOOL, *(builder.pure("cast", _UNSIGNED_WORD, x) for x in (at, size)))
-        return inside, builder.offset(self._pointers[element.slot], at, element.dtype.itemsize)
+        inside = builder.pure("less", BOOL, *(builder.pure("cast", _UINT64, x) for x in (at, size)))
+        first = self._pointers[element.slot]
+        return inside, builder.offset(first, builder.convert(at, WORD), element.dtype.itemsize)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from togi.codegen.loops import BOOL, WORD, Immediate, Type, Value
+from togi.codegen.loops import BOOL, INT64, WORD, Immediate, Type, Value
 from togi.codegen.lower.elementary import expansion, safe_divisor
 from togi.codegen.lower.frame import Access, Frame, Point
 from togi.plan.products import narrow_factors
@@ -154,9 +154,9 @@ class Values:
         stride = index.stride(frame.vector) if frame.vector and point.lanes else 0
         if not isinstance(stride, int):
             return self._from_lanes([self._position(index, frame.lane(point, n)) for n in range(point.lanes)])
-        first = frame.index(frame.at(index, point.offsets))
-        steps = Immediate(tuple(lane * stride for lane in range(self._lanes)), Type(WORD.dtype, self._lanes))
-        return self.operate("add", WORD, first, steps) if stride else first
+        first = self._builder.convert(frame.index(frame.at(index, point.offsets)), INT64)
+        steps = Immediate(tuple(lane * stride for lane in range(self._lanes)), Type(INT64.dtype, self._lanes))
+        return self.operate("add", INT64, first, steps) if stride else first
 
     def _take(self, take: Take, offset: Value, point: Point) -> Value:
         if offset.type.lanes > 1:

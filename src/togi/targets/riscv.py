@@ -1,0 +1,41 @@
+"""RISC-V, of 32 or 64 bits."""
+
+from togi.targets.target import Core, System, Target
+
+EXTENSIONS = frozenset({"m", "a", "f", "d", "c", "v", "zba", "zbb", "zbs"})
+"""Those that togi has a use for."""
+
+_APPLICATION_CORE = Core(
+    l2_bytes=256 << 10, issue_width=1, load_ports=1, vector_ports=1, accumulate_latency=4
+)
+# Its memory is as fast as a cache, so there is nothing to block for.
+_MICROCONTROLLER = Core(1 << 20, 16 << 20, issue_width=1, load_ports=1, vector_ports=1, accumulate_latency=2)
+
+
+def riscv_target(name: str, bits: int, available: frozenset[str], system: System, abi: str = "") -> Target:
+    """Without an `abi`, floats are passed in the widest registers that there are."""
+    features = available & EXTENSIONS
+    vectors = "v" in features
+    floats = "d" if "d" in features else "f" if "f" in features else ""
+    return Target(
+        name=name,
+        architecture=f"riscv{bits}",
+        system=system,
+        triple=f"riscv{bits}-unknown-{'linux-gnu' if system == 'linux' else 'none-elf'}",
+        cpu=f"generic-rv{bits}",
+        abi=abi or f"{'lp64' if bits == 64 else 'ilp32'}{floats}",
+        # Code for the shortest vectors that V allows runs on any longer ones.
+        features=features | {"zvl128b"} if vectors else features,
+        word_bytes=bits // 8,
+        atomics=system != "none" and "a" in features,
+        has_fpu=bool(floats),
+        integer_registers=28,
+        vector_bytes=16 if vectors else 4,
+        vector_registers=32 if floats else 0,
+        fused_multiply_add=bool(floats),
+        broadcasts_from_memory=vectors,
+        masked_memory=False,
+        rounds_floats=False,
+        dot_products=(),
+        core=_MICROCONTROLLER if system == "none" else _APPLICATION_CORE,
+    )
