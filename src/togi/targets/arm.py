@@ -23,8 +23,7 @@ _FUSING = _FLOAT - {"vfp2", "vfp3d16", "vfp3", "neon"}
 _APPLICATION_CORE = Core(
     l2_bytes=256 << 10, issue_width=2, load_ports=1, vector_ports=1, accumulate_latency=8
 )
-# Its memory is as fast as a cache, so there is nothing to block for.
-_MICROCONTROLLER = Core(1 << 20, 16 << 20, issue_width=1, load_ports=1, vector_ports=1, accumulate_latency=2)
+_MICROCONTROLLER = Core(issue_width=1, load_ports=1, vector_ports=1, accumulate_latency=2).without_caches()
 
 
 def arm_target(name: str, version: str, features: frozenset[str], system: System, hard_float: bool) -> Target:

@@ -8,8 +8,7 @@ EXTENSIONS = frozenset({"m", "a", "f", "d", "c", "v", "zba", "zbb", "zbs"})
 _APPLICATION_CORE = Core(
     l2_bytes=256 << 10, issue_width=1, load_ports=1, vector_ports=1, accumulate_latency=4
 )
-# Its memory is as fast as a cache, so there is nothing to block for.
-_MICROCONTROLLER = Core(1 << 20, 16 << 20, issue_width=1, load_ports=1, vector_ports=1, accumulate_latency=2)
+_MICROCONTROLLER = Core(issue_width=1, load_ports=1, vector_ports=1, accumulate_latency=2).without_caches()
 
 
 def riscv_target(name: str, bits: int, available: frozenset[str], system: System, abi: str = "") -> Target:

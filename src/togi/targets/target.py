@@ -1,6 +1,6 @@
 """What the compiler may know about a CPU. Other code asks about these facts, never about a name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -38,6 +38,20 @@ class Core:
     load_ports: int = 2
     vector_ports: int = 2
     accumulate_latency: int = 5
+    cache_line_bytes: int = 64
+
+    @property
+    def has_caches(self) -> bool:
+        """A microcontroller has none. Its memory is as fast as a cache, and as small."""
+        return self.l2_bytes > 0
+
+    @property
+    def alignment(self) -> int:
+        """Of a buffer: a cache line, and at least the widest element."""
+        return max(self.cache_line_bytes, 8)
+
+    def without_caches(self) -> "Core":
+        return replace(self, l1_bytes=0, l2_bytes=0, cache_line_bytes=0)
 
 
 @dataclass(frozen=True)
