@@ -77,7 +77,7 @@ def count(path: Path, target_name: str, rounding: str) -> Count:
     start = -(-data.nbytes // 4096) * 4096
     arena = start + len(weights) + (1 << 20)
     arena -= arena % 4096
-    sources, emulator = Path(remote.__file__).parent / "c", emulator_for(target)
+    sources, emulator = Path(remote.__file__).parent / "sources", emulator_for(target)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "model.o").write_bytes(compile_object(module_text(module.functions, target), target))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from togi.remote.errors import RemoteError, quoted
 
-_SOURCE = Path(__file__).parent / "c" / "count_instructions.c"
+_SOURCE = Path(__file__).parent / "sources" / "count_instructions.c"
 _UNCOUNTED_PREFIX = "harness_"
 
 

@@ -1,4 +1,4 @@
-"""Chooses the least capable of QEMU's CPUs that has a target's features, so that a stray instruction traps."""
+"""Chooses the least capable of QEMU's CPUs that has a target's features, so that other instructions trap."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -45,7 +45,8 @@ def emulator_for(target: Target) -> Emulator:
     if target.system == "none" and (boards := _ARM_BOARDS.get(_instruction_set(target))):
         return _least_capable(boards, target)
     raise TargetError(
-        f"QEMU has no machine for '{target.name}'. It runs Linux targets, and Cortex-M and RISC-V without an OS."
+        f"QEMU has no machine for '{target.name}'. "
+        "It runs Linux targets, and Cortex-M and RISC-V without an OS."
     )
 
 

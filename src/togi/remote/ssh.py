@@ -38,7 +38,7 @@ class _Status(IntEnum):
 
 
 _EXPLANATIONS: Mapping[int, str] = {
-    _Status.NO_ROOM: "has no room in its temporary folder, which is $TMPDIR or /tmp there, or forbids writing",
+    _Status.NO_ROOM: "cannot store files in its temporary folder, which is $TMPDIR or /tmp there",
     _Status.NOT_EXECUTABLE: (
         "cannot execute the program. Either --target names another architecture, "
         "or its temporary folder, which is $TMPDIR or /tmp there, is mounted noexec"

@@ -1,5 +1,4 @@
 /* A Cortex-M or RISC-V core, from reset. The request and the reply are files, reached by semihosting. */
-
 #include <stdint.h>
 
 #include "harness.h"
@@ -12,7 +11,8 @@ extern char stack_top[];
 
 static intptr_t request, reply;
 
-static intptr_t harness_call_host(intptr_t operation, intptr_t first, intptr_t second, intptr_t third) {
+static intptr_t harness_call_host(intptr_t operation, intptr_t first, intptr_t second, intptr_t third)
+{
     const intptr_t block[] = {first, second, third};
 #if defined(__arm__)
     register intptr_t result __asm__("r0") = operation;
@@ -33,34 +33,44 @@ static intptr_t harness_call_host(intptr_t operation, intptr_t first, intptr_t s
 }
 
 /* The host answers with the number of bytes that it did not move. */
-ptrdiff_t harness_read(void *bytes, size_t count) {
+ptrdiff_t harness_read(void *bytes, size_t count)
+{
     return (intptr_t)count - harness_call_host(SYS_READ, request, (intptr_t)bytes, (intptr_t)count);
 }
 
-ptrdiff_t harness_write(const void *bytes, size_t count) {
+ptrdiff_t harness_write(const void *bytes, size_t count)
+{
     return (intptr_t)count - harness_call_host(SYS_WRITE, reply, (intptr_t)bytes, (intptr_t)count);
 }
 
-void harness_exit(int status) {
-    for (;;) harness_call_host(SYS_EXIT_EXTENDED, APPLICATION_EXIT, status, 0);
+void harness_exit(int status)
+{
+    for (;;)
+        harness_call_host(SYS_EXIT_EXTENDED, APPLICATION_EXIT, status, 0);
 }
 
 /* RISC-V keeps a mode in the two low bits of a trap handler's address. */
-__attribute__((used, aligned(4))) static void harness_fault(void) { harness_exit(HARNESS_CPU_FAULTED); }
+__attribute__((used, aligned(4))) static void harness_fault(void)
+{
+    harness_exit(HARNESS_CPU_FAULTED);
+}
 
 #define OPEN(name, mode) harness_call_host(SYS_OPEN, (intptr_t)(name), mode, sizeof(name) - 1)
 
 /* QEMU loads each section where it belongs and zeroes the rest, so there is nothing to copy or clear. */
-__attribute__((used, noinline)) static void harness_boot(void) {
+__attribute__((used, noinline)) static void harness_boot(void)
+{
     request = OPEN("request", MODE_READ_BINARY);
     reply = OPEN("reply", MODE_WRITE_BINARY);
-    if (request < 0 || reply < 0) harness_exit(HARNESS_IO_FAILED);
+    if (request < 0 || reply < 0)
+        harness_exit(HARNESS_IO_FAILED);
     harness_main();
 }
 
 #if defined(__arm__)
 
-void harness_start(void) {
+void harness_start(void)
+{
 #if defined(__ARM_FP) || defined(__ARM_FEATURE_MVE)
     volatile uint32_t *const coprocessor_access = (uint32_t *)0xE000ED88;
     *coprocessor_access |= 0xFu << 20; /* The FPU and the vector unit are off at reset. */

@@ -1,5 +1,4 @@
 /* Linux, by system calls alone. The request is standard input, and the reply standard output. */
-
 #include "harness.h"
 
 /* The kernel leaves the stack aligned for a call, and not as it is after one. */
@@ -23,7 +22,8 @@ __asm__(".text\n"
         "harness_start: " START "\n"
         ".size harness_start, . - harness_start");
 
-static long harness_system_call(long number, long first, long second, long third) {
+static long harness_system_call(long number, long first, long second, long third)
+{
 #if defined(__x86_64__)
     __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(second), "d"(third) : "rcx", "r11", "memory");
     return number;
@@ -48,14 +48,18 @@ static long harness_system_call(long number, long first, long second, long third
 #endif
 }
 
-ptrdiff_t harness_read(void *bytes, size_t count) {
+ptrdiff_t harness_read(void *bytes, size_t count)
+{
     return harness_system_call(SYS_READ, 0, (long)bytes, (long)count);
 }
 
-ptrdiff_t harness_write(const void *bytes, size_t count) {
+ptrdiff_t harness_write(const void *bytes, size_t count)
+{
     return harness_system_call(SYS_WRITE, 1, (long)bytes, (long)count);
 }
 
-void harness_exit(int status) {
-    for (;;) harness_system_call(SYS_EXIT, status, 0, 0);
+void harness_exit(int status)
+{
+    for (;;)
+        harness_system_call(SYS_EXIT, status, 0, 0);
 }

@@ -3,7 +3,6 @@
  * At exit it logs a line "COUNT FUNCTION" for each translated block. QEMU finds the function from the
  * address ranges in the program's symbol table. Run it with `-d plugin -D LOG`, on a single thread.
  */
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,7 +24,8 @@ __attribute__((weak)) void qemu_plugin_register_vcpu_tb_exec_inline(struct tb *,
 
 int qemu_plugin_version;
 
-__attribute__((constructor)) static void choose_version(void) {
+__attribute__((constructor)) static void choose_version(void)
+{
     qemu_plugin_version = qemu_plugin_register_vcpu_tb_exec_inline ? 1 : 2;
 }
 
@@ -38,15 +38,18 @@ struct block {
 
 static struct block *blocks;
 
-static void count_execution(unsigned cpu, void *block) {
+static void count_execution(unsigned cpu, void *block)
+{
     (void)cpu;
     ((struct block *)block)->executions++;
 }
 
-static void instrument(plugin_id id, struct tb *tb) {
+static void instrument(plugin_id id, struct tb *tb)
+{
     (void)id;
     struct block *block = malloc(sizeof *block);
-    if (!block) abort();
+    if (!block)
+        abort();
     *block = (struct block){
         .instructions = qemu_plugin_tb_n_insns(tb),
         .function = qemu_plugin_insn_symbol(qemu_plugin_tb_get_insn(tb, 0)),
@@ -59,8 +62,10 @@ static void instrument(plugin_id id, struct tb *tb) {
         qemu_plugin_register_vcpu_tb_exec_cb(tb, count_execution, CALLBACK_READS_NO_REGISTERS, block);
 }
 
-static void report(plugin_id id, void *data) {
-    (void)id, (void)data;
+static void report(plugin_id id, void *data)
+{
+    (void)id;
+    (void)data;
     for (const struct block *block = blocks; block; block = block->next) {
         char line[256];
         snprintf(line, sizeof line, "%" PRIu64 " %.200s\n", block->executions * block->instructions,
@@ -69,8 +74,11 @@ static void report(plugin_id id, void *data) {
     }
 }
 
-int qemu_plugin_install(plugin_id id, const void *emulator, int argc, char **argv) {
-    (void)emulator, (void)argc, (void)argv;
+int qemu_plugin_install(plugin_id id, const void *emulator, int argc, char **argv)
+{
+    (void)emulator;
+    (void)argc;
+    (void)argv;
     qemu_plugin_register_vcpu_tb_trans_cb(id, instrument);
     qemu_plugin_register_atexit_cb(id, report, NULL);
     return 0;
