@@ -7,7 +7,6 @@ from support.drawing import seeds
 from support.kernels import TARGETS, program_of
 
 from togi.plan import Region, make_plan
-from togi.plan.arena import ALIGNMENT
 from togi.tensor import placeholder
 
 
@@ -33,7 +32,7 @@ def assert_safe(plan):
         dict.fromkeys(b for kernel in plan.kernels for b in kernel.buffers if b.region is Region.ARENA)
     )
     for buffer in buffers:
-        assert plan.memory.offsets[buffer] % ALIGNMENT == 0
+        assert plan.memory.offsets[buffer] % TARGETS[-1].core.alignment == 0
         assert plan.memory.offsets[buffer] + buffer.bytes <= plan.memory.fixed_bytes
     for former, latter in itertools.combinations(buffers, 2):
         if overlap(plan, former, latter):

@@ -44,7 +44,7 @@ class TaskWriter:
     """Writes `name(context, thread, begin, end)`, which runs those steps of one kernel."""
 
     def __init__(self, name: str, arena: Arena) -> None:
-        self._name = name
+        self._name, self._memory = name, arena.memory
         self._builder = Builder([POINTER, WORD, WORD, WORD])
         context, thread, self._begin, self._end = self._builder.parameters
         self._places = Places(self._builder, context, thread, arena)
@@ -53,8 +53,12 @@ class TaskWriter:
         builder = self._builder
         if kernel.blocking:
             self._blocks(kernel.blocking, calls)
+        elif kernel.serial:
+            descending = kernel in self._memory.descending
+            rows = word(0), self._places.extent(calls[-1].extent)
+            self._chain(kernel.windows_when(descending), calls, *rows, descending)
         elif kernel.windows:
-            self._chain(kernel.windows, calls)
+            self._chain(kernel.windows, calls, self._begin, self._end)
         else:
             self._call(calls[0], *(builder.words("mul", n, calls[0].tile) for n in (self._begin, self._end)))
         return builder.finish(self._name)
@@ -80,25 +84,36 @@ class TaskWriter:
             for call in calls:
                 self._call(call, word(0), places.extent(call.extent))
 
-    def _chain(self, windows: Sequence[RowWindow], calls: Sequence[Call]) -> None:
+    def _chain(
+        self,
+        windows: Sequence[RowWindow],
+        calls: Sequence[Call],
+        begin: Value,
+        end: Value,
+        descending: bool = False,
+    ) -> None:
         """Before each row of a nest, the nest before it catches up to the last row that this one reads."""
         builder, words = self._builder, self._builder.words
-        first_rows: list[Value] = [self._begin]
+        first_rows: list[Value] = [begin]
         for window in reversed(windows):
             first = words("add", words("mul", first_rows[0], window.stride), window.first)
             first_rows.insert(0, words("max", first, 0))
         next_rows = [builder.variable(row) for row in first_rows]
 
-        def catch_up(number: int, end: Value) -> None:
-            last = words("min", end, self._places.extent(calls[number].extent))
-            with builder.loop(builder.get(next_rows[number]), last) as row:
+        def catch_up(number: int, until: Value) -> None:
+            rows = self._places.extent(calls[number].extent)
+            with builder.loop(builder.get(next_rows[number]), words("min", until, rows)) as row:
                 if number:
                     window = windows[number - 1]
                     catch_up(number - 1, words("add", words("mul", row, window.stride), window.last + 1))
-                self._call(calls[number], row, following := words("add", row, 1))
+                following = words("add", row, 1)
+                if descending:
+                    self._call(calls[number], words("sub", rows, following), words("sub", rows, row))
+                else:
+                    self._call(calls[number], row, following)
                 builder.set(next_rows[number], following)
 
-        catch_up(len(calls) - 1, self._end)
+        catch_up(len(calls) - 1, end)
 
     def _call(self, call: Call, begin: Value, end: Value) -> None:
         places = self._places

@@ -1,6 +1,7 @@
 """Gathers a plan's kernels, their weights and the executor into one module of loop IR."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from togi.codegen.dispatch import Call, TaskWriter, dispatch_function
 from togi.codegen.executor import Task, executor_functions, task_name
@@ -38,7 +39,7 @@ class Module:
         self.arena = Arena(plan.memory, self.tape)
         self.functions: list[Function] = []
         self.kernels: list[KernelInfo] = []
-        self._lowered: dict[str, tuple[str, Schedule]] = {}
+        self._lowered: dict[tuple[str, bool], tuple[str, Schedule]] = {}
         self._packings: list[Packing] = []
         self._tasks: list[Task] = []
         self._entries: list[Function] = []
@@ -66,6 +67,7 @@ class Module:
         self._entries.append(writer.of_nests(kernel, calls))
         moved = sum(call.packing.bytes for call in calls) + _activation_bytes(kernel)
         steps = kernel.blocking.steps if kernel.blocking else -(-last.extent // last.tile)
+        steps = 1 if kernel.serial else steps
         # Each further chunk of a chain computes the rows at its edge again.
         overlaps = any(window.rows > window.stride for window in kernel.windows)
         cycles = self._cycles(kernel, 4 * self._target.lanes, moved)
@@ -84,13 +86,15 @@ class Module:
         self._describe(kernel, "routine", "scalar", moved)
 
     def _call(self, nest: Nest) -> Call:
-        known = self._lowered.get(nest.signature)
+        in_place = nest in self.arena.memory.in_place
+        known = self._lowered.get((nest.signature, in_place))
         schedule = known[1] if known else self._scheduler(nest, self._target)
         name = known[0] if known else f"nest{len(self.functions)}_{shape_name(nest, schedule)}"
         packing = Packing(nest, schedule)
         if not known:
-            self._lowered[nest.signature] = name, schedule
-            self.functions.append(lower_nest(name, nest, schedule, packing, self._target))
+            self._lowered[nest.signature, in_place] = name, schedule
+            function = lower_nest(name, nest, schedule, packing, self._target)
+            self.functions.append(replace(function, disjoint_pointers=False) if in_place else function)
         if not packing.bytes:
             return Call(name, nest, schedule, packing, None)
         self._packings.append(packing)

@@ -4,7 +4,7 @@ from togi.codegen.loops import INT64, POINTER, WORD, Builder, Immediate, Type, V
 from togi.codegen.lower.extents import extent_value, in_order
 from togi.codegen.tape import Size, Tape
 from togi.plan import Buffer, Memory, Region
-from togi.plan.arena import aligned
+from togi.plan.buffers import aligned
 from togi.runtime.abi import Context
 from togi.tensor.extent import Extent, Symbol, symbols_of
 
@@ -65,7 +65,7 @@ class Places:
             table = self._pointer(Context.INPUTS if buffer.region is Region.INPUT else Context.OUTPUTS)
             return field(builder, table, buffer.position, POINTER)
         base = self._pointer(Context.ARENA)
-        if buffer.region is Region.SCRATCH:
+        if buffer in arena.memory.per_thread:
             own = builder.words("mul", self._thread, self.size(arena.scratch_bytes))
             base = builder.offset(builder.offset(base, self.size(arena.bytes)), own)
         return builder.offset(base, self.size(arena.tape.of(arena.memory.offsets[buffer])))

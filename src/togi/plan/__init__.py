@@ -1,19 +1,20 @@
 """Turns declarations into kernels over buffers: fusion, algorithms, layout, chains and one arena."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from togi.plan.arena import ALIGNMENT, Memory, plan_memory
+from togi.plan.arena import Memory, plan_memory, plan_tight_memory
 from togi.plan.blocks import Blocking
-from togi.plan.buffers import Buffer, Region
+from togi.plan.buffers import Buffer, Layout, Region
 from togi.plan.chains import RowWindow
 from togi.plan.kernel import Either, Kernel, NestKernel, RoutineKernel, Step, While, kernels_in
 from togi.plan.layout import dense_layout
 from togi.plan.nest import Nest
 from togi.plan.planner import Planner
+from togi.plan.thrift import ESCALATION, Thrift
 from togi.targets import Target
-from togi.tensor import Program, Symbol
+from togi.tensor import Program, Symbol, Tensor
 
 __all__ = [
     "Blocking",
@@ -79,7 +80,10 @@ class Plan:
 
     def _kernel_lines(self, kernel: Kernel) -> Iterator[str]:
         number, nodes = self.kernels[kernel], ", ".join(origin.name for origin in kernel.origins)
-        yield f"kernel {number}, after {list(self.memory.dependencies[number])}: {nodes}"
+        manner = ""
+        if isinstance(kernel, NestKernel) and kernel.serial:
+            manner = f", on one thread from the {'last' if kernel in self.memory.descending else 'first'} row"
+        yield f"kernel {number}, after {list(self.memory.dependencies[number])}{manner}: {nodes}"
         if isinstance(kernel, RoutineKernel):
             written, read = (", ".join(b.name for b in part) for part in (kernel.outputs, kernel.operands))
             yield f"    {written} = routine({read})"
@@ -94,24 +98,45 @@ def make_plan(program: Program, target: Target, embedded: bool = False, ram_limi
 
     It gives up speed until one thread needs at most `ram_limit` bytes, or else is the smallest found.
     """
-    if embedded and program.dimensions:
-        raise ValueError("an embedded plan needs fixed shapes")
-    places = [
-        dense_layout(tensor, Region.ARENA if embedded else region, position)
-        for region, tensors in ((Region.INPUT, program.inputs), (Region.OUTPUT, program.results))
-        for position, tensor in enumerate(tensors)
-    ]
-    cells: dict[Symbol, Buffer] = {}
-    steps = Planner(program, program.results, places, target, cells).steps()
+    thrift = None if target.core.has_caches else Thrift()
     if not embedded:
-        return Plan(steps, plan_memory(steps, cells))
-    buffers = [place.buffer for place in places]
-    inputs, results = buffers[: len(program.inputs)], buffers[len(program.inputs) :]
-    memory = plan_memory(steps, cells, inputs, results)
-    input_offsets, result_offsets = (
-        tuple(int(memory.offsets[b]) for b in part) for part in (inputs, results)
+        cells: dict[Symbol, Buffer] = {}
+        places = _places(program.inputs, Region.INPUT) + _places(program.results, Region.OUTPUT)
+        steps = Planner(program, program.results, places, target, cells, thrift).steps()
+        return Plan(steps, plan_memory(steps, cells, target))
+    if program.dimensions:
+        raise ValueError("an embedded plan needs fixed shapes")
+    best = _embedded_plan(program, target, thrift)
+    # Whatever is padded, widened or transformed for the sake of caches is the first thing to go.
+    frugal = replace(target, core=target.core.without_caches())
+    for thrift in (Thrift(),) * target.core.has_caches + ESCALATION:
+        if ram_limit is None or _ram_bytes(best) <= ram_limit:
+            break
+        best = min(best, _embedded_plan(program, frugal, thrift), key=_ram_bytes)
+    return best
+
+
+def _places(tensors: Sequence[Tensor], region: Region) -> list[Layout]:
+    return [dense_layout(tensor, region, position) for position, tensor in enumerate(tensors)]
+
+
+def _embedded_plan(program: Program, target: Target, thrift: Thrift | None) -> Plan:
+    cells: dict[Symbol, Buffer] = {}
+    inputs, results = (_places(tensors, Region.ARENA) for tensors in (program.inputs, program.results))
+    steps = Planner(program, program.results, inputs + results, target, cells, thrift).steps()
+    filled, read = ([place.buffer for place in places] for places in (inputs, results))
+    memory = plan_tight_memory(steps, cells, target, filled, read)
+    (scratch_bytes,) = memory.scratch_sizes
+    embedding = Embedding(
+        inputs=tuple(int(memory.offsets[buffer]) for buffer in filled),
+        results=tuple(int(memory.offsets[buffer]) for buffer in read),
+        alignment=target.core.alignment,
+        shared_bytes=memory.fixed_bytes,
+        scratch_bytes=int(scratch_bytes),
     )
-    (scratch,) = map(int, memory.scratch_sizes)
-    return Plan(
-        steps, memory, Embedding(input_offsets, result_offsets, ALIGNMENT, memory.fixed_bytes, scratch)
-    )
+    return Plan(steps, memory, embedding)
+
+
+def _ram_bytes(plan: Plan) -> int:
+    assert plan.embedding is not None
+    return plan.embedding.arena_bytes()

@@ -109,7 +109,7 @@ class Group:
                     )
             if member is not self._members[0]:
                 output = member.stage.output
-                layouts[output] = as_block(output, layouts[output], starts)
+                layouts[output] = as_block(output, layouts[output], starts, core)
             nests.append(build_nest(member.sweep.narrowed(values), layouts))
         return tuple(nests), blocking
 

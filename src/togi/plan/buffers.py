@@ -3,10 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from typing import TypeVar
 
 from togi.tensor import Index, Tensor
 from togi.tensor.extent import Extent, reserved
 from togi.tensor.index import weighted_sum
+
+_Size = TypeVar("_Size", int, Extent)
+
+
+def aligned(size: _Size, alignment: int = 64) -> _Size:
+    return -(-size // alignment) * alignment
 
 
 class Region(Enum):
@@ -24,11 +31,17 @@ class Buffer(Tensor):
     region: Region
     position: int = 0
     """Which of the model's inputs or outputs it is."""
+    spare: int = 0
+    """How many elements at its end are there only to be read past."""
 
     @property
     def bytes(self) -> Extent:
         """The most that it can need for the inputs' shapes."""
         return reserved(self.size) * self.dtype.itemsize
+
+    @property
+    def needed_bytes(self) -> Extent:
+        return self.bytes - self.spare * self.dtype.itemsize
 
 
 OVERREAD_BYTES = 4

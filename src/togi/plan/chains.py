@@ -1,10 +1,10 @@
 """Finds runs of stages to compute row by row, so that what passes between them stays in cache."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from togi.plan.buffers import Layout, Region
+from togi.plan.buffers import Layout
 from togi.plan.fusion import Fusion, Stage
 from togi.plan.layout import memory_order
 from togi.plan.splitting import find_splits
@@ -30,37 +30,65 @@ class RowWindow:
     def rows(self) -> int:
         return self.last - self.first + 1
 
+    def mirrored(self, written: int, reading: int) -> "RowWindow":
+        """With the rows of both stages counted from the last. The arguments say how many each has."""
+        turn = written - 1 - (reading - 1) * self.stride
+        return RowWindow(self.stride, turn - self.last, turn - self.first)
+
 
 @dataclass
 class Chain:
     stages: list[Stage]
     windows: list[RowWindow]
     """One between each stage and the next."""
+    serial: bool = False
+    """Whether one thread computes all the rows in turn, so that they may overwrite an operand's."""
+
+    @property
+    def by_rows(self) -> bool:
+        return self.serial or bool(self.windows)
+
+    def piece(self, start: int, end: int) -> "Chain":
+        return Chain(self.stages[start:end], self.windows[start : end - 1])
 
 
 def find_chains(fusion: Fusion, layouts: Mapping[Tensor, Layout], core: Core) -> list[Chain]:
     """Every stage in one chain, in an order in which the chains can run."""
-    readers = Counter(tensor for stage in fusion.stages for tensor in _tensors_read(stage))
+
+    def spills(writer: Stage, reader: Stage) -> bool:
+        large = typical(layouts[writer.output].buffer.bytes) > core.l2_bytes // 4
+        return large and _has_rows(writer, layouts) and _has_rows(reader, layouts)
+
+    return [chain for run in find_runs(fusion, layouts, spills) for chain in _cut(run, layouts, core)]
+
+
+def find_runs(
+    fusion: Fusion, layouts: Mapping[Tensor, Layout], worth_linking: Callable[[Stage, Stage], bool]
+) -> list[Chain]:
+    """The longest chains in which each stage and its only reader are `worth_linking`."""
+    readers = Counter(tensor for stage in fusion.stages for tensor in tensors_read(stage))
     runs: dict[Tensor, Chain] = {}
     for stage in fusion.stages:
         run = Chain([stage], [])
-        for tensor in _tensors_read(stage):
+        for tensor in tensors_read(stage):
             if tensor not in runs or readers[tensor] > 1 or tensor in fusion.slots or tensor in fusion.dense:
                 continue
-            buffer = layouts[tensor].buffer
-            spills = buffer.region is Region.ARENA and typical(buffer.bytes) > core.l2_bytes // 4
-            ends = runs[tensor].stages[-1], stage
-            if (
-                spills
-                and all(_has_rows(end, layouts) for end in ends)
-                and (window := _window(tensor, stage, layouts))
+            if worth_linking(runs[tensor].stages[-1], stage) and (
+                window := row_window(tensor, stage, layouts)
             ):
                 run = runs.pop(tensor)
                 run.stages.append(stage)
                 run.windows.append(window)
                 break
         runs[stage.output] = run
-    return [chain for run in runs.values() for chain in _cut(run, layouts, core)]
+    return list(runs.values())
+
+
+def ring_bytes(chain: Chain, layouts: Mapping[Tensor, Layout]) -> int:
+    return sum(
+        max(map(typical, layouts[stage.output].strides)) * stage.output.dtype.itemsize * window.rows
+        for stage, window in zip(chain.stages, chain.windows, strict=False)
+    )
 
 
 def row_axis(stage: Stage, layouts: Mapping[Tensor, Layout]) -> Axis | None:
@@ -73,11 +101,11 @@ def row_axis(stage: Stage, layouts: Mapping[Tensor, Layout]) -> Axis | None:
     return axis if order and (axis := stage.output.axes[order[0]]) not in splits else None
 
 
-def _tensors_read(stage: Stage) -> list[Tensor]:
+def tensors_read(stage: Stage) -> list[Tensor]:
     return list(dict.fromkeys(load.tensor for load in loads(stage.body)))
 
 
-def _window(tensor: Tensor, reader: Stage, layouts: Mapping[Tensor, Layout]) -> RowWindow | None:
+def row_window(tensor: Tensor, reader: Stage, layouts: Mapping[Tensor, Layout]) -> RowWindow | None:
     row = row_axis(reader, layouts)
     order = memory_order(tensor, layouts[tensor])
     if row is None or not order:
@@ -108,7 +136,7 @@ def _cut(run: Chain, layouts: Mapping[Tensor, Layout], core: Core) -> list[Chain
     for end, last in enumerate(run.stages, 1):
         options = []
         for start in reversed(range(end)):
-            piece = Chain(run.stages[start:end], run.windows[start : end - 1])
+            piece = run.piece(start, end)
             if piece.windows and not _fits(piece, layouts, core):
                 break
             stored, pieces = best[start]
@@ -118,12 +146,9 @@ def _cut(run: Chain, layouts: Mapping[Tensor, Layout], core: Core) -> list[Chain
 
 
 def _fits(chain: Chain, layouts: Mapping[Tensor, Layout], core: Core) -> bool:
-    rings = 0
-    for stage, window in zip(chain.stages, chain.windows, strict=False):
-        rings += max(map(typical, layouts[stage.output].strides)) * stage.output.dtype.itemsize * window.rows
     constants = {
-        tensor for stage in chain.stages for tensor in _tensors_read(stage) if isinstance(tensor, Constant)
+        tensor for stage in chain.stages for tensor in tensors_read(stage) if isinstance(tensor, Constant)
     }
     weights = sum(tensor.values.nbytes for tensor in constants)
     overlaps = sum(window.rows > window.stride for window in chain.windows)
-    return overlaps <= _MOST_WINDOWS and rings + weights < core.l2_bytes * 3 // 4
+    return overlaps <= _MOST_WINDOWS and ring_bytes(chain, layouts) + weights < core.l2_bytes * 3 // 4

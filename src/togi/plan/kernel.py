@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,15 @@ class NestKernel:
     origins: tuple[Origin, ...]
     windows: tuple[RowWindow, ...] = ()
     blocking: Blocking | None = None
+    serial: bool = False
+    """Whether it is a single step, in which one thread computes the rows one by one."""
+
+    def windows_when(self, descending: bool) -> tuple[RowWindow, ...]:
+        """Descending, each nest's rows are counted from its last."""
+        if not descending:
+            return self.windows
+        rows = itertools.pairwise(int(nest.row.extent) for nest in self.nests if nest.row)
+        return tuple(window.mirrored(*pair) for window, pair in zip(self.windows, rows, strict=True))
 
     @property
     def outputs(self) -> tuple[Buffer, ...]:

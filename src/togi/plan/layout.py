@@ -10,23 +10,23 @@ from dataclasses import replace
 
 from togi.plan.buffers import OVERREAD_BYTES, Buffer, Layout, Region, Ring
 from togi.plan.fusion import Fusion, Stage
+from togi.targets import Core
 from togi.tensor import Axis, Constant, Load, Tensor
 from togi.tensor.extent import Extent, typical
 from togi.tensor.index import row_major_strides
 from togi.tensor.traversal import loads, reduction_of
 
-_CACHE_LINE = 64
 # Rows this far apart fall into the same few sets of a first-level cache, and a tile reads many rows at once.
 _CONFLICTING_STRIDE = 1024
 
 
 def dense_layout(tensor: Tensor, region: Region = Region.ARENA, position: int = 0) -> Layout:
     spare = OVERREAD_BYTES // tensor.dtype.itemsize if region is Region.ARENA else 0
-    buffer = Buffer(tensor.name, (tensor.size + spare,), tensor.dtype, region, position)
+    buffer = Buffer(tensor.name, (tensor.size + spare,), tensor.dtype, region, position, spare)
     return Layout(buffer, row_major_strides(tensor.shape))
 
 
-def assign_layouts(given: Mapping[Tensor, Layout], fusion: Fusion) -> dict[Tensor, Layout]:
+def assign_layouts(given: Mapping[Tensor, Layout], fusion: Fusion, core: Core) -> dict[Tensor, Layout]:
     """`given` holds those of the inputs and the outputs."""
     layouts = {tensor: dense_layout(tensor) for tensor in fusion.dense} | dict(given)
     columns = dict(filter(None, map(_column_dimension, fusion.stages)))
@@ -42,7 +42,7 @@ def assign_layouts(given: Mapping[Tensor, Layout], fusion: Fusion) -> dict[Tenso
             if not last and _matrices(stage) and depths.get(outermost, ())[-1:] == (*preferred[-1:],):
                 last = depths.get(outermost, ())
             order = [dimension for dimension in preferred if dimension not in last]
-            layouts[outermost] = _allocate(outermost, [*order, *last], Region.ARENA)
+            layouts[outermost] = _allocate(outermost, [*order, *last], Region.ARENA, core)
         for part in reversed(nesting):
             slot = fusion.slots[part]
             whole = layouts[slot.whole]
@@ -59,36 +59,38 @@ def memory_order(tensor: Tensor, layout: Layout) -> list[int]:
     )
 
 
-def laid_out_like(tensor: Tensor, model: Tensor, layout: Layout) -> Layout:
+def laid_out_like(tensor: Tensor, model: Tensor, layout: Layout, core: Core) -> Layout:
     """A buffer for `tensor` with its dimensions in the order that `layout` gives those of `model`."""
-    return _allocate(tensor, memory_order(model, layout), Region.ARENA)
+    return _allocate(tensor, memory_order(model, layout), Region.ARENA, core)
 
 
-def as_ring(tensor: Tensor, layout: Layout, rows: int) -> Layout:
+def as_ring(tensor: Tensor, layout: Layout, rows: int, core: Core) -> Layout:
     """The layout that keeps only the latest `rows` of the outermost dimension, in a thread's scratch."""
     order = memory_order(tensor, layout)
-    return _allocate(tensor, order, Region.SCRATCH, Ring(order[0], rows))
+    return _allocate(tensor, order, Region.SCRATCH, core, Ring(order[0], rows))
 
 
-def as_block(tensor: Tensor, layout: Layout, starts: Mapping[int, tuple[Extent, int]]) -> Layout:
+def as_block(tensor: Tensor, layout: Layout, starts: Mapping[int, tuple[Extent, int]], core: Core) -> Layout:
     """The layout that keeps only so many entries from a start along some dimensions, in scratch."""
     shape = tuple(starts[d][1] if d in starts else extent for d, extent in enumerate(tensor.shape))
     order = sorted(memory_order(tensor, layout), key=lambda dimension: dimension not in starts)
-    block = _allocate(Tensor(tensor.name, shape, tensor.dtype), order, Region.SCRATCH)
+    block = _allocate(Tensor(tensor.name, shape, tensor.dtype), order, Region.SCRATCH, core)
     return replace(block, offset=-sum(start * block.strides[d] for d, (start, _) in starts.items()))
 
 
-def _allocate(tensor: Tensor, order: Sequence[int], region: Region, ring: Ring | None = None) -> Layout:
+def _allocate(
+    tensor: Tensor, order: Sequence[int], region: Region, core: Core, ring: Ring | None = None
+) -> Layout:
     strides: list[Extent] = [0] * tensor.rank
     size: Extent = 1
     for depth, dimension in enumerate(reversed(order)):
         if depth == 1 and size * tensor.dtype.itemsize % _CONFLICTING_STRIDE == 0:
-            size += _CACHE_LINE // tensor.dtype.itemsize
+            size += core.cache_line_bytes // tensor.dtype.itemsize
         strides[dimension] = size
         size *= ring.rows if ring and ring.dimension == dimension else tensor.shape[dimension]
-    if tensor.dtype.kind in "iu":
-        size += OVERREAD_BYTES // tensor.dtype.itemsize
-    return Layout(Buffer(tensor.name, (size,), tensor.dtype, region), tuple(strides), ring=ring)
+    spare = OVERREAD_BYTES // tensor.dtype.itemsize if tensor.dtype.kind in "iu" else 0
+    buffer = Buffer(tensor.name, (size + spare,), tensor.dtype, region, spare=spare)
+    return Layout(buffer, tuple(strides), ring=ring)
 
 
 def _matrices(stage: Stage) -> tuple[Load, Load] | None:

@@ -14,6 +14,7 @@ from togi.plan.kernel import Either, NestKernel, RoutineKernel, Step, While
 from togi.plan.layout import as_ring, assign_layouts, dense_layout, laid_out_like
 from togi.plan.nest import Sweep, build_nest
 from togi.plan.products import with_narrow_sum
+from togi.plan.thrift import Thrift, find_thrifty_chains
 from togi.plan.winograd import with_winograd
 from togi.targets import Target
 from togi.tensor import (
@@ -42,19 +43,26 @@ class Planner:
         places: Sequence[Layout],
         target: Target,
         cells: dict[Symbol, Buffer],
+        thrift: Thrift | None,
     ) -> None:
-        """`places` are those of the program's inputs, which are dense, and then of `results`."""
-        self._program, self._target, self._cells = program, target, cells
+        """`places` are those of the program's inputs, which are dense, and then of `results`.
+
+        With `thrift`, chains are chosen to save memory, and otherwise to stay in cache.
+        """
+        self._program, self._target, self._cells, self._thrift = program, target, cells, thrift
         self._fusion = fusion = _stages(fuse(results, program.counts), target)
         given = dict(zip((*program.inputs, *fusion.outputs), places, strict=True))
-        self._layouts = assign_layouts(given, fusion)
+        self._layouts = assign_layouts(given, fusion, target.core)
         self._largest: dict[Tensor, int | None] = {stage.output: stage.largest for stage in fusion.stages}
         self._called: set[Procedure] = set()
         cells.update({symbol: self._layouts[tensor].buffer for symbol, tensor in fusion.counts.items()})
 
     def steps(self) -> tuple[Step, ...]:
-        chains = find_chains(self._fusion, self._layouts, self._target.core)
-        loose = [chain.stages[0] for chain in chains if not chain.windows]
+        if self._thrift:
+            chains = find_thrifty_chains(self._fusion, self._layouts, self._thrift)
+        else:
+            chains = find_chains(self._fusion, self._layouts, self._target.core)
+        loose = [chain.stages[0] for chain in chains if not chain.by_rows]
         groups = {s.output: g for g in find_groups(self._fusion, loose, self._layouts) for s in g.stages}
         steps: list[Step] = []
         for chain in chains:
@@ -72,18 +80,28 @@ class Planner:
         for number, stage in enumerate(chain.stages):
             *helpers, main = with_paired_factors(stage, self._largest, self._target)
             for helper in helpers:
-                layouts[helper.output] = laid_out_like(helper.output, main.output, layouts[main.output])
+                layouts[helper.output] = laid_out_like(
+                    helper.output, main.output, layouts[main.output], self._target.core
+                )
             stages += [*helpers, main]
             windows += [RowWindow(1, 0, 0)] * len(helpers) + chain.windows[number : number + 1]
-        return [Chain(stages, windows)] if chain.windows else [Chain([stage], []) for stage in stages]
+        return (
+            [Chain(stages, windows, chain.serial)]
+            if chain.by_rows
+            else [Chain([stage], []) for stage in stages]
+        )
 
     def _chain_kernel(self, chain: Chain) -> NestKernel:
         layouts = self._layouts
-        rows = [row_axis(stage, layouts) if chain.windows else None for stage in chain.stages]
+        rows = [row_axis(stage, layouts) if chain.by_rows else None for stage in chain.stages]
         for stage, window in zip(chain.stages, chain.windows, strict=False):
-            layouts[stage.output] = as_ring(stage.output, layouts[stage.output], window.rows)
+            layouts[stage.output] = as_ring(
+                stage.output, layouts[stage.output], window.rows, self._target.core
+            )
         nests = (build_nest(Sweep.of(s), layouts, row) for s, row in zip(chain.stages, rows, strict=True))
-        return NestKernel(tuple(nests), self._origins(chain.stages), tuple(chain.windows))
+        return NestKernel(
+            tuple(nests), self._origins(chain.stages), tuple(chain.windows), serial=chain.serial
+        )
 
     def _origins(self, stages: Sequence[Stage]) -> tuple[Origin, ...]:
         return self._origins_of(tensor for stage in stages for tensor in stage.fused)
@@ -142,7 +160,7 @@ class Planner:
         return [*copies(0, operands[:count], [flag, *state]), repeat]
 
     def _body(self, body: Program, places: Sequence[Layout]) -> tuple[Step, ...]:
-        return Planner(body, body.outputs, places, self._target, self._cells).steps()
+        return Planner(body, body.outputs, places, self._target, self._cells, self._thrift).steps()
 
 
 def _stages(fusion: Fusion, target: Target) -> Fusion:

@@ -108,7 +108,8 @@ class _Convolution:
 def with_winograd(stage: Stage, target: Target) -> list[Stage]:
     """The stages that replace `stage`; itself, unless it is a dense 3×3 of stride 1 that would gain."""
     convolution = _match(stage, target)
-    if convolution is None:
+    # The transformed tensors are several times as large, which a core without caches has no memory for.
+    if convolution is None or not target.core.has_caches:
         return [stage]
     best = min(
         _ALGORITHMS[:1] if convolution.of_integers else _ALGORITHMS,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from togi.plan import Nest
-from togi.plan.arena import aligned
+from togi.plan.buffers import aligned
 from togi.schedule import Schedule
 from togi.specs import Array
 from togi.tensor import Axis, Constant, Load, Position, evaluate_over
