@@ -31,7 +31,7 @@ from togi.specialization.variants import Variants
 from togi.specs import Array, TensorSpec
 
 _MOST_REMEMBERED_CALLS = 1024
-_MAX_THREADS = 1024
+MOST_THREADS = 1024
 
 
 class Model:
@@ -87,7 +87,7 @@ class Model:
             )
         values = [inputs[name] for name in self._input_names if name in inputs]
         if not len(values) == len(inputs) == len(self._input_names):
-            check_names(self._program.inputs, inputs, complete=True)
+            check_names(self.inputs, inputs, complete=True)
         return dict(zip(self._output_names, self._infer(values), strict=True))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -184,9 +184,9 @@ class Model:
 def check_threads(threads: object) -> int | None:
     if threads is None:
         return None
-    if isinstance(threads, Integral) and not isinstance(threads, bool) and 1 <= int(threads) <= _MAX_THREADS:
+    if isinstance(threads, Integral) and not isinstance(threads, bool) and 1 <= int(threads) <= MOST_THREADS:
         return int(threads)
-    raise InputError(f"`threads` must be a whole number from 1 to {_MAX_THREADS}, not {threads!r}.")
+    raise InputError(f"`threads` must be a whole number from 1 to {MOST_THREADS}, not {threads!r}.")
 
 
 def _unpickle(content: bytes, threads: int | None) -> Model:

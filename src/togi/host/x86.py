@@ -12,9 +12,8 @@ from typing import NamedTuple
 
 from togi.host.executable import ExecutableMemory
 
-_FIRST_ARGUMENT_TO_R8 = "49 89 c8" if sys.platform == "win32" else "49 89 f8"  # from rcx or rdi
-_CPUID = bytes.fromhex(
-    f"{_FIRST_ARGUMENT_TO_R8}"
+RCX_TO_R8, RDI_TO_R8 = bytes.fromhex("49 89 c8"), bytes.fromhex("49 89 f8")
+CPUID_AT_R8 = bytes.fromhex(
     "53"  # push rbx
     "41 8b 00"  # mov eax, [r8]
     "41 8b 48 08"  # mov ecx, [r8 + 8]
@@ -26,20 +25,20 @@ _CPUID = bytes.fromhex(
     "5b"  # pop rbx
     "c3"  # ret
 )
-_XGETBV = bytes.fromhex(
+XGETBV = bytes.fromhex(
     "31 c9"  # xor ecx, ecx
     "0f 01 d0"  # xgetbv
     "c3"  # ret
 )
 
 _EXTENDED = 0x8000_0000
-_OSXSAVE_BIT = 27
+OSXSAVE_BIT = 27
 
 # The bits of XCR0 that say which registers the operating system saves on a context switch.
 _ALWAYS, _YMM, _ZMM = 0, 0b110, 0b1110_0110
 
 # (leaf, subleaf, register, the saved state that the instructions need): {LLVM's name: bit}
-_FEATURES = {
+FEATURE_BITS = {
     (1, 0, "edx", _ALWAYS): {"cx8": 8, "cmov": 15, "mmx": 23, "fxsr": 24, "sse": 25, "sse2": 26},
     (1, 0, "ecx", _ALWAYS): {
         "sse3": 0, "ssse3": 9, "cx16": 13, "sse4.1": 19, "sse4.2": 20, "crc32": 20, "movbe": 22, "popcnt": 23,
@@ -68,7 +67,7 @@ def features() -> frozenset[str]:
     saved = _saved_state()
     return frozenset(
         name
-        for (leaf, subleaf, register, state), bits in _FEATURES.items()
+        for (leaf, subleaf, register, state), bits in FEATURE_BITS.items()
         for name, bit in bits.items()
         if saved & state == state and getattr(_cpuid(leaf, subleaf), register) >> bit & 1
     )
@@ -99,13 +98,13 @@ def _cpuid(leaf: int, subleaf: int = 0) -> _Registers:
     if leaf != first_leaf and leaf > _cpuid(first_leaf).eax:
         return _Registers()
     registers = (ctypes.c_uint32 * 4)(leaf, 0, subleaf, 0)
-    code = ExecutableMemory(_CPUID)
+    code = ExecutableMemory((RCX_TO_R8 if sys.platform == "win32" else RDI_TO_R8) + CPUID_AT_R8)
     ctypes.CFUNCTYPE(None, ctypes.c_void_p)(code.address)(registers)
     return _Registers(*registers)
 
 
 def _saved_state() -> int:
-    if not _cpuid(1).ecx >> _OSXSAVE_BIT & 1:  # XGETBV would be an illegal instruction
+    if not _cpuid(1).ecx >> OSXSAVE_BIT & 1:  # XGETBV would be an illegal instruction
         return 0
-    code = ExecutableMemory(_XGETBV)
+    code = ExecutableMemory(XGETBV)
     return ctypes.CFUNCTYPE(ctypes.c_uint32)(code.address)()

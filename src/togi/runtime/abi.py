@@ -12,6 +12,9 @@ WORD_BYTES = 8
 """On the machines that run generated code inside Python."""
 RUN, SERVE = "togi_run", "togi_serve"
 
+# About half a millisecond: long enough to bridge the gap between two calls from Python, and no longer.
+SPIN_TICKS = 1_200_000
+
 
 class Status(IntEnum):
     DONE = 0

@@ -1,15 +1,15 @@
 """Runs an artifact: one foreign call an inference, with the GIL released."""
 
 import math
-import os
 import time
-import weakref
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from togi.errors import InputError
 from togi.runtime.artifact import Artifact
+from togi.runtime.pool import Pool
 from togi.runtime.workspace import Code, Measures, Workspace
 from togi.specs import Array
 
@@ -26,8 +26,7 @@ class Engine:
         self._code = Code(artifact)
         self._fixed = None if artifact.sizes else Measures.of(artifact, ())
         self._counted = artifact.sizes.counted if artifact.sizes else ()
-        self._forget_workspaces()
-        _engines.add(self)
+        self._workspaces = Pool(partial(Workspace, self._code, artifact), self.threads)
 
     def measure(self, inputs: Sequence[Array]) -> Measures:
         """For callers that meet the same shapes again."""
@@ -41,7 +40,7 @@ class Engine:
             outputs = [np.empty(shape, dtype) for shape, dtype in measures.outputs]
         except (MemoryError, ValueError) as error:
             raise InputError(f"The outputs for these inputs do not fit in memory: {error}") from None
-        workspace, home = self._take_workspace()
+        workspace, home = self._workspaces.take()
         try:
             workspace.run((*inputs, *outputs), measures, trace)
             return cut_to_counts(outputs, self._counted, workspace.counts) if self._counted else outputs
@@ -60,24 +59,6 @@ class Engine:
         ends = trace[..., 1].max(axis=0)
         return (np.maximum(ends - starts, 0) * seconds / (ends.max() - starts.min())).tolist()
 
-    def _take_workspace(self) -> tuple[Workspace, list[Workspace]]:
-        """Popping from a list is atomic, so this needs no lock that a fork could leave held."""
-        for home in self._shared, self._solitary:
-            try:
-                return home.pop(), home
-            except IndexError:
-                continue
-        try:
-            threads, home = self._team_tickets.pop(), self._shared
-        except IndexError:
-            threads, home = 1, self._solitary
-        return Workspace(self._code, self.artifact, threads), home
-
-    def _forget_workspaces(self) -> None:
-        self._team_tickets = [self.threads]
-        self._shared: list[Workspace] = []
-        self._solitary: list[Workspace] = []
-
 
 def cut_to_counts(outputs: list[Array], counted: Sequence[tuple[int, int]], counts: Array) -> list[Array]:
     """The code writes an output densely for its real shape, at the start of the room that it was given."""
@@ -88,16 +69,3 @@ def cut_to_counts(outputs: list[Array], counted: Sequence[tuple[int, int]], coun
         output if [*output.shape] == shape else output.reshape(-1)[: math.prod(shape)].reshape(shape).copy()
         for output, shape in zip(outputs, shapes, strict=True)
     ]
-
-
-_engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
-
-
-def _after_fork() -> None:
-    """A child has none of its parent's threads."""
-    for engine in _engines:
-        engine._forget_workspaces()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

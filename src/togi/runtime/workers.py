@@ -8,20 +8,23 @@ from collections.abc import Callable
 from togi import host
 from togi.runtime import abi
 from togi.runtime.abi import Team
+from togi.specs import Array
 
-# About half a millisecond: long enough to bridge the gap between two calls from Python, and no longer.
-_SPIN_TICKS = 1_200_000
+
+def new_team(kernels: int, threads: int) -> Array:
+    words = host.allocate_pages(abi.team_words(kernels, threads) * abi.WORD_BYTES).view("uint64")
+    words[Team.THREADS] = threads
+    words[Team.SPIN_TICKS] = abi.SPIN_TICKS
+    words[Team.YIELD] = yield_function()
+    return words
 
 
 class Workers:
     """Each spins in generated code while inferences keep coming, and otherwise sleeps here."""
 
-    def __init__(self, serve: Callable[[int, int], None], kernels: int, threads: int) -> None:
-        self._words = host.allocate_pages(abi.team_words(kernels, threads) * abi.WORD_BYTES).view("uint64")
-        self._words[Team.THREADS] = threads
-        self._words[Team.SPIN_TICKS] = _SPIN_TICKS
-        self._words[Team.YIELD] = _yield_function()
-        self.address: int = self._words.ctypes.data
+    def __init__(self, serve: Callable[[int, int], None], team: Array, threads: int) -> None:
+        self._team = team
+        self.address: int = team.ctypes.data
         self._serve = serve
         self._stopped = False
         self._sleepers: list[threading.Lock] = []
@@ -55,7 +58,7 @@ class Workers:
                 alarm.acquire()
 
 
-def _yield_function() -> int:
+def yield_function() -> int:
     if not hasattr(os, "sched_yield"):
         return 0
     return ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or 0

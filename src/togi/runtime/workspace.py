@@ -12,7 +12,7 @@ from togi.errors import InputError
 from togi.runtime import abi
 from togi.runtime.abi import Context
 from togi.runtime.artifact import Artifact
-from togi.runtime.workers import Workers
+from togi.runtime.workers import Workers, new_team
 from togi.specs import Array, DType
 
 # A decoder's cache grows with every token, and a new arena costs a fault for each of its pages.
@@ -72,7 +72,9 @@ class Workspace:
         self._words[Context.WEIGHTS] = artifact.weights.ctypes.data
         self._words[Context.INPUTS] = self._address + abi.CONTEXT_WORDS * abi.WORD_BYTES
         self._words[Context.OUTPUTS] = self._words[Context.INPUTS] + len(artifact.inputs) * abi.WORD_BYTES
-        self._workers = Workers(code.serve, len(artifact.kernels), threads) if threads > 1 else None
+        self._workers = (
+            Workers(code.serve, new_team(len(artifact.kernels), threads), threads) if threads > 1 else None
+        )
         if self._workers:
             self._words[Context.TEAM] = self._workers.address
             weakref.finalize(self, self._workers.stop)

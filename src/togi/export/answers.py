@@ -1,0 +1,98 @@
+"""The answer that a program's `selftest` expects.
+
+It comes from this machine's own compile, which shares neither target nor memory plan with the export.
+"""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from togi.compiler import compile_program
+from togi.errors import InputError, TargetError
+from togi.export.declaration import Declaration, shape_of
+from togi.runtime.compatibility import check_runnable
+from togi.runtime.engine import Engine
+from togi.specs import Array, DType, TensorSpec
+from togi.targets import resolve_target
+from togi.tensor import Program, Tensor, evaluate
+
+Range = tuple[int, int]
+
+# Of an output's largest magnitude. Targets add in different orders, and only some fuse multiply-adds.
+_FLOAT_TOLERANCE = 1e-3
+_FLOAT16_TOLERANCE = 1e-2
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Answers:
+    ranges: tuple[Range, ...]
+    """From which each integer input is drawn."""
+    outputs: tuple[Array, ...] | None
+    """None if the model's checks refuse every range that was tried."""
+    tolerances: tuple[float, ...] = ()
+
+
+def compute_answers(model: Declaration) -> Answers:
+    """Wide integers are often indices, so narrower ranges are tried until the model accepts them."""
+    _log.info("Computing the answer for selftest")
+    run = _runner(model.program)
+    attempts = [
+        tuple(_range(spec.dtype, wide) for spec in model.inputs) for wide in ((0, 99), (0, 1), (1, 1), (0, 0))
+    ]
+    for ranges in dict.fromkeys(attempts):
+        inputs = [random_input(n, spec, ranges[n]) for n, spec in enumerate(model.inputs)]
+        try:
+            results = run([x.view(t.dtype) for x, t in zip(inputs, model.program.inputs, strict=True)])
+        except InputError:
+            continue
+        outputs = tuple(y.view(spec.dtype) for y, spec in zip(results, model.outputs, strict=True))
+        return Answers(ranges, outputs, tuple(map(_tolerance, outputs)))
+    return Answers(attempts[0], None)
+
+
+def random_input(index: int, spec: TensorSpec, bounds: Range) -> Array:
+    """The same values as `random_input` in tensors.c, which spares the program from storing them."""
+    bits = np.arange(1, math.prod(shape_of(spec)) + 1, dtype=np.uint64) + np.uint64(index << 32)
+    bits *= np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    low, high = (-1024, 1023) if spec.dtype.kind == "f" else bounds
+    whole = (bits % np.uint64(high - low + 1)).astype(np.int64) + low
+    return (whole / 2048 if spec.dtype.kind == "f" else whole).astype(spec.dtype).reshape(shape_of(spec))
+
+
+def _range(dtype: DType, wide: Range) -> Range:
+    """Those of benchmark_model."""
+    return {"bool": (0, 1), "uint8": (0, 254), "int8": (-127, 127)}.get(dtype.name, wide)
+
+
+def _runner(program: Program) -> Callable[[list[Array]], list[Array]]:
+    try:
+        artifact = compile_program(program, resolve_target("native"))
+        check_runnable(artifact)
+    except TargetError:
+        return partial(_evaluate, program)
+    return Engine(artifact, 1).run
+
+
+def _evaluate(program: Program, inputs: list[Array]) -> list[Array]:
+    """For machines on which togi can compile but not run."""
+    feeds: dict[Tensor, Array] = dict(zip(program.inputs, inputs, strict=True))
+    results = evaluate(program.results, feeds, counts=program.counts)
+    for check, failed in zip(program.checks, results[len(program.outputs) :], strict=False):
+        if failed:
+            raise InputError(check.message)
+    return [np.array(result, order="C") for result in results[: len(program.outputs)]]
+
+
+def _tolerance(output: Array) -> float:
+    if output.dtype.kind != "f":
+        return 0
+    largest = float(np.abs(output[np.isfinite(output)]).max(initial=0))
+    return largest * (_FLOAT16_TOLERANCE if output.dtype == np.float16 else _FLOAT_TOLERANCE)

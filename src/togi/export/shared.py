@@ -1,0 +1,25 @@
+"""Links a library's objects into a shared library."""
+
+import tempfile
+from pathlib import Path
+
+from togi.export.library import Library
+from togi.export.toolchain import Toolchain
+
+SUFFIXES = {"linux": ".so", "macos": ".dylib", "windows": ".dll"}
+
+
+def link_shared(library: Library, toolchain: Toolchain, file_name: str) -> bytes:
+    """On Linux it names no C library, so that it loads beside glibc and musl alike."""
+    flags = {
+        "linux": ("-nostdlib", "-Xlinker", f"-soname={file_name}"),
+        "macos": ("-install_name", f"@rpath/{file_name}"),
+        "windows": (),
+    }
+    with tempfile.TemporaryDirectory(prefix="togi-") as name:
+        folder = Path(name)
+        for file in library.objects:
+            (folder / file.name).write_bytes(file.content)
+        objects = [folder / file.name for file in library.objects]
+        toolchain.link(objects, folder / file_name, ("-shared", *flags[library.lineup.baseline.system]))
+        return (folder / file_name).read_bytes()

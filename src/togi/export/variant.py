@@ -1,0 +1,52 @@
+"""A model compiled for one CPU. A library holds one variant or several."""
+
+import logging
+from dataclasses import dataclass, replace
+
+from togi import codegen
+from togi.codegen.llvm.module import module_text
+from togi.export.objects import ObjectFile, code_object
+from togi.plan import Embedding, make_plan
+from togi.runtime import abi
+from togi.schedule import default_schedule
+from togi.specs import Array
+from togi.targets import Target
+from togi.tensor import Program
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Variant:
+    target: Target
+    embedding: Embedding
+    code: ObjectFile
+    blocks: tuple[Array, ...]
+    """Of weights, in the order of the table through which the code finds them."""
+    kernels: int
+    run: str
+    serve: str | None
+    """The symbols of the entry points that `runtime.abi` describes."""
+    parallel: bool
+    """Whether any kernel is worth sharing between threads."""
+
+
+def compile_variant(
+    program: Program, target: Target, prefix: str, number: int, ram_limit: int | None
+) -> Variant:
+    _log.info("Compiling for %s", target.name)
+    plan = make_plan(program, target, embedded=True, ram_limit=ram_limit)
+    assert plan.embedding is not None
+    module = codegen.Module(plan, target, default_schedule)
+    symbols = {abi.RUN: f"{prefix}_variant{number}_run", abi.SERVE: f"{prefix}_variant{number}_serve"}
+    functions = (replace(f, name=symbols[f.name]) if f.exported else f for f in module.functions)
+    return Variant(
+        target,
+        plan.embedding,
+        code_object(f"variant{number}.o", module_text(functions, target), target),
+        module.weights()[1],
+        len(module.kernels),
+        symbols[abi.RUN],
+        symbols[abi.SERVE] if target.atomics else None,
+        target.atomics and any(kernel.parallel for kernel in module.kernels),
+    )

@@ -1,0 +1,48 @@
+"""A model that `togi export` has made a shared library, as the user calls it."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from togi.errors import InputError
+from togi.host import usable_cores
+from togi.model import Model, check_threads
+from togi.runtime.shared_engine import SharedEngine
+from togi.runtime.shared_library import SharedLibrary
+from togi.specialization.arrays import as_input
+from togi.specialization.shapes import bind_dimensions
+from togi.specs import Array, TensorSpec
+
+
+class SharedModel(Model):
+    """It is pickled as its path."""
+
+    def __init__(self, path: Path, threads: int | None) -> None:
+        self._threads = check_threads(threads)
+        self._library = library = SharedLibrary(path.absolute())
+        self._engine = SharedEngine(library, self._threads or library.default_threads or usable_cores())
+        self._input_names = [spec.name for spec in library.inputs]
+        self._output_names = [spec.name for spec in library.outputs]
+
+    @property
+    def threads(self) -> int:
+        """How many one inference uses."""
+        return self._engine.threads
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        raise InputError(f"A shared library cannot become a .togi file. Copy '{self._library.path}' instead.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedModel, (self._library.path, self._threads)
+
+    def _specs(self) -> list[TensorSpec]:
+        return [*self._library.inputs, *self._library.outputs]
+
+    def _infer(self, values: Sequence[Any]) -> list[Array]:
+        specs = self._library.inputs
+        arrays = list(map(as_input, values, specs))
+        for array, spec in zip(arrays, specs, strict=True):
+            if array.shape != spec.shape:
+                bind_dimensions(specs, {spec.name: array.shape})  # to say what is wrong
+        return self._engine.run(arrays)
