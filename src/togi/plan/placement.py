@@ -37,6 +37,8 @@ _ORDERS: tuple[Callable[[_Block], tuple[int, ...]], ...] = (
     lambda block: (block.life.first, -block.size),
     lambda block: (-block.life.last, -block.size),
     lambda block: (block.life.first - block.life.last, -block.size),
+    # Every other kernel's result at the bottom, which is the best there is for a line of layers.
+    lambda block: (block.life.first % 2, -block.size),
 )
 
 
