@@ -147,6 +147,10 @@ class Inference:
         return cut_to_counts(outputs, self._counted, np.array(counts[::-1]))
 
     @property
+    def arena(self):
+        return self._regions["arena and scratch"].bytes
+
+    @property
     def failed_checks(self):
         flags = self._results[len(self._artifact.outputs) :]
         return [message for message, flag in zip(self._artifact.checks, flags, strict=False) if flag]
