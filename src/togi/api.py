@@ -12,6 +12,8 @@ from togi.errors import InputError, NeedsHostError, ValuesNeededError
 from togi.model import Model, check_threads
 from togi.runtime.artifact_file import load_artifact
 from togi.runtime.compatibility import check_runnable
+from togi.runtime.shared_library import find_shared_library
+from togi.shared_model import SharedModel
 from togi.specialization import Specializer
 from togi.specialization.shapes import fixed_shapes
 from togi.specialization.source import ModelLike
@@ -27,7 +29,7 @@ def compile(
     target: str = "native",
     threads: int | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
-    rounding: Rounding = "fast",
+    rounding: Rounding | None = None,
     cache: bool = True,
 ) -> Model:
     """Compiles an ONNX or TFLite model into native code.
@@ -36,12 +38,13 @@ def compile(
 
     Args:
         source: The model's path, its bytes, an `onnx.ModelProto`, or `hf:OWNER/REPO/FILE`.
-        target: The CPU to compile for. A model for a CPU with more features can be saved, but not run.
+        target: The CPU to compile for, in any spelling that `togi targets` understands. A model for
+            another x86-64 or AArch64 CPU can be saved, but not run.
         threads: The threads that one inference uses. By default, one for each core this process may use.
         shapes: The whole shape of inputs that have free dimensions, by name. While any dimension stays free,
             the model is compiled at its first call, once for all shapes.
         rounding: How a quantised model rounds. "fast" goes through float32; "reference" uses integers alone
-            and reproduces LiteRT's reference kernels.
+            and reproduces LiteRT's reference kernels. The default is "fast" wherever there is an FPU.
         cache: Whether to reuse compiled code from the disk, and to keep it there.
 
     Raises:
@@ -72,13 +75,15 @@ def _open_hosted(source: ModelLike, **options: Any) -> Model:
 
 
 def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:
-    """Loads a `.togi` file. It holds machine code: trust it as you would a shared library.
+    """Loads a `.togi` file, or a shared library from `togi export`. Both hold code, so you must trust them.
 
     Raises:
         TogiError: The file is missing or damaged, or this CPU cannot run it.
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"`togi.load` takes the path of a .togi file, not {type(path).__name__}.")
+    if library := find_shared_library(Path(path)):
+        return SharedModel(library, threads)
     artifact = load_artifact(Path(path))
     check_runnable(artifact)
     return Model(artifact, threads)

@@ -5,39 +5,28 @@ import itertools
 import numpy as np
 import pytest
 from support.kernels import TARGETS, assert_matches_evaluator, program_of, run_generated
+from support.primitives import (
+    APPROXIMATE,
+    BINARY,
+    BOOL,
+    DOUBLE,
+    DTYPES,
+    FLOAT,
+    INTEGERS,
+    SHIFTS,
+    UNARY,
+    awkward,
+    awkward_pairs,
+    beyond_integers,
+    exact_functions,
+)
 
 from togi.ops.patterns import elementwise, reduced
 from togi.schedule import Loop, Schedule, default_schedule
-from togi.tensor import apply, cast, literal, placeholder, quantize, reinterpret, select
-from togi.tensor.primitives import COMPARISONS, MEANINGS
-
-INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
-FLOAT, DOUBLE, BOOL = np.dtype(np.float32), np.dtype(np.float64), np.dtype(bool)
-DTYPES = [FLOAT, DOUBLE, BOOL, *INTEGERS]
-
-ORDER = ["max", "min", *sorted(COMPARISONS)]
-ARITHMETIC = ["add", "sub", "mul", "div"]
-BITWISE = ["and", "or", "xor"]
-SHIFTS = ["shift_left", "shift_right"]
-BINARY = {
-    "f": ORDER + ARITHMETIC,
-    "b": ORDER + BITWISE,
-    "i": ORDER + ARITHMETIC + BITWISE,
-    "u": ORDER + ARITHMETIC + BITWISE,
-}
-UNARY = {"f": ["neg", "abs", "sqrt", "round"], "b": [], "i": ["neg", "abs"], "u": ["neg", "abs"]}
-APPROXIMATE = ["exp", "log", "tanh"]
+from togi.tensor import apply, cast, placeholder, quantize, reinterpret, truncate
+from togi.tensor.primitives import MEANINGS
 
 by_target = pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
-
-
-def awkward(dtype):
-    if dtype.kind == "b":
-        return np.array([False, True, True])
-    if dtype.kind == "f":
-        return np.array([0, -0.0, 1, -1, 0.5, -2.5, 3, 1e-3, 2**24, np.inf, -np.inf, np.nan, 1e30], dtype)
-    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-    return np.array([0, 1, 2, 7, 100, high // 2, high - 1, high] + [-1, -7, low + 1, low] * (low < 0), dtype)
 
 
 def one_at_a_time(nest, _target):
@@ -64,14 +53,7 @@ def test_no_primitive_is_left_out():
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_exact_primitives(dtype):
-    functions = [lambda a, b, op=op: apply(op, a, b) for op in BINARY[dtype.kind]]
-    functions += [lambda a, _, op=op: apply(op, a) for op in UNARY[dtype.kind]]
-    functions.append(lambda a, b: select(apply("equal", a, b), literal(1, dtype), b))
-    if dtype.kind in "iu":
-        # The language leaves a count beyond the width undefined.
-        functions += [lambda a, b, op=op: apply(op, a, b & (8 * dtype.itemsize - 1)) for op in SHIFTS]
-        functions += [lambda a, _, n=n: a / n for n in [0, 7] + [-1] * (dtype.kind == "i")]
-    check(functions, *(grid.ravel() for grid in np.meshgrid(awkward(dtype), awkward(dtype))))
+    check(exact_functions(dtype), *awkward_pairs(dtype))
 
 
 @pytest.mark.parametrize("source", [BOOL, *INTEGERS], ids=str)
@@ -85,6 +67,13 @@ def test_casts_from_floats_round_toward_zero(dtype, source):
     limits = np.iinfo(dtype)
     values = [0.9, -0.9, 1.5, 2.5, 126.9, limits.max * 0.99, limits.min] + [-1.5, -127.9] * (limits.min < 0)
     check([lambda x: cast(x, dtype)], np.resize(np.array(values, source), 19))
+
+
+@pytest.mark.parametrize("source", [FLOAT, DOUBLE], ids=str)
+def test_truncation_is_defined_for_every_float(source):
+    check([lambda x, dtype=dtype: truncate(x, dtype) for dtype in INTEGERS], beyond_integers(source))
+    values = np.array([-2.9, 3e9, -3e9, np.inf, np.nan], source)
+    assert generated(lambda x: truncate(x, np.int32), values, TARGETS[-1]).tolist() == [-2, *[-(2**31)] * 4]
 
 
 @pytest.mark.parametrize(("source", "dtype"), [(FLOAT, DOUBLE), (DOUBLE, FLOAT)], ids=str)

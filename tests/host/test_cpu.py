@@ -17,7 +17,7 @@ def test_architecture_is_the_one_in_llvms_triple():
 
 @x86_only
 def test_features_agree_with_llvm():
-    known = {name for bits in x86._FEATURES.values() for name in bits}
+    known = {name for bits in x86.FEATURE_BITS.values() for name in bits}
     by_llvm = llvm.get_host_cpu_features()
     assert host.cpu_features() == {name for name in known if by_llvm[name]}
 

@@ -4,7 +4,7 @@ import pytest
 
 from togi import host
 from togi.errors import TargetError
-from togi.targets import TARGET_NAMES, resolve_target
+from togi.targets import resolve_target
 from togi.targets.x86 import LEVELS
 
 V1, V2, V3, V4 = LEVELS.values()
@@ -23,17 +23,19 @@ def native_with(monkeypatch):
 @pytest.mark.parametrize(
     ("available", "used", "lanes"),
     [
-        pytest.param(V1 | {"sse3", "ssse3"}, V1, 4, id="Core 2"),
+        pytest.param(V1 | {"sse3", "ssse3"}, V1 | {"sse3", "ssse3"}, 4, id="Core 2"),
         pytest.param(V2 | {"lzcnt", "movbe"}, V2, 4, id="Pentium G4560"),
-        pytest.param(V2 | {"avx", "fma", "f16c", "bmi", "lzcnt"}, V2, 4, id="FMA without AVX2"),
-        pytest.param(V3 - {"fma"}, V2, 4, id="AVX2 without FMA"),
+        pytest.param(
+            V2 | {"avx", "fma", "f16c", "bmi", "lzcnt"}, V2 | {"avx", "fma"}, 4, id="FMA without AVX2"
+        ),
+        pytest.param(V3 - {"fma"}, V2 | {"avx", "avx2"}, 8, id="AVX2 without FMA"),
         pytest.param(V3 | {"avx512f", "avx512cd"}, V3, 8, id="part of AVX-512"),
         pytest.param(V3 | {"avx512vnni"}, V3, 8, id="an extension without its level"),
         pytest.param(V3 | {"avxvnni"}, V3 | {"avxvnni"}, 8, id="Alder Lake"),
         pytest.param(V4 | {"avx512vnni", "sha"}, V4 | {"avx512vnni"}, 16, id="Ice Lake"),
     ],
 )
-def test_native_uses_whole_levels(native_with, available, used, lanes):
+def test_native_uses_features_that_have_all_they_imply(native_with, available, used, lanes):
     target = native_with(available)
     assert (target.features, target.lanes) == (used, lanes)
     assert target.fused_multiply_add == ("fma" in used)
@@ -57,8 +59,8 @@ def test_fingerprint_covers_features_and_caches(native_with):
 
 
 def test_unknown_name_gets_a_suggestion():
-    with pytest.raises(TargetError, match=f"did you mean 'x86-64-v3'.*{TARGET_NAMES[0]}"):
-        resolve_target("x86_64_v3")
+    with pytest.raises(TargetError, match=r"did you mean 'x86-64-v3'.*togi targets"):
+        resolve_target("x68-64-v3")
 
 
 def test_another_architecture_is_named(monkeypatch):

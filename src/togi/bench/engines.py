@@ -26,7 +26,7 @@ class Workload:
     target: str = "native"
     """For togi alone, as are `cache` and `rounding`. The peers use all that the CPU has."""
     cache: bool = True
-    rounding: Rounding = "fast"
+    rounding: Rounding | None = None
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:

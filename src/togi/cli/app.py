@@ -13,9 +13,11 @@ from togi.cli.cache import cache
 from togi.cli.classify import classify
 from togi.cli.compile import compile
 from togi.cli.convert import convert, split
+from togi.cli.export import export
 from togi.cli.inspect import inspect
 from togi.cli.quantize import quantize
 from togi.cli.run import run
+from togi.cli.targets import targets
 from togi.cli.terminal import notice, show
 from togi.cli.verify import verify
 
@@ -27,7 +29,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, classify, bench, inspect, compile, convert, split, quantize, verify, cache):
+for command in (
+    run,
+    classify,
+    bench,
+    inspect,
+    compile,
+    export,
+    convert,
+    split,
+    quantize,
+    verify,
+    targets,
+    cache,
+):
     app.command()(command)
 
 

@@ -47,7 +47,7 @@ def classify(
     target: TargetOption = "native",
     threads: ThreadsOption = None,
     shapes: ShapesOption = None,
-    rounding: RoundingOption = "fast",
+    rounding: RoundingOption = None,
     cache: CacheOption = True,
 ) -> None:
     """Say what a picture shows, with an image classifier."""

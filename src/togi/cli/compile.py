@@ -20,7 +20,7 @@ def compile(
     ] = None,
     target: TargetOption = "native",
     shapes: ShapesOption = None,
-    rounding: RoundingOption = "fast",
+    rounding: RoundingOption = None,
     cache: CacheOption = True,
 ) -> None:
     """Compile a model into a .togi file, which loads without the compiler."""

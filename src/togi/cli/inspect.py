@@ -37,7 +37,7 @@ def inspect(
     as_json: JsonOption = False,
     target: TargetOption = "native",
     shapes: ShapesOption = None,
-    rounding: RoundingOption = "fast",
+    rounding: RoundingOption = None,
     cache: CacheOption = True,
 ) -> None:
     """Show a model's inputs, outputs and kernels, or one stage of its compilation."""

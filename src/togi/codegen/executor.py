@@ -28,6 +28,9 @@ _RUN_CHUNK, _WORK, _RUN_SPAN = "togi_run_chunk", "togi_work", "togi_run_span"
 _STEPS, _MOST_CHUNKS = attrgetter("steps"), attrgetter("most_chunks")
 # About 50 µs of waiting, after which the thread that is waited for has probably lost its core.
 _SPINS_BEFORE_YIELDING = 2000
+_COMMIT_STACK, _PAGE_BYTES = "togi_commit_stack", 4096
+# Frames hold spilled registers alone, and this is room for a thousand of the widest.
+_COMMITTED_STACK_BYTES = 64 << 10
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ def executor_functions(plan: Plan, tasks: Sequence[Task], arena: Arena, target: 
         _run_span(table, family),
         _run(plan, arena, target, _share),
         _serve(target),
+        *([_commit_stack()] if target.system == "windows" else []),
     ]
 
 
@@ -207,6 +211,22 @@ def _run_together(builder: Builder, family: Family, team: Value, task_count: int
     _wait_until(builder, family, team, lambda: words("equal", _shared(builder, team, Team.ACTIVE), 0))
 
 
+def _commit_stack() -> Function:
+    """Windows grows a stack only if its pages are touched in order, which a large frame need not do."""
+    builder = Builder([])
+    frame = builder.observe("stack", POINTER, detail=_COMMITTED_STACK_BYTES)
+    with builder.loop(1, _COMMITTED_STACK_BYTES, _PAGE_BYTES // 2) as depth:
+        builder.observe(
+            "load", BOOL, builder.offset(frame, builder.words("sub", _COMMITTED_STACK_BYTES, depth))
+        )
+    return builder.finish(_COMMIT_STACK)
+
+
+def _prepare_stack(builder: Builder, target: Target) -> None:
+    if target.system == "windows":
+        builder.do("call", detail=_COMMIT_STACK)
+
+
 def _share(builder: Builder, span: range) -> None:
     builder.do("call", *builder.parameters, word(span.start), word(span.stop), detail=_RUN_SPAN)
 
@@ -260,6 +280,7 @@ def _run(plan: Plan, arena: Arena, target: Target, run_span: Callable[[Builder, 
         with builder.when(_exists(builder, team)):
             builder.do("atomic_store", word_at(builder, team, Team.RUNNING), word(running))
 
+    _prepare_stack(builder, target)
     announce(1)
     with family_of(target).inference_float_mode(builder, target):
         run(plan.steps)
@@ -274,6 +295,7 @@ def _serve(target: Target) -> Function:
     words = builder.words
     patience = field(builder, team, Team.SPIN_TICKS)
     family = family_of(target)
+    _prepare_stack(builder, target)
     now = family.idle_clock(builder)
     served, idle_since = builder.variable(word(0)), builder.variable(now())
     with family.inference_float_mode(builder, target), builder.repeat():

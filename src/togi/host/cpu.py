@@ -4,10 +4,12 @@ import platform
 import sys
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
-from togi.host import x86
+from togi.host import aarch64, x86
 
 _ARCHITECTURE_ALIASES = {"amd64": "x86_64", "arm64": "aarch64"}
+_READERS = {"x86_64": x86, "aarch64": aarch64}
 _NARROW_ARCHITECTURES = {"x86_64": "i386", "aarch64": "arm"}
 _DEFAULT_CACHE_SIZES = {1: 32 << 10, 2: 256 << 10}  # few CPUs that run Python have less
 _LINUX_CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
@@ -21,23 +23,32 @@ def architecture() -> str:
     return machine if sys.maxsize > 2**32 else _NARROW_ARCHITECTURES.get(machine, machine)
 
 
+def system() -> Literal["linux", "windows", "macos"]:
+    """Other Unix systems count as Linux, whose calling convention they share."""
+    name = platform.system()
+    return "windows" if name == "Windows" else "macos" if name == "Darwin" else "linux"
+
+
 @cache
 def cpu_features() -> frozenset[str]:
     """The features that both the CPU and the operating system support, by their LLVM names."""
-    return x86.features() if architecture() == "x86_64" else frozenset()
+    reader = _READERS.get(architecture())
+    return frozenset(reader.features() if reader else ())
 
 
 @cache
 def cpu_name() -> str:
     """For people to read. It says nothing reliable about features."""
-    return (x86.brand() if architecture() == "x86_64" else platform.processor()) or architecture()
+    reader = _READERS.get(architecture())
+    return (reader.brand() if reader else platform.processor()) or architecture()
 
 
 @cache
 def cache_sizes() -> tuple[int, int]:
     """The bytes in one core's level 1 data cache and in its level 2 cache."""
     # Linux's answer comes first because, on a CPU with two kinds of core, CPUID's varies from run to run.
-    reported = _linux_cache_sizes() or (x86.data_cache_sizes() if architecture() == "x86_64" else {})
+    reader = _READERS.get(architecture())
+    reported = _linux_cache_sizes() or (reader.data_cache_sizes() if reader else {})
     level1, level2 = (reported.get(level) or _DEFAULT_CACHE_SIZES[level] for level in (1, 2))
     return level1, level2
 

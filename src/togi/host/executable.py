@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+import platform
 import sys
 import weakref
 
@@ -65,3 +66,8 @@ else:
             if _mprotect(self.address, len(self._mapping), mmap.PROT_READ | mmap.PROT_EXEC):
                 code = ctypes.get_errno()
                 raise OSError(code, os.strerror(code))
+            # Arm cores fetch code through a cache that does not see stores. Linux flushes it by itself when
+            # a page first becomes executable, and macOS leaves that to the program.
+            if platform.system() == "Darwin":
+                flush = ctypes.CDLL(None).sys_icache_invalidate
+                flush(ctypes.c_void_p(self.address), ctypes.c_size_t(len(self._mapping)))

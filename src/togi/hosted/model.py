@@ -30,7 +30,7 @@ class HostedModel(Model):
         target: str,
         threads: int | None,
         shapes: Mapping[str, Sequence[int]],
-        rounding: Rounding,
+        rounding: Rounding | None,
         cache: bool,
         drive_loops: bool,
     ) -> None:
@@ -53,7 +53,7 @@ class HostedModel(Model):
         target: str = "native",
         threads: int | None = None,
         shapes: Mapping[str, Sequence[int]] | None = None,
-        rounding: Rounding = "fast",
+        rounding: Rounding | None = None,
         cache: bool = True,
         drive_loops: bool = False,
     ) -> "HostedModel":

@@ -20,6 +20,7 @@ from togi.tensor import (
     maximum,
     reinterpret,
     select,
+    truncate,
 )
 
 _T = TypeVar("_T")
@@ -91,7 +92,9 @@ def is_nan(x: Expr) -> Expr:
 
 
 def converted(x: Expr, dtype: DType) -> Expr:
-    """As `cast`, but every value other than zero is true."""
+    """As `cast`, but every value other than zero is true, and a float out of range has a defined result."""
+    if x.dtype.kind == "f" and dtype.kind in "iu":
+        return truncate(x, dtype)
     return negation(equal(x, 0)) if dtype.kind == "b" and x.dtype != dtype else cast(x, dtype)
 
 

@@ -34,12 +34,12 @@ class Specializer:
         target: str,
         shapes: Mapping[str, Sequence[int]],
         cache: bool,
-        rounding: Rounding = "fast",
+        rounding: Rounding | None = None,
     ) -> None:
-        if rounding not in ROUNDINGS:
+        if rounding not in (None, *ROUNDINGS):
             raise InputError(f"`rounding` must be 'fast' or 'reference', not {rounding!r}.")
-        self._rounding: Rounding = rounding
         self._target = resolve_target(target)
+        self.rounding: Rounding = rounding or self._target.default_rounding
         self._cache = Cache.from_environment() if cache else None
         self._source = open_source(model)
         signature = self._signature()
@@ -114,7 +114,7 @@ class Specializer:
         shapes = self._guessed_shapes()
         request = Request(self._by_name(shapes), {} if self.default_shapes else self._free(shapes), {})
         with self._source.parsed() as model:
-            return describe_stage(model, request, self._target, stage, self._rounding)
+            return describe_stage(model, request, self._target, stage, self.rounding)
 
     def _guessed_shapes(self) -> Shapes:
         if self.default_shapes:
@@ -146,7 +146,7 @@ class Specializer:
 
     def _key(self, *parts: object) -> str:
         model = self._source.digest, self._data_digests
-        return cache_key(*parts, *model, self._target.fingerprint, self._rounding)
+        return cache_key(*parts, *model, self._target.fingerprint, self.rounding)
 
     def _compile(
         self,
@@ -158,9 +158,7 @@ class Specializer:
         from togi.graph import Request
 
         with self._source.parsed() as model:
-            return compile_model(
-                model, Request(shapes, free, values), self._target, _log_step, self._rounding
-            )
+            return compile_model(model, Request(shapes, free, values), self._target, _log_step, self.rounding)
 
     def _signature(self) -> dict[str, Any]:
         if self._cache is None:

@@ -1,45 +1,47 @@
 """Turns a target's name into facts."""
 
-import difflib
-from typing import get_args
-
-from togi import host
 from togi.errors import TargetError
-from togi.targets import aarch64, arm, riscv, x86
+from togi.targets.spelling.reader import names_file, read_target
 from togi.targets.target import Core, DotProduct, System, Target
 
-__all__ = ["TARGET_NAMES", "Core", "DotProduct", "System", "Target", "resolve_target"]
+__all__ = ["TARGET_NAMES", "Core", "DotProduct", "System", "Target", "resolve_target", "resolve_targets"]
 
-_ARM = {
-    "armv7": ("armv7a", arm.FPUS["neon"]),
-    "cortex-m0": ("thumbv6m", arm.FPUS["none"]),
-    "cortex-m4": ("thumbv7em", arm.FPUS["fpv4-sp-d16"] | {"dsp"}),
-    "cortex-m7": ("thumbv7em", arm.FPUS["fpv5-sp-d16"] | {"dsp"}),
-    "cortex-m55": ("thumbv8.1m.main", arm.FPUS["fpv5-d16"] | {"dsp", "mve.fp"}),
-}
-_RISCV = {"rv64gc": "mafdc", "rv64gcv": "mafdcv", "rv32imc": "mc"}
-_AARCH64 = ("aarch64", "aarch64+dotprod", "aarch64+dotprod+i8mm", "aarch64+i8mm")
-TARGET_NAMES = ("native", *x86.LEVELS, *_AARCH64[:3], *_ARM, *_RISCV)
+TARGET_NAMES = (
+    "native",
+    *("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"),
+    *("aarch64", "aarch64+dotprod", "aarch64+dotprod+i8mm", "armv7"),
+    *("rv64gc", "rv64gcv"),
+    *("cortex-m0", "cortex-m4", "cortex-m7", "cortex-m55", "rv32imc"),
+)
+"""The principal ones."""
 
 
-def resolve_target(name: str) -> Target:
-    if name == "native":
-        if host.architecture() != "x86_64":
-            raise TargetError(f"togi generates x86-64 code only, and this machine is {host.architecture()}")
-        return x86.x86_target(name, host.cpu_features(), Core(*host.cache_sizes()))
-    system = next((s for s in get_args(System) if name.endswith(f"-{s}")), None)
-    cpu = name.removesuffix(f"-{system}")
-    if cpu in x86.LEVELS:
-        return x86.x86_target(name, x86.LEVELS[cpu], Core(), system or "linux")
-    if cpu in _AARCH64:
-        return aarch64.aarch64_target(name, frozenset(cpu.split("+")), system=system or "linux")
-    if cpu in _ARM:
-        return arm.arm_target(name, *_ARM[cpu], system or ("linux" if cpu == "armv7" else "none"), True)
-    if cpu in _RISCV:
-        bits = int(cpu[2:4])
-        return riscv.riscv_target(
-            name, bits, frozenset(_RISCV[cpu]), system or ("linux" if bits == 64 else "none")
+def resolve_target(text: str) -> Target:
+    """`text` is anything that docs/targets.md lists. Resolving the result's name gives the same target."""
+    if "," in text and not names_file(text):
+        raise TargetError(f"'{text}' lists several targets, which only `togi export` takes. Give one.")
+    try:
+        return read_target(text)
+    except TargetError as error:
+        cause = str(error) if str(error).endswith("?") else f"{error}."
+        raise TargetError(f"Cannot use the target '{text}': {cause} `togi targets` lists them.") from None
+
+
+def resolve_targets(text: str) -> tuple[Target, ...]:
+    """Variants that one program can choose between, from the fewest features to the most.
+
+    They are separated by commas. A system that any of them names holds for all.
+    """
+    if "," not in text or names_file(text):
+        return (resolve_target(text),)
+    parts = [part.strip() for part in text.split(",") if part.strip()] or [""]
+    targets = list(map(resolve_target, parts))
+    for system in {target.system for target in targets} - {"linux"}:
+        targets = [t if t.system != "linux" else resolve_target(f"{t.name} {system}") for t in targets]
+    if len({(target.triple, target.abi) for target in targets}) > 1:
+        described = ", ".join(
+            f"'{target.name}' is {target.triple} {target.abi}".strip() for target in targets
         )
-    close = difflib.get_close_matches(str(name), TARGET_NAMES, n=1)
-    hint = f"did you mean {close[0]!r}? " if close else ""
-    raise TargetError(f"unknown target {name!r}; {hint}the targets are {', '.join(TARGET_NAMES)}")
+        raise TargetError(f"Variants must share an architecture, a system and an ABI, but {described}.")
+    distinct = {target.features: target for target in reversed(targets)}
+    return tuple(sorted(distinct.values(), key=lambda target: (len(target.features), target.name)))

@@ -28,6 +28,7 @@ def aarch64_target(
         word_bytes=8,
         atomics=system != "none",
         has_fpu=True,
+        has_double_fpu=True,
         integer_registers=29,
         vector_bytes=16,
         vector_registers=32,
@@ -35,6 +36,7 @@ def aarch64_target(
         broadcasts_from_memory=True,
         masked_memory=False,
         rounds_floats=True,
+        saturates_conversions=True,
         dot_products=(),
         core=core,
     )

@@ -4,6 +4,7 @@ from togi.targets.target import Core, System, Target
 
 FPUS = {
     "none": frozenset[str](),
+    "vfp": frozenset({"vfp2"}),
     "vfpv2": frozenset({"vfp2"}),
     "vfpv3-d16": frozenset({"vfp3d16"}),
     "vfpv3": frozenset({"vfp3"}),
@@ -11,13 +12,19 @@ FPUS = {
     "vfpv4": frozenset({"vfp4"}),
     "neon": frozenset({"vfp3", "neon"}),
     "neon-vfpv4": frozenset({"vfp4", "neon"}),
+    "neon-vfpv3": frozenset({"vfp3", "neon"}),
+    "neon-fp16": frozenset({"vfp3", "neon"}),
+    "neon-fp-armv8": frozenset({"vfp4", "neon"}),
+    "crypto-neon-fp-armv8": frozenset({"vfp4", "neon"}),
+    "fp-armv8": frozenset({"vfp4"}),
     "fpv4-sp-d16": frozenset({"vfp4d16sp"}),
     "fpv5-sp-d16": frozenset({"fp-armv8d16sp"}),
     "fpv5-d16": frozenset({"fp-armv8d16"}),
 }
-"""The features of each `-mfpu`."""
+"""The features that togi uses of each `-mfpu`."""
 
 _FLOAT = frozenset().union(*FPUS.values(), {"mve.fp"})
+_DOUBLE = _FLOAT - {"vfp4d16sp", "fp-armv8d16sp", "mve.fp"}
 _FUSING = _FLOAT - {"vfp2", "vfp3d16", "vfp3", "neon"}
 
 _APPLICATION_CORE = Core(
@@ -42,6 +49,7 @@ def arm_target(name: str, version: str, features: frozenset[str], system: System
         word_bytes=4,
         atomics=system != "none",
         has_fpu=has_fpu,
+        has_double_fpu=bool(features & _DOUBLE),
         integer_registers=8 if version in ("thumbv6m", "thumbv8m.base") else 14,
         vector_bytes=16 if vector_registers else 4,
         vector_registers=vector_registers or (32 if has_fpu else 0),
@@ -49,6 +57,7 @@ def arm_target(name: str, version: str, features: frozenset[str], system: System
         broadcasts_from_memory="neon" in features,
         masked_memory="mve.fp" in features,
         rounds_floats=False,  # some do, but not for every type of float
+        saturates_conversions=True,
         dot_products=(),
         core=_MICROCONTROLLER if version.startswith("thumb") else _APPLICATION_CORE,
     )

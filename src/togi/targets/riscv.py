@@ -28,6 +28,7 @@ def riscv_target(name: str, bits: int, available: frozenset[str], system: System
         word_bytes=bits // 8,
         atomics=system != "none" and "a" in features,
         has_fpu=bool(floats),
+        has_double_fpu=floats == "d",
         integer_registers=28,
         vector_bytes=16 if vectors else 4,
         vector_registers=32 if floats else 0,
@@ -35,6 +36,7 @@ def riscv_target(name: str, bits: int, available: frozenset[str], system: System
         broadcasts_from_memory=vectors,
         masked_memory=False,
         rounds_floats=False,
+        saturates_conversions=True,
         dot_products=(),
         core=_MICROCONTROLLER if system == "none" else _APPLICATION_CORE,
     )

@@ -72,6 +72,8 @@ class Target:
     atomics: bool
     """Without them there is one core, and code has no threads."""
     has_fpu: bool
+    has_double_fpu: bool
+    """Whether the FPU handles float64 too."""
     integer_registers: int
     """Those that a compiler may allocate."""
     vector_bytes: int
@@ -84,9 +86,19 @@ class Target:
     """Whether loading or storing some lanes of a vector is one cheap instruction."""
     rounds_floats: bool
     """Whether an instruction rounds a float to a whole float."""
+    saturates_conversions: bool
+    """Whether a float too large for an integer gives the largest one, and not the least as on x86."""
     dot_products: tuple[DotProduct, ...]
     """The fastest first."""
     core: Core
+    float_vector_bytes: int | None = None
+    """Where floats have wider instructions than integers."""
+
+    def for_floats(self) -> "Target":
+        """The better choice for a program that does little with integers."""
+        if self.float_vector_bytes is None:
+            return self
+        return replace(self, vector_bytes=self.float_vector_bytes, dot_products=(), float_vector_bytes=None)
 
     @property
     def lanes(self) -> int:

@@ -10,8 +10,21 @@ _V3 = _V2 | {"avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"}
 _V4 = _V3 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
 LEVELS = {"x86-64": _V1, "x86-64-v2": _V2, "x86-64-v3": _V3, "x86-64-v4": _V4}
 
-_EXTENSIONS = {"avxvnni": _V3, "avx512vnni": _V4}
-"""Features outside the levels, each with the level that it needs."""
+AVX512_PARTS = _V4 - _V3
+_LADDER = ("sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2")
+_AVX = frozenset(_LADDER[:-1])
+FEATURES = {
+    **{feature: frozenset(_LADDER[: n + 1]) for n, feature in enumerate(_LADDER)},
+    "fma": _AVX | {"fma"},
+    "avxvnni": _AVX | {"avx2", "avxvnni"},
+    **{feature: _AVX | {"avx2", "fma", "f16c", "avx512f", "avx512cd", feature} for feature in AVX512_PARTS},
+    "avx512vnni": _V4 | {"avx512vnni"},
+    "f16c": _AVX | {"f16c"},
+    **{feature: frozenset({feature}) for feature in ("popcnt", "bmi", "bmi2", "lzcnt", "movbe")},
+}
+"""Each feature with all that it implies."""
+
+_USEFUL_ALONE = (*_LADDER, "fma", "avxvnni", "avx512vnni")
 
 _TRIPLES = {
     "linux": "x86_64-unknown-linux-gnu",
@@ -22,14 +35,9 @@ _TRIPLES = {
 
 
 def x86_target(name: str, available: frozenset[str], core: Core, system: System = "linux") -> Target:
-    """The target that uses the highest level whose features are all `available`.
-
-    LLVM turns on whatever a feature implies, so a feature from an incomplete level is not safe to use.
-    """
-    level = max((level for level in LEVELS.values() if level <= available), key=len, default=_V1)
-    extensions = {
-        feature for feature, needs in _EXTENSIONS.items() if feature in available and needs <= level
-    }
+    """LLVM turns on whatever a feature implies, so one is safe to use only if all that is `available` too."""
+    choices = (*LEVELS.values(), *(FEATURES[feature] for feature in _USEFUL_ALONE))
+    features = _V1.union(*(choice for choice in choices if choice <= available))
     return Target(
         name=name,
         architecture="x86_64",
@@ -37,30 +45,33 @@ def x86_target(name: str, available: frozenset[str], core: Core, system: System 
         triple=_TRIPLES[system],
         cpu="x86-64",
         abi="",
-        features=level | extensions,
+        features=features,
         word_bytes=8,
         atomics=system != "none",
         has_fpu=True,
+        has_double_fpu=True,
         integer_registers=15,
-        vector_bytes=64 if level >= _V4 else 32 if level >= _V3 else 16,
-        vector_registers=32 if level >= _V4 else 16,
-        fused_multiply_add=level >= _V3,
-        broadcasts_from_memory=level >= _V3,
-        masked_memory=level >= _V4,
-        rounds_floats=level >= _V2,
-        dot_products=_dot_products(level, extensions),
+        vector_bytes=64 if features >= _V4 else 32 if "avx2" in features else 16,
+        float_vector_bytes=32 if "avx" in features and "avx2" not in features else None,
+        vector_registers=32 if features >= _V4 else 16,
+        fused_multiply_add="fma" in features,
+        broadcasts_from_memory="avx" in features,
+        masked_memory=features >= _V4,
+        rounds_floats="sse4.1" in features,
+        saturates_conversions=False,
+        dot_products=_dot_products(features),
         core=core,
     )
 
 
-def _dot_products(level: frozenset[str], extensions: set[str]) -> tuple[DotProduct, ...]:
+def _dot_products(features: frozenset[str]) -> tuple[DotProduct, ...]:
     """`pmaddubsw` is not among them: it saturates."""
     unsigned, signed, wide = np.dtype(np.uint8), np.dtype(np.int8), np.dtype(np.int16)
-    if ("avx512vnni" if level >= _V4 else "avxvnni") in extensions:
-        bits = 512 if level >= _V4 else 256
+    bits = 512 if features >= _V4 else 256 if "avx2" in features else 128
+    if ("avx512vnni" if bits == 512 else "avxvnni") in features:
         return (
             DotProduct(f"llvm.x86.avx512.vpdpbusd.{bits}", unsigned, signed, accumulates=True),
             DotProduct(f"llvm.x86.avx512.vpdpwssd.{bits}", wide, wide, accumulates=True),
         )
-    name = "avx512.pmaddw.d.512" if level >= _V4 else "avx2.pmadd.wd" if level >= _V3 else "sse2.pmadd.wd"
+    name = {512: "avx512.pmaddw.d.512", 256: "avx2.pmadd.wd", 128: "sse2.pmadd.wd"}[bits]
     return (DotProduct(f"llvm.x86.{name}", wide, wide, accumulates=False),)

@@ -49,6 +49,7 @@ from togi.tensor.language import (
     select,
     sum_over,
     take,
+    truncate,
 )
 from togi.tensor.procedure import Procedure, Result
 from togi.tensor.program import Check, Origin, Program
@@ -114,5 +115,6 @@ __all__ = [
     "select",
     "sum_over",
     "take",
+    "truncate",
     "unravel",
 ]

@@ -130,6 +130,14 @@ def cast(value: Expr, dtype: DTypeLike) -> Expr:
     return apply("cast", value, dtype=np.dtype(dtype))
 
 
+def truncate(real: Expr, dtype: DTypeLike) -> Expr:
+    """A `cast` to an integer that has one result on every target, even for a float that is out of range.
+
+    NaN, and what does not fit an int32 (an int64 for the widest types), becomes the least such integer.
+    """
+    return apply("truncate", real, dtype=np.dtype(dtype))
+
+
 def reinterpret(value: Expr, dtype: DTypeLike) -> Expr:
     return apply("reinterpret", value, dtype=np.dtype(dtype))
 

@@ -17,6 +17,17 @@ def _quantize(real: Array, zero_point: Array, low: Array, high: Array) -> Array:
     return np.fmin(np.fmax(np.rint(real) + zero_point, low), high)
 
 
+def _truncate(real: Array, dtype: DType) -> Array:
+    """x86's rule, spelled out because NumPy follows that of the CPU that it runs on."""
+    signed = np.dtype(np.int64 if dtype.itemsize == 8 else np.int32)
+    least = np.iinfo(signed).min
+    if dtype.kind == "u" and dtype.itemsize == signed.itemsize:
+        return np.where(
+            real < -float(least), _truncate(real, signed), _truncate(real + least, signed) ^ least
+        )
+    return np.where(np.abs(real) < -float(least), real, least).astype(signed)
+
+
 MEANINGS: dict[str, Callable[..., Any]] = {
     "add": np.add,
     "sub": np.subtract,
@@ -44,7 +55,7 @@ MEANINGS: dict[str, Callable[..., Any]] = {
     "select": np.where,
 }
 COMPARISONS = frozenset({"less", "less_equal", "equal"})
-CONVERSIONS = frozenset({"cast", "reinterpret", "quantize"})
+CONVERSIONS = frozenset({"cast", "truncate", "reinterpret", "quantize"})
 
 REDUCERS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.fmax, "min": np.fmin}
 
@@ -53,6 +64,8 @@ def perform(op: str, dtype: DType, *operands: Array) -> Array:
     with np.errstate(all="ignore"):
         if op == "reinterpret":
             return np.array(operands[0]).view(dtype)
+        if op == "truncate":
+            return _truncate(np.asarray(operands[0]), dtype).astype(dtype)
         result = operands[0] if op == "cast" else MEANINGS[op](*operands)
         return np.asarray(result).astype(dtype, copy=False)
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from togi.codegen.families.family import Family, Registers
+from togi.codegen.families.family import Family, Registers, stack_probes
 from togi.codegen.loops import INT64, WORD, Builder, Immediate, Type, Value
 from togi.targets import Target
 
@@ -20,7 +20,7 @@ class AArch64(Family):
         return frozenset({"reserve-x18"})
 
     def attributes(self, target: Target) -> str:
-        return '"probe-stack"="inline-asm"'
+        return stack_probes(target)
 
     def registers_for(self, kind: Type, target: Target) -> Registers | None:
         if kind.lanes * kind.dtype.itemsize == 16 or (kind.lanes == 1 and kind.dtype.kind == "f"):

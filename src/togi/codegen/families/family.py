@@ -15,9 +15,19 @@ class Registers(NamedTuple):
     constraint: str
     """LLVM's name for the class, as an operand of `asm`."""
     available: int
+    scalable: bool = False
+    """Whether `asm` takes them only as vectors whose length is a multiple of the core's."""
+
+
+def stack_probes(target: Target) -> str:
+    """On Windows LLVM can only call `__chkstk`, so the executor commits the stack beforehand instead."""
+    return '"no-stack-arg-probe"' if target.system == "windows" else '"probe-stack"="inline-asm"'
 
 
 class Family:
+    truncates_vectors = True
+    """Whether to use its instruction that converts floats to integers, rounding toward zero."""
+
     def options(self, target: Target) -> frozenset[str]:
         """LLVM features that steer code generation, and that a CPU need not have."""
         return frozenset()

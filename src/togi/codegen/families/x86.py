@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from togi.codegen.families.family import Family, Registers
+from togi.codegen.families.family import Family, Registers, stack_probes
 from togi.codegen.loops import POINTER, WORD, Builder, Immediate, Type, Value
 from togi.codegen.loops.ir import Register
 from togi.targets import Target
@@ -19,7 +19,7 @@ class X86(Family):
     def attributes(self, target: Target) -> str:
         width = 8 * target.vector_bytes
         return (
-            '"probe-stack"="inline-asm" "tune-cpu"="generic" '
+            f'{stack_probes(target)} "tune-cpu"="generic" '
             f'"min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
         )
 

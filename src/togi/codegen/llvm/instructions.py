@@ -94,6 +94,8 @@ class InstructionWriter:
                 return _shuffle(operands[0], operands[-1], detail)
             case "variable", _:
                 return f"alloca {type_text(kind)}"
+            case "stack", int():
+                return f"alloca [{detail} x i8], align 16"
             case "table", tuple():
                 name = f"@{self._function_name}.table{next(self._temporaries)}"
                 word = f"i{8 * self._target.word_bytes}"
@@ -120,7 +122,7 @@ class InstructionWriter:
             case "finish", _:
                 # An empty statement that claims to read the values. It emits nothing and needs no assembler.
                 held, constraints = self._in_registers(operands)
-                return f'call void asm sideeffect "", "{constraints}"({", ".join(map(typed, held))})'
+                return f'call void asm sideeffect "", "{constraints}"({", ".join(held)})'
             case "prefetch", _:
                 for_reading, into_second_level, as_data = (
                     Immediate(flag, Type(_INT32)) for flag in (0, 2, 1)
@@ -134,11 +136,24 @@ class InstructionWriter:
                 return f"call void {value_text(operands[0])}({', '.join(map(typed, operands[1:]))})"
         raise NotImplementedError(f"{op} has no LLVM spelling")
 
-    def _in_registers(self, values: Sequence[Value]) -> tuple[Sequence[Value], str]:
+    def _in_registers(self, values: Sequence[Value]) -> tuple[list[str], str]:
         """As many as can each have a register, and their constraints. LLVM ends the process at any more."""
         registers = family_of(self._target).registers_for(values[0].type, self._target)
-        held = values[: registers.available] if registers else ()
-        return held, ",".join(registers.constraint for _ in held) if registers else ""
+        if registers is None:
+            return [], ""
+        held = values[: registers.available]
+        operands = [self._as_scalable(value) if registers.scalable else typed(value) for value in held]
+        return operands, ",".join(registers.constraint for _ in held)
+
+    def _as_scalable(self, vector: Value) -> str:
+        """In the first lanes of a type that fills one register, which LLVM counts in units of 64 bits."""
+        kind = vector.type
+        lanes = 8 // kind.dtype.itemsize
+        scalable = f"<vscale x {lanes} x {type_text(kind.scalar)}>"
+        name = f"llvm.vector.insert.nxv{lanes}{overload_suffix(kind.scalar)}.{overload_suffix(kind)}"
+        self._module_lines[f"declare {scalable} @{name}({scalable}, {type_text(kind)}, i64)"] = None
+        inserted = self.temporary(kind, f"call {scalable} @{name}({scalable} poison, {typed(vector)}, i64 0)")
+        return f"{scalable} {value_text(inserted)}"
 
     def _call(self, name: str, result: Type | None, operands: Sequence[Value]) -> str:
         returns = type_text(result) if result else "void"
@@ -157,6 +172,8 @@ class InstructionWriter:
                     self.temporary(Type(_INT32, kind.lanes), self._cast(value, Type(_INT32, kind.lanes))),
                     kind,
                 )
+            if kind.lanes > 1 and result.kind == "i" and not family_of(self._target).truncates_vectors:
+                return self._truncate_by_rounding(value, kind)
             # A value out of range would be poison, which LLVM may let spread into control flow.
             converted = f"{'fptosi' if result.kind == 'i' else 'fptoui'} {typed(value)} to {type_text(kind)}"
             return f"freeze {typed(self.temporary(kind, converted))}"
@@ -169,6 +186,24 @@ class InstructionWriter:
         else:
             op = "trunc" if source.itemsize > result.itemsize else "bitcast"
         return f"{op} {typed(value)} to {type_text(kind)}"
+
+    def _truncate_by_rounding(self, real: Value, kind: Type) -> str:
+        """The nearest integer, moved back by one where it lies further from zero."""
+        suffix, truth = overload_suffix(real.type), Type(BOOL.dtype, kind.lanes)
+        nearest = self.temporary(
+            kind, self._call(f"llvm.lrint.{overload_suffix(kind)}.{suffix}", kind, [real])
+        )
+        magnitudes = [
+            self.temporary(real.type, self._call(f"llvm.fabs.{suffix}", real.type, [x]))
+            for x in (real, self.temporary(real.type, self._cast(nearest, real.type)))
+        ]
+        overshot = self.temporary(truth, _binary("less", *magnitudes))
+        sign = self.temporary(
+            kind, _binary("shift_right", nearest, Immediate(8 * kind.dtype.itemsize - 1, kind))
+        )
+        step = self.temporary(kind, _binary("or", sign, Immediate(1, kind)))
+        nearer = self.temporary(kind, _binary("sub", nearest, step))
+        return f"select {typed(overshot)}, {typed(nearer)}, {typed(nearest)}"
 
     def _load(self, kind: Type, pointer: Value, count: int, mask: Value | None = None) -> str:
         if kind.dtype.kind == "b":

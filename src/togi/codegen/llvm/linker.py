@@ -1,15 +1,16 @@
-"""Links one x86-64 ELF object into a flat image that runs at any page-aligned address."""
+"""Links one 64-bit ELF object into a flat image that runs at any page-aligned address."""
 
 import struct
 from dataclasses import dataclass
 from typing import NamedTuple
 
-LINKED_ARCHITECTURES = ("x86_64",)
+from togi.codegen.llvm.relocations import relocate
+
+LINKED_ARCHITECTURES = ("x86_64", "aarch64")
 
 _SYMBOL_TABLE, _RELOCATIONS = 2, 4
 _WRITABLE, _ALLOCATED = 1, 2
 _FUNCTION = 2
-_PC_RELATIVE_32 = {2, 4}  # R_X86_64_PC32 and R_X86_64_PLT32
 
 
 @dataclass(frozen=True)
@@ -71,12 +72,8 @@ def link(elf: bytes) -> Image:
     for section in sections:
         if section.kind == _RELOCATIONS and section.info in starts:
             for offset, kind, number, addend in struct.iter_unpack("<QIIq", content(section)):
-                if kind not in _PC_RELATIVE_32:
-                    raise RuntimeError(
-                        f"generated code has a relocation of type {kind}, which is not relative"
-                    )
                 symbol, place = symbols[number], starts[section.info] + offset
-                struct.pack_into("<i", image, place, starts[symbol.section] + symbol.value + addend - place)
+                relocate(image, kind, place, starts[symbol.section] + symbol.value + addend)
 
     functions = (
         (name, symbol) for name, symbol in zip(names, symbols, strict=True) if symbol.info & 15 == _FUNCTION

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from togi.codegen.families import family_of
 from togi.codegen.llvm.instructions import InstructionWriter
 from togi.codegen.llvm.spelling import type_text, typed, value_text
+from togi.codegen.llvm.stand_ins import stand_ins
 from togi.codegen.llvm.words import with_narrow_words
 from togi.codegen.loops.ir import BOOL, POINTER, For, Function, If, Instruction, Repeat, Statement, Switch
 from togi.targets import Target
@@ -17,6 +18,7 @@ def module_text(functions: Iterable[Function], target: Target) -> str:
         functions = map(with_narrow_words, functions)
     definitions = [_FunctionWriter(function, target, module_lines).text() for function in functions]
     attributes = f'nounwind noinline "no-builtins" {family_of(target).attributes(target)}'
+    definitions += stand_ins(target, module_lines)
     return "\n".join([*definitions, *module_lines, f"attributes #0 = {{ {attributes} }}", ""])
 
 

@@ -111,7 +111,8 @@ class Builder:
 
     def variable(self, initial: Value) -> Register:
         variable = self._register(initial.type, 0)
-        self._scopes[0].statements.append(Instruction(variable, "variable", ()))
+        # Before any loop, since LLVM puts into registers only the variables of a function's first block.
+        self._scopes[0].statements.insert(0, Instruction(variable, "variable", ()))
         self.set(variable, initial)
         return variable
 

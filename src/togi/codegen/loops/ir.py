@@ -13,6 +13,7 @@ An instruction is one of the scalar primitives of `togi.tensor`, applied lane by
                            (a load whose `detail` is "unaligned" may be at any address)
     load p m, store p v m  the lanes in which the mask m is true
     table                  a pointer to the words `detail`
+    stack                  a pointer to `detail` bytes of the function's frame
     prefetch p
     finish v ...           the vectors are computed before any later load, which keeps a tile in registers
     variable, get x, set x v

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import numpy as np
 
+from togi.specs import DType
 from togi.targets import Target
 from togi.tensor import Apply, Expr, Literal, apply, cast, clamp, minimum, reinterpret, select
 
@@ -60,6 +61,8 @@ def expansion(node: Apply, target: Target) -> Expr | None:
     x = node.operands[0]
     if node.op == "quantize":
         return _quantize(node, target)
+    if node.op == "truncate":
+        return _truncate(x, node.dtype, target)
     if node.dtype.kind == "f":
         if node.op == "round" and not target.rounds_floats:
             return _round(x)
@@ -137,6 +140,19 @@ def _tanh(x: Expr) -> Expr:
 def _round(x: Expr) -> Expr:
     magnitude, all_whole = apply("abs", x), 1 << _precision(x).mantissa_bits
     return select(magnitude < all_whole, _with_sign_of(x, magnitude + all_whole - all_whole), x)
+
+
+def _truncate(x: Expr, dtype: DType, target: Target) -> Expr:
+    signed = np.dtype(np.int64 if dtype.itemsize == 8 else np.int32)
+    least = int(np.iinfo(signed).min)
+
+    def converted(real: Expr) -> Expr:
+        whole = cast(real, signed)
+        return select(apply("abs", real) < -least, whole, least) if target.saturates_conversions else whole
+
+    if dtype.kind == "u" and dtype.itemsize == signed.itemsize:
+        return cast(select(x < -least, converted(x), converted(x + least) ^ least), dtype)
+    return cast(converted(x), dtype)
 
 
 def _quantize(node: Apply, target: Target) -> Expr:
