@@ -20,6 +20,7 @@ from togi import host
 from togi.ops.patterns import elementwise, transposed
 from togi.runtime.abi import Context, Status
 from togi.runtime.engine import Engine
+from togi.runtime.workers import Workers
 from togi.targets import Core, resolve_target
 from togi.tensor import constant, evaluate, placeholder
 
@@ -210,3 +211,18 @@ def test_profile_has_a_time_for_each_kernel(threads):
 
 def test_profile_of_no_kernels():
     assert Engine(compiled(placeholder("x", (0,))), 2).profile([np.empty(0, np.float32)]) == []
+
+
+def test_a_worker_that_stops_serving_as_an_inference_begins_serves_it():
+    leaving, may_leave, back = threading.Event(), threading.Event(), threading.Event()
+
+    def serve(team, thread):
+        (back if leaving.is_set() else leaving).set()
+        may_leave.wait()
+
+    workers = Workers(serve, kernels=1, threads=2)
+    leaving.wait()
+    workers.wake()
+    may_leave.set()
+    assert back.wait(10)
+    workers.stop()

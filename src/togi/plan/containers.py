@@ -3,6 +3,8 @@
 The values stay 8-bit. A dense product wants them as its dot-product instruction takes them, with channels
 side by side. A depthwise one has no neighbours to sum, and is fastest as multiply-adds of floats, which are
 exact below 2**24. Widening once in the producer's epilogue is cheaper than at every read.
+
+A scalar core with an FPU sums dense products as floats too. A microcontroller keeps bytes.
 """
 
 from collections import defaultdict
@@ -10,10 +12,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from togi.plan.folding import evaluated
 from togi.plan.fusion import Fusion, Stage
-from togi.plan.products import IntegerProduct, find_product, sum_of_products
+from togi.plan.products import IntegerProduct, find_product, sum_of_products, with_corrected_sum
+from togi.plan.tables import with_tables
 from togi.specs import DType
-from togi.targets import Target
+from togi.targets import DotProduct, Form, Target
 from togi.tensor import (
     Apply,
     Computed,
@@ -30,16 +34,20 @@ from togi.tensor import (
     constant,
     guarded,
 )
-from togi.tensor.traversal import rewrite, taken_from
+from togi.tensor.traversal import replaced, rewrite, taken_from
 
 _FLOAT = np.dtype(np.float32)
+_SIGNED = np.dtype(np.int8)
 _EXACT_IN_FLOAT = 2**24
+_SHIFT = 128
 
 
 @dataclass(frozen=True)
 class _Container:
     dtype: DType
     innermost: tuple[int, ...] = ()
+    wide_weights: bool = False
+    """Whether the weights are stored in its type too, and not widened as they are read."""
 
 
 def choose_containers(fusion: Fusion, target: Target) -> Fusion:
@@ -72,23 +80,47 @@ def choose_containers(fusion: Fusion, target: Target) -> Fusion:
             stage = _held_in(wish, stage)
             stored[output] = copies[output, wish] = stage.output
         stages.append(stage)
-    return replace(fusion, stages=tuple(stages))
+    return replace(fusion, stages=tuple(map(with_tables, stages) if target.lanes == 1 else stages))
 
 
 def _wish(product: IntegerProduct, target: Target) -> _Container | None:
     source, channel = product.source, product.channel
-    exact = source.dtype.itemsize == 1 and product.largest_sum(255) < _EXACT_IN_FLOAT
-    if not target.core.l2_bytes:
-        return None  # Without a cache there is little memory, and nothing is widened.
-    dot = next((dot for dot in target.dot_products if dot.takes(source.dtype, product.weight.dtype)), None)
-    if not (product.is_dense and channel and dot):
+    # Without a cache there is little memory, and nothing is widened.
+    widest = 4 if target.core.has_caches else source.dtype.itemsize
+    exact = (
+        widest == 4
+        and target.has_fpu
+        and source.dtype.itemsize == 1
+        and product.largest_sum(255) < _EXACT_IN_FLOAT
+    )
+    dot = next((d for d in target.dot_products if d.left.itemsize <= widest and _suits(d, product)), None)
+    if not (channel and dot):
         return _Container(_FLOAT) if exact else None
     # With few channels, part of each group is wasted.
-    if dot.accumulates or channel.extent >= 2 * dot.group or not (exact and target.fused_multiply_add):
-        return _Container(
-            dot.left, (next(d for d, index in enumerate(source.indices) if channel in index.axes),)
-        )
-    return _Container(_FLOAT)
+    if exact and target.fused_multiply_add and not dot.accumulates and channel.extent < 2 * dot.group:
+        return _Container(_FLOAT)
+    if not target.core.has_caches and dot.left == source.dtype:
+        return None
+    return _Container(
+        dot.left,
+        (next(d for d, index in enumerate(source.indices) if channel in index.axes),),
+        dot.form is Form.WIDENING,
+    )
+
+
+def _suits(dot: DotProduct, product: IntegerProduct) -> bool:
+    source = _SIGNED if _is_shifted(product.source.dtype, dot.left) else product.source.dtype
+    channel = product.channel if product.is_dense else None
+    return channel is not None and dot.takes(source, product.weight.dtype) and dot.suits(channel.length)
+
+
+def _is_shifted(values: DType, container: DType) -> bool:
+    """Unsigned bytes are held in signed ones less 128, for instructions that take no others."""
+    return values == np.uint8 and container == _SIGNED
+
+
+def _contained(value: Expr, container: DType) -> Expr:
+    return cast(value ^ _SHIFT if _is_shifted(value.dtype, container) else value, container)
 
 
 def _copy(source: Tensor, stored: dict[Tensor, Tensor]) -> Stage:
@@ -97,7 +129,7 @@ def _copy(source: Tensor, stored: dict[Tensor, Tensor]) -> Stage:
 
 
 def _held_in(container: _Container, stage: Stage) -> Stage:
-    old, body = stage.output, cast(stage.body, container.dtype)
+    old, body = stage.output, _contained(stage.body, container.dtype)
     return replace(
         stage,
         output=Computed(old.name, old.shape, container.dtype, old.axes, body),
@@ -109,19 +141,24 @@ def _held_in(container: _Container, stage: Stage) -> Stage:
 
 def _reading_from(tensor: Tensor, container: _Container, product: IntegerProduct, body: Expr) -> Expr:
     """`body`, with its sum in the container's type and its activations read from `tensor`."""
+    shift = _SHIFT * _is_shifted(product.source.dtype, container.dtype)
 
     def widened(node: Expr) -> Expr:
         if isinstance(node, Guarded):
-            return guarded(node.conditions, widened(node.value), node.fill.value)
-        return cast(tensor[product.source.indices], container.dtype)
+            return guarded(node.conditions, widened(node.value), node.fill.value - shift)
+        return _contained(tensor[product.source.indices], container.dtype)
 
     activation, axes = widened(product.activation), product.reduction.axes
     if container.dtype != _FLOAT:
         weight = cast(product.weight, np.int16) if container.dtype == np.int16 else product.weight
+        weight = _stored_as(container.dtype, product.weight) if container.wide_weights else weight
         total = sum_of_products(activation, weight, axes)
-        return rewrite(body, lambda node: total if node is product.reduction else node)
+        if shift:
+            owed = Reduce("add", cast(weight, np.int32) * shift, axes, total.dtype)
+            return with_corrected_sum(body, product.reduction, lambda bias: total + evaluated(bias), owed)
+        return replaced(body, product.reduction, total)
 
-    total = Reduce("add", activation * _as_floats(product.weight), axes, _FLOAT)
+    total = Reduce("add", activation * _stored_as(_FLOAT, product.weight), axes, _FLOAT)
     whole = cast(total, np.int32)
     room = _EXACT_IN_FLOAT - product.largest_sum(255)
 
@@ -129,7 +166,7 @@ def _reading_from(tensor: Tensor, container: _Container, product: IntegerProduct
         match node:
             case Apply("add", (left, Load(Constant() as bias) as right)) if left is whole:
                 if np.abs(bias.values.astype(np.int64)).max() < room:
-                    return cast(total + _as_floats(right), np.int32)
+                    return cast(total + _stored_as(_FLOAT, right), np.int32)
             case Apply("cast", (Apply("cast", (value,)) as rounded,)) if node.dtype == _FLOAT:
                 if rounded is whole or (isinstance(value, Apply) and value.operands[0] is total):
                     return value
@@ -138,9 +175,9 @@ def _reading_from(tensor: Tensor, container: _Container, product: IntegerProduct
     return rewrite(body, rule)
 
 
-def _as_floats(load: Load) -> Expr:
+def _stored_as(dtype: DType, load: Load) -> Expr:
     assert isinstance(load.tensor, Constant)
-    return constant(load.tensor.values.astype(_FLOAT), load.tensor.name)[load.indices]
+    return constant(load.tensor.values.astype(dtype), load.tensor.name)[load.indices]
 
 
 def _redirected(body: Expr, stored: dict[Tensor, Tensor]) -> Expr:
@@ -150,6 +187,8 @@ def _redirected(body: Expr, stored: dict[Tensor, Tensor]) -> Expr:
     def rule(node: Expr) -> Expr:
         if isinstance(node, Load) and node.tensor in stored:
             wide = stored[node.tensor][node.indices]
+            if _is_shifted(node.dtype, wide.dtype):
+                return cast(wide, node.dtype) ^ _SHIFT
             narrowed[result := cast(wide, node.dtype)] = wide
             return result
         if isinstance(node, Apply) and node.op == "cast" and np.can_cast(node.operands[0].dtype, node.dtype):

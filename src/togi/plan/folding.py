@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from togi.tensor import Apply, Expr, Literal, Load, Reduce, constant, evaluate_over
-from togi.tensor.traversal import is_constant, reduction_of, rewrite, walk
+from togi.tensor.traversal import is_constant, reduction_of, replaced, walk
 
 
 def fold_into_weights(body: Expr) -> Expr:
@@ -42,7 +42,7 @@ def fold_into_weights(body: Expr) -> Expr:
     folded: Expr = Reduce("add", activation * evaluated(weight), reduction.axes, reduction.dtype)
     if bias is not None:
         folded += evaluated(bias)
-    return rewrite(body, lambda node: folded if node is top else node)
+    return replaced(body, top, folded)
 
 
 def evaluated(expr: Expr) -> Expr:

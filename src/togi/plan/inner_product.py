@@ -14,19 +14,16 @@ import numpy as np
 
 from togi.plan.folding import evaluated
 from togi.plan.fusion import Stage
-from togi.plan.products import find_product, sum_of_products
+from togi.plan.products import find_product, sum_of_products, with_corrected_sum
 from togi.targets import Target
 from togi.tensor import (
-    Apply,
     Axis,
     Computed,
-    Constant,
     Expr,
-    Load,
     Tensor,
     cast,
 )
-from togi.tensor.traversal import rewrite, substitute
+from togi.tensor.traversal import substitute
 
 # Below these, computing `a·b` or reading the weights costs more than is saved.
 _FEWEST_OUTPUT_CHANNELS = 24
@@ -74,12 +71,5 @@ def with_paired_factors(stage: Stage, largest: Mapping[Tensor, int | None], targ
     def corrected(bias: Expr) -> Expr:
         return result + evaluated(bias) - shared[tuple(axis.index for axis in own)]
 
-    unbiased = corrected(-weight_products)
-
-    def rule(node: Expr) -> Expr:
-        match node:
-            case Apply("add", (left, Load(Constant()) as bias)) if left is unbiased:
-                return corrected(bias - weight_products)
-        return unbiased if node is product.reduction else node
-
-    return [Stage(shared, cross, stage.fused), replace(stage, body=rewrite(stage.body, rule))]
+    body = with_corrected_sum(stage.body, product.reduction, corrected, -weight_products)
+    return [Stage(shared, cross, stage.fused), replace(stage, body=body)]

@@ -1,5 +1,6 @@
 """Recognises a sum of integer products: the heart of a quantised convolution or matrix product."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from togi.plan.fusion import Stage
 from togi.tensor import Apply, Axis, Constant, Expr, Guarded, Load, Reduce, cast, evaluate_over
-from togi.tensor.traversal import is_constant, reduction_of, rewrite
+from togi.tensor.traversal import is_constant, reduction_of, replaced, rewrite
 
 
 @dataclass(frozen=True)
@@ -43,14 +44,31 @@ class IntegerProduct:
     def largest_sum(self, largest_activation: int) -> int:
         """A bound on every partial sum."""
         kept = [axis for axis in self.weight.free_axes if axis not in self.reduction.axes]
-        weights = np.abs(evaluate_over([*kept, *self.reduction.axes], self.weight).astype(np.int32))
-        sums = weights.sum(axis=tuple(range(len(kept), weights.ndim)), dtype=np.int64)
-        return int(sums.max()) * largest_activation
+        weights = evaluate_over([*kept, *self.reduction.axes], self.weight).astype(np.int32)
+        along = tuple(range(len(kept), weights.ndim))
+        magnitudes = np.abs(weights).sum(axis=along, dtype=np.int64)
+        if self.source.dtype.kind == "u":
+            # The products with positive weights and those with negative ones cannot add up.
+            magnitudes = (magnitudes + np.abs(weights.sum(axis=along, dtype=np.int64))) // 2
+        return int(magnitudes.max()) * largest_activation
 
 
 def sum_of_products(left: Expr, right: Expr, axes: tuple[Axis, ...]) -> Reduce:
     """The form that `find_product` recognises."""
     return Reduce("add", cast(left, np.int32) * cast(right, np.int32), axes, np.dtype(np.int32))
+
+
+def with_corrected_sum(body: Expr, reduction: Reduce, corrected: Callable[[Expr], Expr], owed: Expr) -> Expr:
+    """`body` with `corrected(owed)` for its sum. A constant bias that follows is added to what is owed."""
+    unbiased = corrected(owed)
+
+    def rule(node: Expr) -> Expr:
+        match node:
+            case Apply("add", (left, Load() as bias)) if left is unbiased and is_constant(bias):
+                return corrected(bias + owed)
+        return unbiased if node is reduction else node
+
+    return rewrite(body, rule)
 
 
 def narrow_factors(term: Expr, dtype: DTypeLike = np.int32) -> tuple[Expr, Expr] | None:
@@ -92,4 +110,4 @@ def with_narrow_sum(stage: Stage) -> Stage:
     if product is None or product.largest_sum(256**product.activation.dtype.itemsize) >= 2**31:
         return stage
     total = cast(sum_of_products(product.activation, product.weight, product.reduction.axes), np.int64)
-    return replace(stage, body=rewrite(stage.body, lambda node: total if node is product.reduction else node))
+    return replace(stage, body=replaced(stage.body, product.reduction, total))

@@ -126,9 +126,7 @@ def _factors(stage: Stage, target: Target) -> tuple[Reduce, Expr, Expr] | None:
         if not target.dot_products:
             return None
         activation, weight, fastest = product.activation, product.weight, target.dot_products[0]
-        if activation.dtype.itemsize > 1 or (
-            fastest.group > 2 and fastest.takes(activation.dtype, weight.dtype)
-        ):
+        if activation.dtype.itemsize > 1 or (fastest.group > 2 and np.can_cast(weight.dtype, fastest.right)):
             return None
         fits = product.largest_weight * 9 < 2**15 and product.largest_sum(255 * _INTEGER_SCALE) < 2**31
         return (product.reduction, activation, weight) if fits else None

@@ -4,6 +4,7 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from togi import host
 from togi.runtime import abi
@@ -27,6 +28,7 @@ class Workers:
         self.address: int = team.ctypes.data
         self._serve = serve
         self._stopped = False
+        self._calls = 0
         self._sleepers: list[threading.Lock] = []
         self._threads = [
             threading.Thread(target=self._live, args=(number,), name=f"togi-worker-{number}", daemon=True)
@@ -36,9 +38,8 @@ class Workers:
             thread.start()
 
     def wake(self) -> None:
-        """A worker that is just falling asleep misses one inference, which the others finish without it."""
-        while self._sleepers:
-            self._sleepers.pop().release()
+        self._calls += 1
+        self._rouse()
 
     def stop(self) -> None:
         """Waits for the threads, so that an exiting interpreter does not unmap the code under them."""
@@ -52,10 +53,18 @@ class Workers:
         alarm = threading.Lock()
         alarm.acquire()
         while not self._stopped:
+            calls = self._calls
             self._serve(self.address, number)
             self._sleepers.append(alarm)
-            if not self._stopped:
-                alarm.acquire()
+            # It has waited for the GIL, which the caller may have kept until its next inference began.
+            if self._calls != calls:
+                self._rouse()
+            alarm.acquire(blocking=not self._stopped)
+
+    def _rouse(self) -> None:
+        with suppress(IndexError):  # another thread took the last one
+            while self._sleepers:
+                self._sleepers.pop().release()
 
 
 def yield_function() -> int:

@@ -17,12 +17,11 @@ from togi.targets import Target
 from togi.tensor import Axis
 from togi.tensor.extent import Symbolic, product, typical
 
-# Enough multiply-adds in one pass of the innermost loop to hide its counting and branching.
-_OPERATIONS_PER_ITERATION = 48
-
 
 def default_schedule(nest: Nest, target: Target) -> Schedule:
     profile = Profile(nest, target)
+    if any(dot.is_scalar for dot in profile.dots.values()):
+        target = target.as_scalar
     tile = min(fitting_tiles(profile, target), key=lambda tile: cycles(tile, profile, target))
     return schedule_for(tile, profile, target)
 
@@ -59,7 +58,7 @@ def schedule_for(tile: Tile, profile: Profile, target: Target) -> Schedule:
     if (
         tile.vector in order
         and activations
-        and target.core.l2_bytes
+        and target.core.has_caches
         and weights > target.core.l1_bytes * 3 // 4
     ):
         # One panel of weights then stays in the nearest cache while a block of activations passes by.
@@ -108,11 +107,18 @@ def _steps(tile: Tile, nest: Nest, group: int, target: Target) -> dict[Axis, int
                 steps[innermost] = innermost.length
             continue
         work = tile.vectors * tile.pixels * (tile.window.length if tile.window else 1)
-        most = max(1, min(_OPERATIONS_PER_ITERATION // work, 4))
+        most = max(1, min(_operations_per_iteration(target) // work, 4 if target.lanes > 1 else 8))
         groups = -(-innermost.length // group)
         most = 1 if isinstance(innermost.extent, Symbolic) else most
         steps[innermost] = group * max(step for step in range(1, most + 1) if groups % step == 0)
     return steps
+
+
+def _operations_per_iteration(target: Target) -> int:
+    """Enough multiply-adds in a pass of the innermost loop to hide its counting. A narrow core hides none."""
+    if target.core.has_caches:
+        return 48 if target.core.issue_width > 3 else 128
+    return 16 if target.integer_registers > 8 else 1  # Flash is scarce, and offsets need registers too.
 
 
 def _moves_weights(axis: Axis, tile: Tile, profile: Profile) -> bool:

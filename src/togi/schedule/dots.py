@@ -16,12 +16,13 @@ def dot_product_for(nest: Nest, vector: Axis | None, target: Target) -> DotProdu
     if reduction is None or reduction.op != "add" or vector not in nest.axes or not reduction.axes:
         return None
     factors = narrow_factors(reduction.term)
-    dot = factors and next(
-        (d for d in target.dot_products if (d.left, d.right) == (factors[0].dtype, factors[1].dtype)), None
-    )
-    if not factors or not dot:
-        return None
     channel = reduction.axes[-1]
+    if not factors or not isinstance(channel.extent, int):
+        return None
+    fitting = (d for d in target.dot_products if (d.left, d.right) == (factors[0].dtype, factors[1].dtype))
+    dot = next((d for d in fitting if d.suits(channel.extent)), None)
+    if dot is None:
+        return None
     # A ragged last group reads on into whatever follows, and multiplies that by the weights' zero padding.
     ragged = channel.extent % dot.group != 0
     weights = (

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from togi.plan import Nest
+from togi.plan.products import narrow_factors
 from togi.schedule.dots import dot_product_for
 from togi.targets import Target
 from togi.tensor import Apply, Axis, Expr, Load
@@ -41,6 +42,7 @@ class Profile:
         )
         self.epilogue_streams = [Stream.of(load, nest) for load in nest.loads if load not in reduced]
         self.term_operations = max(1, _operations(reduced))
+        self.widens = nest.reduction is not None and narrow_factors(nest.reduction.term) is not None
         self.term_additions = sum(isinstance(node, Apply) and node.op == "add" for node in reduced)
         self.epilogue_operations = _operations(node for node in walk(nest.body) if node not in reduced)
 

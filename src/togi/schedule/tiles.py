@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from togi.schedule.profile import Profile, Stream
-from togi.targets import Target
-from togi.tensor import Axis, Symbolic
+from togi.targets import Form, Target
+from togi.tensor import Axis
 
 _MOST_VECTORS = 8
 _MOST_PIXELS = 14
+# Two operands' pointers and the loop's end.
+_ADDRESS_REGISTERS = 3
 LONGEST_UNROLLED_WINDOW = 7
 # Entering and leaving a tile's loops, in cycles.
 _TILE_OVERHEAD = 8
@@ -69,7 +71,13 @@ def legal_tiles(profile: Profile, target: Target) -> Iterator[Tile]:
 
 def registers_for(profile: Profile, target: Target) -> int:
     """Those that a tile may fill."""
-    return target.vector_registers
+    reduction = profile.nest.reduction
+    floats = (reduction or profile.nest.body).dtype.kind == "f" and target.has_fpu
+    if target.lanes > 1 or floats:
+        return target.vector_registers
+    if any(dot.form is Form.ACROSS for dot in profile.dots.values()):
+        return target.integer_registers // 2  # Only even registers take such sums.
+    return target.integer_registers - _ADDRESS_REGISTERS
 
 
 def registers_needed(tile: Tile, profile: Profile, target: Target) -> int:
@@ -79,13 +87,25 @@ def registers_needed(tile: Tile, profile: Profile, target: Target) -> int:
     ]
     operands = sum(1 if count == max(counts) else count[0] for count in counts)
     temporaries = max(profile.term_additions, int(_instructions_per_term(tile, profile, target) > 1))
+    if _unpacks(tile, profile):
+        operands, temporaries = 2 * operands, 0
     return tile.vectors * tile.pixels + operands + temporaries
 
 
+def _unpacks(tile: Tile, profile: Profile) -> bool:
+    return tile.vector in profile.dots and profile.dots[tile.vector].form is Form.HALVES
+
+
 def _instructions_per_term(tile: Tile, profile: Profile, target: Target) -> int:
+    if _unpacks(tile, profile):
+        return 2
     if tile.vector in profile.dots:
         return profile.term_additions + (1 if profile.dots[tile.vector].accumulates else 2)
     fused = target.fused_multiply_add and profile.nest.reduction and profile.nest.reduction.dtype.kind == "f"
+    if profile.widens and any(dot.form is Form.WIDENING for dot in target.dot_products):
+        return 1
+    if profile.widens and target.lanes == 1:
+        return 2  # The loads do the widening.
     return profile.term_operations * (1 if fused else 2)
 
 
@@ -93,10 +113,10 @@ def cycles(tile: Tile, profile: Profile, target: Target) -> float:
     """For the whole nest on one core, with its data in the first-level cache."""
     nest = profile.nest
     tiles: float = math.prod(axis.length for axis in nest.axes if axis not in (tile.vector, tile.pixel))
-    along_vector = [(1.0, tile.vectors)]
+    along_vector = [(1, tile.vectors)]
     if tile.vector in nest.axes:
-        along_vector = _pieces(tile.vector, tile.vectors, target.lanes)
-    along_pixel = _pieces(tile.pixel, tile.pixels, 1) if tile.pixel else [(1.0, 1)]
+        along_vector = _pieces(-(-tile.vector.length // target.lanes), tile.vectors)
+    along_pixel = _pieces(tile.pixel.length, tile.pixels) if tile.pixel else [(1, 1)]
     others = [axis for axis in nest.axes if axis is not tile.vector]
     if tile.pixel and tile.pixel is not others[-1]:
         tiles *= _OUTER_PIXEL_COST
@@ -107,14 +127,10 @@ def cycles(tile: Tile, profile: Profile, target: Target) -> float:
     )
 
 
-def _pieces(axis: Axis, size: int, unit: int) -> list[tuple[float, int]]:
-    """How many tiles of each size, in units, cover the axis. A free one has half a tile over, on average."""
-    units = -(-axis.length // unit)
-    if isinstance(axis.extent, Symbolic):
-        over = (size - 1) / 2
-        return [((units - over) / size, size), (over, 1) if unit > 1 else (min(over, 1), round(over) or 1)]
-    whole, rest = divmod(units, size)
-    return [(whole, size)] + [(1.0, rest)] * bool(rest)
+def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
+    """How many tiles of each size cover `extent`."""
+    whole, rest = divmod(extent, size)
+    return [(whole, size)] + [(1, rest)] * bool(rest)
 
 
 def _tile_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, target: Target) -> float:
@@ -133,7 +149,7 @@ def _tile_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, target
     latency: float = 1 if integers and instructions > 1 else core.accumulate_latency
     if steps <= _OVERLAPPED_STEPS:
         latency *= 0.7
-    loads = load_count(profile.term_streams)
+    loads = load_count(profile.term_streams) * (3 if _unpacks(tile, profile) else 1)
     refill = _refill_cycles(tile, vectors, pixels, profile, target)
     step = _FRICTION * (loads + refill) + max(
         refill,

@@ -1,10 +1,20 @@
 """Turns a target's name into facts."""
 
 from togi.errors import TargetError
+from togi.targets.dots import DotProduct, Form
 from togi.targets.spelling.reader import names_file, read_target
-from togi.targets.target import Core, DotProduct, System, Target
+from togi.targets.target import Core, System, Target
 
-__all__ = ["TARGET_NAMES", "Core", "DotProduct", "System", "Target", "resolve_target", "resolve_targets"]
+__all__ = [
+    "TARGET_NAMES",
+    "Core",
+    "DotProduct",
+    "Form",
+    "System",
+    "Target",
+    "resolve_target",
+    "resolve_targets",
+]
 
 TARGET_NAMES = (
     "native",

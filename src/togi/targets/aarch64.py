@@ -1,5 +1,6 @@
 """64-bit Arm, which always has NEON."""
 
+from togi.targets.dots import arm_dot_products
 from togi.targets.target import Core, System, Target
 
 BASELINE = frozenset({"fp-armv8", "neon"})
@@ -37,6 +38,7 @@ def aarch64_target(
         masked_memory=False,
         rounds_floats=True,
         saturates_conversions=True,
-        dot_products=(),
+        ignores_nan=True,
+        dot_products=arm_dot_products(BASELINE | (EXTENSIONS & available)),
         core=core,
     )

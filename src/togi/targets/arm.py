@@ -1,5 +1,6 @@
 """32-bit Arm: application cores, which run Linux, and microcontrollers."""
 
+from togi.targets.dots import WIDENING, arm_dot_products
 from togi.targets.target import Core, System, Target
 
 FPUS = {
@@ -58,6 +59,7 @@ def arm_target(name: str, version: str, features: frozenset[str], system: System
         masked_memory="mve.fp" in features,
         rounds_floats=False,  # some do, but not for every type of float
         saturates_conversions=True,
-        dot_products=(),
+        ignores_nan=False,
+        dot_products=(WIDENING,) if "neon" in features else arm_dot_products(features),
         core=_MICROCONTROLLER if version.startswith("thumb") else _APPLICATION_CORE,
     )

@@ -1,5 +1,6 @@
 """RISC-V, of 32 or 64 bits."""
 
+from togi.targets.dots import WIDENING
 from togi.targets.target import Core, System, Target
 
 EXTENSIONS = frozenset({"m", "a", "f", "d", "c", "v", "zba", "zbb", "zbs"})
@@ -30,13 +31,15 @@ def riscv_target(name: str, bits: int, available: frozenset[str], system: System
         has_fpu=bool(floats),
         has_double_fpu=floats == "d",
         integer_registers=28,
-        vector_bytes=16 if vectors else 4,
-        vector_registers=32 if floats else 0,
+        # Registers are used in pairs, which halves the instructions. The first pair holds masks.
+        vector_bytes=32 if vectors else 4,
+        vector_registers=15 if vectors else 32 if floats else 0,
         fused_multiply_add=bool(floats),
         broadcasts_from_memory=vectors,
         masked_memory=False,
         rounds_floats=False,
         saturates_conversions=True,
-        dot_products=(),
+        ignores_nan=bool(floats),
+        dot_products=(WIDENING,) if vectors else (),
         core=_MICROCONTROLLER if system == "none" else _APPLICATION_CORE,
     )

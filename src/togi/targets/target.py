@@ -3,29 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
-
-from togi.specs import DType, Rounding
+from togi.specs import Rounding
+from togi.targets.dots import DotProduct
 
 System = Literal["linux", "windows", "macos", "none"]
-
-
-@dataclass(frozen=True)
-class DotProduct:
-    """An instruction that gives, in each 32-bit lane, the exact sum of the products of the lane's parts."""
-
-    intrinsic: str
-    left: DType
-    right: DType
-    accumulates: bool
-    """Whether it takes a running sum as its first operand and adds to it."""
-
-    @property
-    def group(self) -> int:
-        return 4 // self.left.itemsize
-
-    def takes(self, left: DType, right: DType) -> bool:
-        return bool(np.can_cast(left, self.left) and np.can_cast(right, self.right))
 
 
 @dataclass(frozen=True)
@@ -88,6 +69,8 @@ class Target:
     """Whether an instruction rounds a float to a whole float."""
     saturates_conversions: bool
     """Whether a float too large for an integer gives the largest one, and not the least as on x86."""
+    ignores_nan: bool
+    """Whether an instruction gives the larger of two floats, and the other one where one is NaN."""
     dot_products: tuple[DotProduct, ...]
     """The fastest first."""
     core: Core
@@ -104,6 +87,11 @@ class Target:
     def lanes(self) -> int:
         """The number of 32-bit values in a vector register."""
         return self.vector_bytes // 4
+
+    @property
+    def as_scalar(self) -> "Target":
+        """For a nest whose sums are scalars, though the core has vectors."""
+        return replace(self, vector_bytes=4)
 
     @property
     def default_rounding(self) -> Rounding:

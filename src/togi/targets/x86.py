@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from togi.targets.target import Core, DotProduct, System, Target
+from togi.targets.dots import DotProduct
+from togi.targets.target import Core, System, Target
 
 _V1 = frozenset({"sse2"})
 _V2 = _V1 | {"sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"}
@@ -59,6 +60,7 @@ def x86_target(name: str, available: frozenset[str], core: Core, system: System 
         masked_memory=features >= _V4,
         rounds_floats="sse4.1" in features,
         saturates_conversions=False,
+        ignores_nan=False,
         dot_products=_dot_products(features),
         core=core,
     )

@@ -36,6 +36,8 @@ MEANINGS: dict[str, Callable[..., Any]] = {
     # A NaN on the left survives and one on the right does not: that is one instruction on x86.
     "max": lambda a, b: np.where(b > a, b, a),
     "min": lambda a, b: np.where(b < a, b, a),
+    "max_number": np.fmax,
+    "min_number": np.fmin,
     "neg": np.negative,
     "abs": np.abs,
     "sqrt": np.sqrt,

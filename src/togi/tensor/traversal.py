@@ -1,6 +1,7 @@
 """Walking and rebuilding expressions and graphs of tensors."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from operator import attrgetter
 from typing import TypeVar
 
 from togi.tensor.expression import (
@@ -27,6 +28,7 @@ from togi.tensor.primitives import identity
 from togi.tensor.procedure import Result
 
 Node = TypeVar("Node")
+_BELOW, _children = "_below", attrgetter("children")
 
 
 def post_order(roots: Iterable[Node], children: Callable[[Node], Iterable[Node]]) -> Iterator[Node]:
@@ -44,7 +46,11 @@ def post_order(roots: Iterable[Node], children: Callable[[Node], Iterable[Node]]
 
 
 def walk(expr: Expr) -> Iterator[Expr]:
-    return post_order([expr], lambda node: node.children) if expr.children else iter([expr])
+    """Each node once, after its children."""
+    if (below := vars(expr).get(_BELOW)) is None:
+        # Passes walk a body many times. The root is left out, or it would keep itself and its weights alive.
+        below = vars(expr)[_BELOW] = tuple(post_order(expr.children, _children))
+    return iter((*below, expr))
 
 
 def loads(expr: Expr) -> list[Load]:
@@ -90,8 +96,13 @@ def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
     """Applies `rule` to every node from the leaves up. Shared nodes stay shared."""
     results: dict[Expr, Expr] = {}
     for node in walk(expr):
-        results[node] = rule(with_children(node, tuple(results[child] for child in node.children)))
+        children = node.children
+        results[node] = rule(with_children(node, tuple([results[c] for c in children])) if children else node)
     return results[expr]
+
+
+def replaced(expr: Expr, old: Expr, new: Expr) -> Expr:
+    return rewrite(expr, lambda node: new if node is old else node)
 
 
 def with_children(node: Expr, children: tuple[Expr, ...]) -> Expr:

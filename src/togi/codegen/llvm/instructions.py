@@ -27,7 +27,14 @@ _BINARY = {
     "shift_left": ("", "shl", "shl"),
     "shift_right": ("", "ashr", "lshr"),
 }
-_INTRINSICS = {"fma": "fmuladd", "sqrt": "sqrt", "round": "roundeven", "abs": "fabs"}
+_INTRINSICS = {
+    "fma": "fmuladd",
+    "sqrt": "sqrt",
+    "round": "roundeven",
+    "abs": "fabs",
+    "max_number": "maxnum",
+    "min_number": "minnum",
+}
 
 
 class InstructionWriter:

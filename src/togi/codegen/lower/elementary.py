@@ -159,6 +159,8 @@ def _quantize(node: Apply, target: Target) -> Expr:
     real, *limits = node.operands
     zero_point, low, high = (int(limit.value) for limit in limits if isinstance(limit, Literal))
     held = minimum(apply("max", low - zero_point, real), high - zero_point)
+    if target.ignores_nan and real.dtype == np.float32:
+        held = apply("min_number", apply("max_number", real, low - zero_point), high - zero_point)
     rounder = _precision(real).rounder
     if node.dtype.kind == "f":
         if target.rounds_floats and zero_point == 0:

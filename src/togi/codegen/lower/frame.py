@@ -52,7 +52,7 @@ class Frame:
     """The function takes the nest's buffers, its weights, a range of the parallel axis, and its symbols."""
 
     def __init__(self, nest: Nest, schedule: Schedule, packing: Packing, target: Target) -> None:
-        self.nest, self.schedule, self.target = nest, schedule, target
+        self.nest, self.schedule = nest, schedule
         pointers = len(nest.buffers) + 1
         self.builder = Builder([POINTER] * pointers + [WORD] * (2 + len(nest.symbols)))
         *buffers, self._weights = self.builder.parameters[:pointers]
@@ -64,7 +64,8 @@ class Frame:
         self.axes = {axis.name: axis for axis in (*nest.axes, *nest.reduce_axes)}
         named = self.axes[schedule.vector] if schedule.vector else None
         self.dot = dot_product_for(nest, named, target) if schedule.group > 1 else None
-        self.vector = named if target.lanes > 1 else None
+        self.target = target.as_scalar if self.dot and self.dot.is_scalar else target
+        self.vector = named if self.target.lanes > 1 else None
         """With one lane, the schedule's vector axis is one more axis of the tile."""
         self.runs: dict[Axis, Run] = {}
         self.origins: dict[Axis, Value] = {}

@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from togi.codegen.loops import BOOL, INT64, WORD, Immediate, Type, Value
+from togi.codegen.lower.dots import add_products, filled_group, group_type
 from togi.codegen.lower.elementary import expansion, safe_divisor
 from togi.codegen.lower.frame import Access, Frame, Point
 from togi.plan.products import narrow_factors
 from togi.specs import DType
+from togi.targets import Form
 from togi.tensor import Apply, Choice, Expr, Extent, Guarded, Index, Literal, Load, Position, Take, Within
 from togi.tensor.traversal import walk
 
@@ -25,6 +27,7 @@ class Values:
         quantizes = any(isinstance(node, Apply) and node.op == "quantize" for node in walk(frame.nest.body))
         self._contracts = frame.nest.output.dtype.kind == "f" and not quantizes
         self._dot = frame.dot
+        self._widens = any(dot.form is Form.WIDENING for dot in frame.target.dot_products)
 
     def compute(self, expr: Expr, point: Point, known: Known) -> Value:
         """`known` holds the values already computed at this point, and grows."""
@@ -52,19 +55,16 @@ class Values:
 
     def accumulate(self, op: str, total: Value, term: Expr, point: Point, known: Known) -> Value:
         """`op(total, term)`, as one instruction where that is a multiply-add."""
-        if self._dot and (narrow := narrow_factors(term)):
+        if op == "add" and self._dot and (narrow := narrow_factors(term)):
             grouped = replace(point, group=self._dot.group)
-            parts = [
-                self.spread(self.compute(f, grouped, known), self._lanes * grouped.group) for f in narrow
+            left, right = (self._spread_at(grouped, self.compute(f, grouped, known)) for f in narrow)
+            return add_products(self._builder, self._dot, total, left, right)
+        if op == "add" and self._widens and point.lanes and (narrow := narrow_factors(term)):
+            # A factor is spread before it is widened, which is the form in which LLVM sees one instruction.
+            wide = [
+                self.operate("cast", total.type, self.spread(self.compute(f, point, known))) for f in narrow
             ]
-            if self._dot.accumulates:
-                return self._builder.pure("call", total.type, total, *parts, detail=self._dot.intrinsic)
-            return self.operate(
-                "add",
-                total.type,
-                total,
-                self._builder.pure("call", total.type, *parts, detail=self._dot.intrinsic),
-            )
+            return self.operate("add", total.type, total, self.operate("mul", total.type, *wide))
         if op == "add" and isinstance(term, Apply) and term.op == "mul" and term.dtype.kind == "f":
             factors = [self.compute(factor, point, known) for factor in term.operands]
             return self.operate("fma", total.type, *factors, total)
@@ -132,14 +132,15 @@ class Values:
         """By the stride along the vector axis: 0 is a scalar, 1 a vector load, anything else a gather."""
         frame = self._frame
         stride = self._stride(access) if point.lanes else 0
-        if point.group > 1:
-            parts = Type(dtype, self._lanes * point.group)
-            if stride:
+        if self._dot and point.group > 1:
+            parts = group_type(self._dot, dtype, self._lanes)
+            if stride or self._dot.form is Form.ACROSS:
                 return self._builder.pure("load", parts, frame.pointer(access, point))
+            word = Type(np.dtype(np.int32))
             group = self._builder.pure(
-                "load", Type(np.dtype(np.int32)), frame.pointer(access, point), detail="unaligned"
+                "load", word, frame.pointer(access, point), detail=None if access.padded else "unaligned"
             )
-            return self._builder.pure("reinterpret", parts, self.spread(group))
+            return group if parts == word else self._builder.pure("reinterpret", parts, self.spread(group))
         if stride == 0:
             return self._builder.pure("load", Type(dtype), frame.pointer(access, point))
         if stride == 1:
@@ -184,14 +185,21 @@ class Values:
                 )
             return self._lane_by_lane(guard, point, known)
 
-        lanes = self._lanes * point.group if point.lanes else 1
-        result = builder.variable(self.spread(fill, lanes))
+        result = builder.variable(self._spread_at(point, fill))
         inside = frame.test(undecided[0], point)
         for condition in undecided[1:]:
             inside = builder.pure("and", BOOL, inside, frame.test(condition, point))
         with builder.when(inside):
-            builder.set(result, self.spread(self.compute(guard.value, point, dict(known)), lanes))
+            builder.set(result, self._spread_at(point, self.compute(guard.value, point, dict(known))))
         return builder.get(result)
+
+    def _spread_at(self, point: Point, value: Value) -> Value:
+        """The value in every lane of the point, and in every place of a dot product's group."""
+        if self._dot is None or point.group == 1:
+            return self.spread(value) if point.lanes else value
+        if isinstance(value, Immediate) and value.type.dtype.itemsize < 4 and value.type.lanes == 1:
+            return filled_group(self._dot, value, self._lanes)
+        return self.spread(value, group_type(self._dot, value.type.dtype, self._lanes).lanes)
 
     def _leading_lanes(self, conditions: list[Within], point: Point) -> int:
         """How many lanes pass, if it is known that the first few do and the others do not."""
