@@ -20,7 +20,7 @@ from togi import host
 from togi.ops.patterns import elementwise, transposed
 from togi.runtime.abi import Context, Status
 from togi.runtime.engine import Engine
-from togi.runtime.workers import Workers
+from togi.runtime.workers import Workers, new_team
 from togi.targets import Core, resolve_target
 from togi.tensor import constant, evaluate, placeholder
 
@@ -220,7 +220,7 @@ def test_a_worker_that_stops_serving_as_an_inference_begins_serves_it():
         (back if leaving.is_set() else leaving).set()
         may_leave.wait()
 
-    workers = Workers(serve, kernels=1, threads=2)
+    workers = Workers(serve, new_team(1, 2), 2)
     leaving.wait()
     workers.wake()
     may_leave.set()
