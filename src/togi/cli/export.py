@@ -1,5 +1,6 @@
 """`togi export`"""
 
+import os
 import re
 from decimal import Decimal
 from pathlib import Path
@@ -53,6 +54,8 @@ def export(
     from togi.export import export_model  # It imports the compiler, which other commands must not pay for.
 
     ram, flash = _parse_size("--ram-limit", ram_limit), _parse_size("--flash-limit", flash_limit)
+    if os.path.exists(model) and model.is_fifo():  # noqa: PTH110, since this one never raises
+        raise InputError(f"'{model}' is a pipe, and an export reads it twice. Save it to a file first.")
     if is_artifact_file(model):
         raise InputError(f"'{model}' is already compiled. To export, pass the model that it came from.")
     with progress():

@@ -18,13 +18,15 @@ from togi.runtime.compatibility import check_runnable
 from togi.runtime.engine import Engine
 from togi.specs import Array, DType, TensorSpec
 from togi.targets import resolve_target
-from togi.tensor import Program, Tensor, evaluate
+from togi.tensor import Apply, Computed, Program, Reduce, Tensor, evaluate
+from togi.tensor.traversal import operands_of, topological_order, walk
 
 Range = tuple[int, int]
 
 # Of an output's largest magnitude. Targets add in different orders, and only some fuse multiply-adds.
 _FLOAT_TOLERANCE = 1e-3
 _FLOAT16_TOLERANCE = 1e-2
+_STEPPED_TOLERANCE = 5e-2
 
 _log = logging.getLogger(__name__)
 
@@ -52,7 +54,9 @@ def compute_answers(model: Declaration) -> Answers:
         except InputError:
             continue
         outputs = tuple(y.view(spec.dtype) for y, spec in zip(results, model.outputs, strict=True))
-        return Answers(ranges, outputs, tuple(map(_tolerance, outputs)))
+        stepped = _stepped(model.program)
+        pairs = zip(outputs, model.program.outputs, strict=True)
+        return Answers(ranges, outputs, tuple(_tolerance(y, tensor in stepped) for y, tensor in pairs))
     return Answers(attempts[0], None)
 
 
@@ -91,8 +95,26 @@ def _evaluate(program: Program, inputs: list[Array]) -> list[Array]:
     return [np.array(result, order="C") for result in results[: len(program.outputs)]]
 
 
-def _tolerance(output: Array) -> float:
-    if output.dtype.kind != "f":
+def _stepped(program: Program) -> set[Tensor]:
+    """The tensors that follow from quantising a sum of floats, whose last bit can become a whole step."""
+    inexact: set[Tensor] = set()
+    stepped: set[Tensor] = set()
+    for tensor in topological_order(program.outputs):
+        operands = operands_of(tensor)
+        nodes = list(walk(tensor.body)) if isinstance(tensor, Computed) else []
+        sums_floats = any(isinstance(n, Reduce) and n.op == "add" and n.dtype.kind == "f" for n in nodes)
+        quantises = any(isinstance(n, Apply) and n.op == "quantize" for n in nodes)
+        if sums_floats or not inexact.isdisjoint(operands):
+            inexact.add(tensor)
+        if (quantises and tensor in inexact) or not stepped.isdisjoint(operands):
+            stepped.add(tensor)
+    return stepped
+
+
+def _tolerance(output: Array, is_stepped: bool) -> float:
+    if output.dtype.kind != "f" and not is_stepped:
         return 0
-    largest = float(np.abs(output[np.isfinite(output)]).max(initial=0))
+    largest = float(np.abs(output[np.isfinite(output)].astype(float)).max(initial=0))
+    if is_stepped:
+        return largest * _STEPPED_TOLERANCE
     return largest * (_FLOAT16_TOLERANCE if output.dtype == np.float16 else _FLOAT_TOLERANCE)

@@ -7,13 +7,20 @@ from togi.specs import DType
 
 _LONGEST_IDENTIFIER = 64
 _BYTES_PER_LINE = 24
+# A header of one of these names would hide the system's from every file that can see it.
+_SYSTEM_HEADER = re.compile(
+    "std(io|lib|int|def|arg|bool)|strings?|math|float|limits|complex|time|signal|errno|error|assert|ctype"
+    "|locale|memory|malloc|search|features|endian|threads|pthread|sched|unistd|windows",
+    re.IGNORECASE,
+)
 
 
 def identifier(name: str) -> str:
     """A prefix for symbols and files. It starts with a letter, since C reserves most other names."""
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
-    words = "_".join(re.findall("[A-Za-z0-9]+", plain))[:_LONGEST_IDENTIFIER]
-    return words if words[:1].isalpha() else f"model_{words}".rstrip("_")
+    words = "_".join(re.findall(r"\w+", plain)).lstrip("_")[:_LONGEST_IDENTIFIER]
+    is_usable = words[:1].isalpha() and not _SYSTEM_HEADER.fullmatch(words)
+    return words if is_usable else f"model_{words}".rstrip("_")
 
 
 def string_literal(text: str) -> str:

@@ -12,6 +12,7 @@ from togi.export.declaration import declare
 from togi.export.formats import FORMATS, Format
 from togi.export.library import Footprint, build_library
 from togi.export.lineup import line_up
+from togi.export.program import PROGRAM_PREFIX
 from togi.model import check_threads
 from togi.specialization.source import ModelLike, open_source
 from togi.specs import ROUNDINGS, Rounding, TensorSpec
@@ -56,7 +57,7 @@ def export_model(
         shapes: The whole shape of each input that has free dimensions.
         rounding: By default "fast", or "reference" on a core with no FPU.
         threads: How many a program uses unless it is told otherwise. With 1, the code can use no more.
-        name: The prefix of the C symbols. By default it is made from the file's name.
+        name: The prefix of a library's C symbols. By default it is made from the file's name.
         ram_limit: The most bytes of arena.
         flash_limit: The most bytes of weights and code.
 
@@ -67,7 +68,8 @@ def export_model(
     _check_choice("rounding", rounding or "fast", ROUNDINGS)
     source, output, threads = hub.resolve(source), Path(output), check_threads(threads)
     path = Path(source) if isinstance(source, str | os.PathLike) else None
-    prefix = identifier(name if name is not None else path.stem if path else "")
+    wanted_name = name if name is not None else path.stem if path else ""
+    prefix = PROGRAM_PREFIX if format == "exe" else identifier(wanted_name)
     targets = [replace(each, atomics=False) if threads == 1 else each for each in resolve_targets(target)]
     lineup = line_up(targets, has_libc=format != "lib")
     write = FORMATS[format](prefix, lineup.baseline, output, path)

@@ -13,6 +13,8 @@ from togi.runtime.abi import Context, Team
 _NO_VARIANT = -1
 _PROBED = 1 << 31
 """Set in the remembered features, so that a CPU with none is not asked again."""
+_ASKING = 1
+"""Remembered while one thread asks. Others wait, since a probe may borrow a signal handler."""
 
 
 class Status(IntEnum):
@@ -55,10 +57,9 @@ class _InterfaceWriter:
         self._strings: dict[str, str] = {}
 
     def text(self) -> str:
-        """Every part is a sequence of lines."""
         parts = [
             *(self._present_features(), self._choice(), self._target(), self._missing_feature()),
-            *(self._offset(), self._input(), self._output(), self._output_extent()),
+            *(self._place(), self._input(), self._output(), self._output_extent()),
             *(self._run(), self._run_with(), self._message(), self._team_init(), self._serve()),
         ]
         lines = [line for part in parts for line in part]
@@ -106,19 +107,24 @@ class _InterfaceWriter:
             yield f"%found{bit} = or i32 {found}, %bit{bit}"
             found = f"%found{bit}"
         yield f"ret i32 {found}\n}}"
-        yield """
+        yield f"""
             @remembered = internal global i32 0
-            define internal i32 @present_features() #0 {
+            define internal i32 @present_features() #0 {{
+              br label %look
+            look:
               %known = load atomic i32, ptr @remembered monotonic, align 4
-              %is_known = icmp ne i32 %known, 0
-              br i1 %is_known, label %done, label %ask
-            done:
-              ret i32 %known
+              switch i32 %known, label %done [i32 0, label %claim  i32 {_ASKING}, label %look]
+            claim:
+              %exchange = cmpxchg ptr @remembered, i32 0, i32 {_ASKING} monotonic monotonic
+              %is_first = extractvalue {{ i32, i1 }} %exchange, 1
+              br i1 %is_first, label %ask, label %look
             ask:
               %found = call i32 @ask_cpu()
               store atomic i32 %found, ptr @remembered monotonic, align 4
-              ret i32 %found
-            }"""
+              br label %look
+            done:
+              ret i32 %known
+            }}"""
 
     def _choice(self) -> Iterator[str]:
         yield "define internal i32 @chosen_variant() #0 {"
@@ -152,7 +158,7 @@ class _InterfaceWriter:
             seen, found = f"%seen{bit}", f"ptr %found{bit}"
         yield f"ret {found}\n}}"
 
-    def _offset(self) -> Iterator[str]:
+    def _place(self) -> Iterator[str]:
         """`@place(arena, n)` finds the nth of the inputs and then the program's results."""
         word = self._word
         rows = [(*variant.embedding.inputs, *variant.embedding.results) for variant in self._variants]

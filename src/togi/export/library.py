@@ -108,7 +108,9 @@ class Library:
     def objects(self) -> tuple[ObjectFile, ...]:
         """The metadata has a file of its own, so that it costs no flash unless a program uses it."""
         text, symbol = self.metadata.encode() + b"\0", f"{self.prefix}_metadata"
-        metadata = data_object("metadata.o", symbol, text, 1, self.lineup.baseline, visibility="default")
+        metadata = data_object(
+            "metadata.o", symbol, memoryview(text), 1, self.lineup.baseline, visibility="default"
+        )
         return (self.interface, *(variant.code for variant in self.variants), self.weights, metadata)
 
     @staticmethod
@@ -132,5 +134,7 @@ def build_library(
         threads,
         variants,
         code_object("interface.o", text, lineup.baseline),
-        data_object("weights.o", weights_symbol(prefix), packed.data, weights.ALIGNMENT, lineup.baseline),
+        data_object(
+            "weights.o", weights_symbol(prefix), packed.data.data, weights.ALIGNMENT, lineup.baseline
+        ),
     )

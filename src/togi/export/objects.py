@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 import llvmlite.binding as llvm
 
 from togi.codegen.llvm.backend import compile_object
-from togi.specs import Array
 from togi.targets import Target
 
 _NOT_IN_FLASH = re.compile(
@@ -53,7 +52,7 @@ def code_object(name: str, text: str, target: Target) -> ObjectFile:
 
 
 def data_object(
-    name: str, symbol: str, data: bytes | Array, alignment: int, target: Target, visibility: str = "hidden"
+    name: str, symbol: str, data: memoryview, alignment: int, target: Target, visibility: str = "hidden"
 ) -> ObjectFile:
     """One read-only array. It is written over a placeholder, since LLVM would need it as text."""
     padding = max(len(data) - len(_PLACEHOLDER), 0)
@@ -62,9 +61,7 @@ def data_object(
     text = f"@{symbol} = {visibility} constant <{{ {head}, {tail} }}> {value}, align {alignment}"
     blank = memoryview(content := compile_object(text, target))
     start = content.index(_PLACEHOLDER)
-    return ObjectFile(
-        name, b"".join([blank[:start], memoryview(data), blank[start + len(data) :]]), (symbol,)
-    )
+    return ObjectFile(name, b"".join([blank[:start], data, blank[start + len(data) :]]), (symbol,))
 
 
 def bytes_constant(data: bytes) -> str:

@@ -75,7 +75,8 @@ unknown:
 
 
 def _cpuid_probe() -> Probe:
-    masks, reading = {}, {"saved": "call i32 @saved_state()"}
+    masks: dict[str, dict[str, int]] = {}
+    reading = {"saved": "call i32 @saved_state()"}
     for (leaf, subleaf, register, state), bits in x86.FEATURE_BITS.items():
         word = f"{register}.{leaf:x}.{subleaf}"
         reading[word] = (

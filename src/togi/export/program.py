@@ -13,6 +13,9 @@ from togi.export.library import Library
 from togi.export.toolchain import Toolchain
 from togi.specs import TensorSpec
 
+PROGRAM_PREFIX = "model"
+"""A program's library is never named after its file, since `read_input`, say, is taken."""
+
 _SOURCES = Path(__file__).with_name("program_sources")
 _KINDS = {"b": "KIND_BOOL", "i": "KIND_SIGNED", "u": "KIND_UNSIGNED", "f": "KIND_FLOAT"}
 _FUNCTIONS = (

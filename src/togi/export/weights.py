@@ -6,11 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from togi.errors import UnsupportedError
 from togi.export.variant import Variant
 from togi.runtime.weights import table_bytes
 from togi.specs import Array
 
 ALIGNMENT = 64
+_MOST_BYTES = (2 << 30) - (64 << 20)
+"""Code reaches its data by 32-bit offsets, and needs some of that range itself."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ def gather_weights(variants: Sequence[Variant]) -> Weights:
                 placed[digest] = end, block
                 end += block.size  # which keeps the next one as aligned as it was
 
+    if end > _MOST_BYTES:
+        raise UnsupportedError(
+            f"The weights take {end} bytes, and an export can hold {_MOST_BYTES}. "
+            "Quantise the model, or export for fewer targets."
+        )
     data = np.zeros(end, np.uint8)
     for start, block in placed.values():
         data[start : start + block.size] = block

@@ -129,7 +129,8 @@ int bench_command(int count, char **arguments)
         printf("INFO: Memory footprint delta from the start of the tool (MB): init=%g overall=%g\n",
                memory_ready - memory_before, peak_megabytes() - memory_before);
         if (flags.report_peak_memory_footprint)
-            printf("INFO: Overall peak memory footprint (MB) via periodic monitoring: %g\n", peak_megabytes());
+            printf("INFO: Overall peak memory footprint (MB) via periodic monitoring: %g\n",
+                   peak_megabytes());
     }
     if (flags.output_filepath && *flags.output_filepath) {
         set_inputs(inputs); /* the flags may have allowed no run at all */

@@ -60,8 +60,10 @@ static bool consume(struct flag *table, size_t count, char *argument)
 
 struct bench_flags parse_bench_flags(int count, char **arguments)
 {
-    struct bench_flags flags = {.num_threads = -1, .num_runs = 50, .warmup_runs = 1, .min_secs = 1,
-                                .max_secs = 150, .warmup_min_secs = 0.5, .run_delay = -1, .run_frequency = -1};
+    struct bench_flags flags = {
+        .num_threads = -1, .num_runs = 50, .min_secs = 1, .max_secs = 150,
+        .warmup_runs = 1, .warmup_min_secs = 0.5, .run_delay = -1, .run_frequency = -1,
+    };
     struct flag table[] = {
         {"num_runs", "Min num runs", .integer = &flags.num_runs},
         {"min_secs", "Min runs duration (seconds)", .real = &flags.min_secs},

@@ -45,7 +45,8 @@ static bool has_shape(const struct tensor *input, char *shape)
 {
     int axis = 0;
     for (char *extent; (extent = next_field(&shape, ',')); axis++)
-        if (axis == input->rank || parse_integer("input_layer_shape", extent, 0, LLONG_MAX) != input->shape[axis])
+        if (axis == input->rank ||
+            parse_integer("input_layer_shape", extent, 0, LLONG_MAX) != input->shape[axis])
             return false;
     return axis == input->rank;
 }

@@ -48,7 +48,8 @@ static void read_palette(struct bytes file, unsigned char palette[256][3])
 struct picture read_bitmap(const char *path)
 {
     struct bytes file = read_file(path, MOST_FILE_BYTES);
-    if (file.size < INFO + SHORTEST_INFO || memcmp(file.data, "BM", 2) || number_at(file, INFO) < SHORTEST_INFO)
+    if (file.size < INFO + SHORTEST_INFO || memcmp(file.data, "BM", 2) ||
+        number_at(file, INFO) < SHORTEST_INFO)
         fail("'%s' is not a BMP file. Convert the picture to one.", path);
     if (file.size > MOST_FILE_BYTES)
         fail("'%s' is larger than %d bytes. Scale the picture down.", path, MOST_FILE_BYTES);
@@ -59,9 +60,10 @@ struct picture read_bitmap(const char *path)
     int64_t width = (int32_t)number_at(file, WIDTH), signed_height = (int32_t)number_at(file, HEIGHT);
     int64_t height = llabs(signed_height), start = number_at(file, PIXELS_START);
     int64_t row_bytes = (width * depth + 31) / 32 * 4;
-    if (width < 1 || height < 1 || start < INFO + SHORTEST_INFO || ((int64_t)file.size - start) / row_bytes < height)
-        fail("'%s' is damaged: it does not hold the %lld by %lld pixels that it declares.", path, (long long)width,
-             (long long)height);
+    int64_t held = start < INFO + SHORTEST_INFO ? 0 : (int64_t)file.size - start;
+    if (width < 1 || height < 1 || held / row_bytes < height)
+        fail("'%s' is damaged: it does not hold the %lld by %lld pixels that it declares.", path,
+             (long long)width, (long long)height);
 
     unsigned char palette[256][3];
     if (depth == 8)

@@ -24,6 +24,7 @@ struct result {
     size_t index;
 };
 
+static const char letters[] = "i:l:b:s:t:c:w:r:m:x:a:g:j:f:p:v:e:";
 static const struct option options[] = {
     {"image", required_argument, NULL, 'i'},
     {"labels", required_argument, NULL, 'l'},
@@ -48,10 +49,14 @@ static const struct option options[] = {
 
 static struct settings parse_settings(int count, char **arguments)
 {
-    struct settings settings = {"./grace_hopper.bmp", "./labels.txt", 127.5f, 127.5f, 0, 1, 2, 5};
+    struct settings settings = {
+        .image = "./grace_hopper.bmp", .labels = "./labels.txt", .mean = 127.5f, .deviation = 127.5f,
+        .count = 1, .warmup_runs = 2, .results = 5,
+    };
     /* getopt skips the first word, which is the command's name. */
     char **words = arguments - 1;
-    for (int letter; (letter = getopt_long(count + 1, words, "i:l:b:s:t:c:w:r:m:x:a:g:j:f:p:v:e:", options, NULL)) != -1;) {
+    int letter;
+    while ((letter = getopt_long(count + 1, words, letters, options, NULL)) != -1) {
         switch (letter) {
         case 'i': settings.image = optarg; break;
         case 'l': settings.labels = optarg; break;
@@ -62,7 +67,7 @@ static struct settings parse_settings(int count, char **arguments)
         case 'w': settings.warmup_runs = (int)parse_integer("warmup_runs", optarg, 0, INT_MAX); break;
         case 'r': settings.results = (int)parse_integer("num_results", optarg, 0, INT_MAX); break;
         case '?': fail("classify takes the flags of label_image, each with a value.");
-        default: fprintf(stderr, "WARN: -%c is ignored, since this program holds a compiled model.\n", letter);
+        default: fprintf(stderr, "WARN: -%c is ignored, since this program holds its model.\n", letter);
         }
     }
     if (optind <= count)

@@ -27,14 +27,20 @@ int take_threads_flag(int *count, char ***arguments)
 {
     static const char joined[] = "--threads=";
     char **words = *arguments;
-    int taken = *count > 1 && !strcmp(words[0], "--threads")                  ? 2
-                : *count > 0 && !strncmp(words[0], joined, sizeof joined - 1) ? 1
-                                                                              : 0;
-    if (!taken)
+    const char *value;
+    int taken;
+    if (*count > 1 && !strcmp(words[0], "--threads")) {
+        value = words[1];
+        taken = 2;
+    } else if (*count > 0 && !strncmp(words[0], joined, strlen(joined))) {
+        value = words[0] + strlen(joined);
+        taken = 1;
+    } else {
         return 0;
+    }
     *count -= taken;
     *arguments += taken;
-    return (int)parse_integer("threads", taken == 2 ? words[1] : words[0] + sizeof joined - 1, 1, MOST_THREADS);
+    return (int)parse_integer("threads", value, 1, MOST_THREADS);
 }
 
 int start_model(int threads)

@@ -1,4 +1,4 @@
-/* Checks the CPU and chooses a command. Like all this C, it is compiled for the architecture's baseline. */
+/* Checks the CPU and chooses a command. Like all this C, it uses baseline instructions alone. */
 #include <stdio.h>
 #include <string.h>
 
@@ -11,10 +11,14 @@ static const struct {
     int (*function)(int count, char **arguments);
     const char *usage;
 } commands[] = {
-    {"run", run_command, "[--threads=N] INPUT... OUTPUT...\n    Reads and writes raw tensors, in the order below."},
-    {"bench", bench_command, "[--num_threads=N] [--num_runs=N] ...\n    Takes the flags of benchmark_model."},
-    {"classify", classify_command, "--image FILE.bmp --labels FILE ...\n    Takes the flags of label_image."},
-    {"selftest", selftest_command, "[--threads=N]\n    Compares a result with the one stored at export."},
+    {"run", run_command,
+     "[--threads=N] INPUT... OUTPUT...\n    Reads and writes raw tensors, in the order below."},
+    {"bench", bench_command,
+     "[--num_threads=N] [--num_runs=N] ...\n    Takes the flags of benchmark_model."},
+    {"classify", classify_command,
+     "--image FILE.bmp --labels FILE ...\n    Takes the flags of label_image."},
+    {"selftest", selftest_command,
+     "[--threads=N]\n    Compares a result with the one stored at export."},
 };
 
 static void list_tensors(FILE *stream, const char *role, const struct tensor *tensors, int count)

@@ -17,7 +17,8 @@ int run_command(int count, char **arguments)
 {
     int threads = take_threads_flag(&count, &arguments);
     if (count != model.input_count + model.output_count)
-        fail("run takes %d input file(s) and then %d output file(s), but was given %d. --help lists the tensors.",
+        fail("run takes %d input file(s) and then %d output file(s), but was given %d. "
+             "--help lists the tensors.",
              model.input_count, model.output_count, count);
     struct bytes *inputs = allocate((size_t)model.input_count, sizeof *inputs);
     for (int n = 0; n < model.input_count; n++)
@@ -28,8 +29,9 @@ int run_command(int count, char **arguments)
     infer();
     for (int n = 0; n < model.output_count; n++) {
         const struct tensor *output = &model.outputs[n];
-        write_file(arguments[model.input_count + n], output_values(n), output_elements(n) * output->element_bytes);
-        if (output_elements(n) != output->elements)
+        size_t elements = output_elements(n);
+        write_file(arguments[model.input_count + n], output_values(n), elements * output->element_bytes);
+        if (elements != output->elements)
             report_cut(n);
     }
     return 0;

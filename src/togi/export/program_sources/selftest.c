@@ -32,8 +32,8 @@ static bool check_output(int index)
     }
     for (size_t n = 0; n < answer->elements; n++) {
         if (!agrees(index, n)) {
-            printf("Value %llu of output '%s' is %.9g, and should be %.9g within %.3g.\n", (unsigned long long)n,
-                   output->name, element_at(output, output_values(index), n),
+            printf("Value %llu of output '%s' is %.9g, and should be %.9g within %.3g.\n",
+                   (unsigned long long)n, output->name, element_at(output, output_values(index), n),
                    element_at(output, answer->values, n), answer->tolerance);
             return false;
         }

@@ -1,6 +1,8 @@
 #define _GNU_SOURCE /* for sched_getaffinity */
+#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <time.h>
@@ -32,15 +34,33 @@ void sleep_for(double seconds)
     nanosleep(&span, NULL);
 }
 
-int usable_cores(void)
+static long allowed_cores(void)
 {
 #ifdef __linux__
     cpu_set_t allowed;
     if (!sched_getaffinity(0, sizeof allowed, &allowed))
         return CPU_COUNT(&allowed);
 #endif
-    long online = sysconf(_SC_NPROCESSORS_ONLN);
-    return online > 0 ? (int)online : 1;
+    return sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+/* A container may see every core, and have the time of a few. */
+static long cores_of_quota(void)
+{
+    long quota, period;
+    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "r");
+    if (!file)
+        return LONG_MAX;
+    int found = fscanf(file, "%ld %ld", &quota, &period);
+    fclose(file);
+    return found == 2 && period > 0 ? (quota + period - 1) / period : LONG_MAX;
+}
+
+int usable_cores(void)
+{
+    long allowed = allowed_cores(), quota = cores_of_quota();
+    long cores = allowed < quota ? allowed : quota;
+    return cores > 0 ? (int)cores : 1;
 }
 
 double peak_megabytes(void)

@@ -48,8 +48,10 @@ double element_at(const struct tensor *tensor, const void *values, size_t index)
     memcpy(&element, (const unsigned char *)values + index * size, size);
     if (tensor->kind == KIND_FLOAT)
         return size == 2 ? from_half(element.half) : size == 4 ? element.single : element.wide;
+    if (tensor->kind != KIND_SIGNED)
+        return (double)element.bits;
     uint64_t sign = (uint64_t)1 << (8 * size - 1);
-    return tensor->kind == KIND_SIGNED ? (double)(int64_t)((element.bits ^ sign) - sign) : (double)element.bits;
+    return (double)(int64_t)((element.bits ^ sign) - sign);
 }
 
 struct bytes read_input(int index, const char *path)
