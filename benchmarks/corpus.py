@@ -1,10 +1,15 @@
 """The sets of models that the benchmarks run."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
 
+from togi.bench.inputs import seeded_inputs
 from togi.bench.weights import with_seeded_weights, without_final_softmax
+from togi.specialization import Specializer
+from togi.specialization.shapes import example_shape
+from togi.specs import Array
 
 DEFAULT_FOLDER = Path(__file__).resolve().parents[2] / "shared" / "models"
 
@@ -40,3 +45,10 @@ def with_weights(path: Path, scratch: Path) -> Path:
     copy = scratch / path.name
     onnx.save(without_final_softmax(with_seeded_weights(onnx.load(path))), copy)
     return copy
+
+
+def example_inputs(path: Path) -> dict[str, Array]:
+    """Seeded, with the shapes that the file records or else a batch of one. Nothing is compiled."""
+    model = Specializer(path, "native", {}, cache=False)
+    shapes = model.default_shapes or map(example_shape, model.inputs)
+    return seeded_inputs(replace(spec, shape=s) for spec, s in zip(model.inputs, shapes, strict=False))

@@ -8,9 +8,7 @@ These are counts and not times: a vector instruction, a division and a load that
 import argparse
 import json
 import math
-import subprocess
 import sys
-import tempfile
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,9 +17,9 @@ import corpus
 import tflite
 
 import togi
-from togi.bench.inputs import seeded_inputs
 from togi.bench.report import markdown_table
-from togi.specs import ROUNDINGS
+from togi.remote import Job, Qemu
+from togi.specs import ROUNDINGS, Rounding
 
 MOBILENETS = [
     name for kind in ("fp32", "int8") for name in corpus.SETS[kind] if name.startswith("tflite/mobilenet")
@@ -54,53 +52,11 @@ def multiply_adds(path: Path) -> int:
     return total
 
 
-def count(path: Path, target_name: str, rounding: str) -> Count:
-    from togi import codegen, frontends, graph, remote
-    from togi.codegen.llvm.backend import compile_object
-    from togi.codegen.llvm.module import module_text
-    from togi.plan import make_plan
-    from togi.remote.counting import InstructionCounter
-    from togi.remote.emulators import emulator_for
-    from togi.schedule import default_schedule
-    from togi.specialization import Specializer
-    from togi.targets import resolve_target
-
-    print(f"{path.stem} on {target_name}", file=sys.stderr)
-    target, model = resolve_target(target_name), frontends.read_model(path)
-    shapes = Specializer(path, "native", {}, False)
-    [spec] = shapes.inputs
-    shape = shapes.default_shapes[0] if shapes.default_shapes else spec.shape
-    [data] = seeded_inputs([type(spec)(spec.name, shape, spec.dtype)]).values()
-    program = graph.generalize(model, graph.Request({spec.name: shape}, {}, {}), rounding).program
-    module = codegen.Module(make_plan(program, target), target, default_schedule)
-    weights = module.weights()[0].tobytes()
-    start = -(-data.nbytes // 4096) * 4096
-    arena = start + len(weights) + (1 << 20)
-    arena -= arena % 4096
-    sources, emulator = Path(remote.__file__).parent / "sources", emulator_for(target)
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        (folder / "model.o").write_bytes(compile_object(module_text(module.functions, target), target))
-        (folder / "model.h").write_text(f"""
-            int togi_run(void *);
-            static void *context[16], *inputs[1], *outputs[8];
-            static int harness_run(char *memory) {{
-                inputs[0] = memory, outputs[0] = outputs[1] = memory + {arena - 65536};
-                context[0] = memory + {start}, context[1] = memory + {arena};
-                context[3] = inputs, context[4] = outputs;
-                return togi_run(context);
-            }}""")
-        size = arena + module.arena.bytes + module.arena.scratch_bytes
-        command = [f"{target.architecture}-linux-gnu-gcc", "-O2", "-ffreestanding", "-nostdlib", "-static"]
-        command += ["-I.", '-DMODEL_HEADER="model.h"', "-DMODEL_RUN=harness_run", f"-DARENA_BYTES={size}"]
-        command += ["-DGUARD_BYTES=4096", "-DWATCHED_STACK_BYTES=0", "-Wl,-e,harness_start,--no-relax"]
-        command += [sources / "harness.c", sources / "linux.c", "model.o", "-o", "program"]
-        subprocess.run(command, cwd=folder, check=True)
-        request = (bytes(4096) + data.tobytes().ljust(start, b"\0") + weights).ljust(size + 8192, b"\0")
-        counter = InstructionCounter(folder)
-        command = [emulator.program, *emulator.options, *counter.options, "program"]
-        subprocess.run(command, cwd=folder, input=request, stdout=subprocess.DEVNULL, check=True)
-        return Count(path.stem, target_name, multiply_adds(path), counter.by_function())
+def count(path: Path, target: str, rounding: Rounding | None) -> Count:
+    print(f"{path.stem} on {target}", file=sys.stderr)
+    qemu = Qemu()
+    _, functions = qemu.count(Job(path, qemu.target(target), rounding), corpus.example_inputs(path))
+    return Count(path.stem, target, multiply_adds(path), functions)
 
 
 def summaries(counts: list[Count]) -> list[dict]:
@@ -159,7 +115,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--models", nargs="+", default=MOBILENETS, help="TFLite files, or parts of names")
     parser.add_argument("--targets", nargs="+", default=["rv64gc", "rv64gcv", "aarch64"])
-    parser.add_argument("--rounding", choices=ROUNDINGS, default="fast")
+    parser.add_argument("--rounding", choices=ROUNDINGS)
     parser.add_argument("--models-dir", type=Path, default=corpus.DEFAULT_FOLDER)
     parser.add_argument("--kernels", action="store_true", help="break each count down by generated function")
     parser.add_argument("--json", action="store_true")

@@ -17,6 +17,7 @@ from togi.bench.race import RaceResult, race
 from togi.bench.report import as_json, milliseconds, race_as_json
 from togi.bench.timing import Latency, time_round
 from togi.cli import terminal
+from togi.cli.machines import OnOption, open_remote
 from togi.cli.models import open_program, settled_artifact
 from togi.cli.options import (
     CacheOption,
@@ -67,10 +68,11 @@ def bench(
     seconds: Annotated[
         float, typer.Option("--seconds", min=0, max=3600, help="How long to time each engine for.")
     ] = 1.5,
+    on: OnOption = None,
     target: TargetOption = "native",
     threads: ThreadsOption = None,
     shapes: ShapesOption = None,
-    rounding: RoundingOption = "fast",
+    rounding: RoundingOption = None,
     cache: CacheOption = True,
     json: JsonOption = False,
 ) -> None:
@@ -81,6 +83,17 @@ def bench(
         )
     if threads is not None and threads < 1:
         raise InputError(f"--threads must be at least 1, not {threads}.")
+    if on is not None:
+        if vs_peers or (kernels and on != "qemu"):
+            raise InputError("--vs-peers works only on this machine, and --kernels here or with --on qemu.")
+        from togi.cli.bench_elsewhere import measure, show_report
+
+        with tempfile.TemporaryDirectory() as scratch, terminal.progress() as step:
+            path = model or _write_built_in(Path(scratch), step)
+            remote = open_remote(on, path, target, threads, shapes, cache, rounding)
+            measured = measure(remote, model.name if model else _BUILT_IN, on, seconds, kernels)
+        show_report(measured, json)
+        return
     threads = threads or usable_cores()
     # Its compile time is part of what the built-in model is there to show.
     cache = cache and model is not None

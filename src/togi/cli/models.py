@@ -1,10 +1,12 @@
 """Opens the MODEL argument, which is either a model to compile or a `.togi` file."""
 
 import shlex
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from togi.bench.inputs import seeded_inputs
 from togi.cli.options import parse_shapes
 from togi.cli.terminal import notice
 from togi.errors import InputError, NeedsHostError
@@ -21,7 +23,7 @@ from togi.specialization.shapes import (
     format_shape,
     is_fixed,
 )
-from togi.specs import Rounding, TensorSpec
+from togi.specs import Array, Rounding, TensorSpec
 
 if TYPE_CHECKING:
     from togi.hosted import HostedModel
@@ -37,7 +39,7 @@ def open_model(
     threads: int | None,
     shapes: list[str] | None,
     cache: bool,
-    rounding: Rounding = "fast",
+    rounding: Rounding | None = None,
 ) -> Model:
     """For commands that run the model, and so can learn its shapes from the inputs."""
     on_host = partial(open_hosted, path, target, threads, shapes, cache, rounding)
@@ -51,7 +53,12 @@ def open_model(
 
 
 def open_hosted(
-    path: Path, target: str, threads: int | None, shapes: list[str] | None, cache: bool, rounding: Rounding
+    path: Path,
+    target: str,
+    threads: int | None,
+    shapes: list[str] | None,
+    cache: bool,
+    rounding: Rounding | None,
 ) -> "HostedModel":
     """For a model that `open_program` has refused with a `NeedsHostError`."""
     from togi.hosted import HostedModel  # It imports onnx, which other models must not pay for.
@@ -62,7 +69,7 @@ def open_hosted(
 
 
 def open_program(
-    path: Path, target: str, shapes: list[str] | None, cache: bool, rounding: Rounding = "fast"
+    path: Path, target: str, shapes: list[str] | None, cache: bool, rounding: Rounding | None = None
 ) -> Artifact | Specializer:
     """Compiles nothing yet, and accepts a `.togi` file for any CPU."""
     given = parse_shapes(shapes) or {}
@@ -74,7 +81,7 @@ def open_program(
             f"'{path}' is already compiled, for {artifact.target}. "
             f"To get code for {target}, pass the model that it came from."
         )
-    if rounding != "fast":
+    if rounding not in (None, "fast"):
         raise InputError(
             f"'{path}' is already compiled, so --rounding cannot change it. Pass the model that it came from."
         )
@@ -100,6 +107,11 @@ def settle_shapes(specializer: Specializer) -> Shapes:
             f"Taking '{spec.name}' to be {format_shape(example_shape(spec))}. --shapes sets another shape."
         )
     return tuple(example_shape(spec) for spec in specializer.inputs)
+
+
+def seeded_example(specializer: Specializer) -> dict[str, Array]:
+    shapes = settle_shapes(specializer)
+    return seeded_inputs(replace(spec, shape=s) for spec, s in zip(specializer.inputs, shapes, strict=True))
 
 
 def settled_artifact(program: Artifact | Specializer) -> Artifact:

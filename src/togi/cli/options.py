@@ -35,7 +35,10 @@ def _fetched(context: typer.Context, model: Path | None) -> Path | None:
 ModelArgument = Annotated[Path, model_argument("An ONNX, TFLite or .togi")]
 SourceArgument = Annotated[Path, model_argument("An ONNX or TFLite")]
 TargetOption = Annotated[
-    str, typer.Option("--target", help="The CPU to compile for: native, x86-64, x86-64-v2, -v3 or -v4.")
+    str,
+    typer.Option(
+        "--target", help="The CPU to compile for: a name, flags or a cpuinfo file. See `togi targets`."
+    ),
 ]
 ThreadsOption = Annotated[
     int | None, typer.Option("--threads", help="Threads for one inference.", show_default="all usable cores")
@@ -50,9 +53,20 @@ ShapesOption = Annotated[
     ),
 ]
 RoundingOption = Annotated[
-    Rounding,
+    Rounding | None,
     typer.Option(
-        "--rounding", help="How a quantised model rounds. reference equals LiteRT's reference kernels."
+        "--rounding",
+        help="How a quantised model rounds. reference equals LiteRT's reference kernels.",
+        show_default="fast, or reference on a core with no FPU",
+    ),
+]
+InputOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input",
+        "-i",
+        metavar="[NAME=]FILE",
+        help="A .npz file of arrays by name, or a .npy file. It can be given several times.",
     ),
 ]
 CacheOption = Annotated[

@@ -7,9 +7,11 @@ import numpy as np
 import typer
 
 from togi.cli.array_files import InputFile, as_arrays, as_inputs, read_inputs, write_outputs
+from togi.cli.machines import OnOption, open_remote
 from togi.cli.models import open_model
 from togi.cli.options import (
     CacheOption,
+    InputOption,
     ModelArgument,
     RoundingOption,
     ShapesOption,
@@ -27,22 +29,15 @@ _VALUES_SHOWN = 6
 
 def run(
     model: ModelArgument,
-    inputs: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--input",
-            "-i",
-            metavar="[NAME=]FILE",
-            help="A .npz file of arrays by name, or a .npy file. It can be given several times.",
-        ),
-    ] = None,
+    inputs: InputOption = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The .npz or .npy file to write the outputs to.")
     ] = None,
+    on: OnOption = None,
     target: TargetOption = "native",
     threads: ThreadsOption = None,
     shapes: ShapesOption = None,
-    rounding: RoundingOption = "fast",
+    rounding: RoundingOption = None,
     cache: CacheOption = True,
 ) -> None:
     """Run a model on arrays from NumPy files."""
@@ -50,7 +45,8 @@ def run(
     if output:
         check_output(output, model, *(file.path for file in files))
     with progress():
-        network = open_model(model, target, threads, shapes, cache, rounding)
+        options = model, target, threads, shapes, cache, rounding
+        network = open_model(*options) if on is None else open_remote(on, *options)
         names = [spec.name for spec in network.inputs]
         needed = [repr(spec.name) for spec in network.inputs if containers_of(spec)[:1] != ("optional",)]
         if needed and not files:

@@ -1,16 +1,17 @@
 """`togi verify`. Heavy imports are inside the functions, so that the other commands do not pay for them."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from togi.bench.inputs import seeded_inputs
 from togi.cli.array_files import InputFile, read_inputs
-from togi.cli.models import open_program, settle_shapes
+from togi.cli.machines import OnOption, open_remote
+from togi.cli.models import open_program, seeded_example
 from togi.cli.options import (
     CacheOption,
+    InputOption,
     JsonOption,
     RoundingOption,
     ShapesOption,
@@ -45,40 +46,37 @@ def verify(
     against: Annotated[
         Against, typer.Option(help="togi's NumPy evaluator, or an installed peer.")
     ] = Against.EVALUATOR,
-    input_files: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--input",
-            "-i",
-            metavar="[NAME=]FILE",
-            help="A .npz file of arrays by name, or a .npy file. It can be given several times.",
-            show_default="seeded noise",
-        ),
-    ] = None,
+    input_files: InputOption = None,
     all_layers: Annotated[bool, typer.Option("--layers", help="Show the error of every layer.")] = False,
     as_json: JsonOption = False,
+    on: OnOption = None,
     target: TargetOption = "native",
     threads: ThreadsOption = None,
     shapes: ShapesOption = None,
-    rounding: RoundingOption = "fast",
+    rounding: RoundingOption = None,
     cache: CacheOption = True,
 ) -> None:
-    """Check the compiled model against an oracle, layer by layer. Exits with 1 on a mismatch."""
+    """Check the compiled model against an oracle, layer by layer. Exits with 1 on a mismatch.
+
+    Without --input, the inputs are seeded noise.
+    """
     from togi.frontends import read_model
     from togi.verify import oracles
     from togi.verify.probes import compiler_for
     from togi.verify.verification import verify_model
 
     with progress():
-        program = open_program(model, target, shapes, cache, rounding)
+        remote = None if on is None else open_remote(on, model, target, threads, shapes, cache, rounding)
+        program = remote.program if remote else open_program(model, target, shapes, cache, rounding)
         if not isinstance(program, Specializer):
             raise InputError("A .togi file keeps no graph to check. Pass the model that it came from.")
         graph = read_model(model)
         in_house = against is Against.EVALUATOR
-        oracle = oracles.evaluator(graph, rounding) if in_house else oracles.peer(against, model)
-        inputs = _read_inputs(program, input_files) if input_files else _seeded_inputs(program)
-        outputs = Model(program, threads).run(inputs)
-        result = verify_model(graph, inputs, outputs, oracle, compiler_for(target, threads, rounding))
+        oracle = oracles.evaluator(graph, program.rounding) if in_house else oracles.peer(against, model)
+        inputs = _read_inputs(program, input_files) if input_files else seeded_example(program)
+        outputs = (remote or Model(program, threads)).run(inputs)
+        compiler = remote.variant if remote else compiler_for(target, threads, program.rounding)
+        result = verify_model(graph, inputs, outputs, oracle, compiler)
 
     if as_json:
         show_json({"against": against, "passed": result.passed, **asdict(result)})
@@ -92,11 +90,6 @@ def _read_inputs(program: Specializer, files: list[str]) -> dict[str, Array]:
     arrays = read_inputs([InputFile.parse(file) for file in files], [spec.name for spec in program.inputs])
     check_names(program.inputs, arrays, complete=True)
     return {spec.name: as_input(arrays[spec.name], spec) for spec in program.inputs}
-
-
-def _seeded_inputs(program: Specializer) -> dict[str, Array]:
-    shapes = settle_shapes(program)
-    return seeded_inputs(replace(spec, shape=s) for spec, s in zip(program.inputs, shapes, strict=True))
 
 
 def _show(result: "Verification", against: Against, all_layers: bool) -> None:

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from togi.frontends import output_specs
-from togi.model import Model
 from togi.quantize.calibration import Sample, announced
 from togi.quantize.parameters import to_float, to_int8
 from togi.quantize.qdq import QdqModel
 from togi.specs import Array, TensorSpec
-from togi.verify.probes import Compiler, IsolatedLayers, exposed
+from togi.verify.probes import Compiler, IsolatedLayers, Runnable, exposed
 
 
 class _RelativeError:
@@ -34,7 +33,7 @@ class _RelativeError:
 
 @dataclass(frozen=True)
 class Meter:
-    probed: Model
+    probed: Runnable
     """The float model, whose outputs include every activation that can be stored in 8 bits."""
     ranks: Mapping[str, int]
     samples: Sequence[Sample]

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from togi.errors import InputError
-from togi.model import Model
 from togi.quantize.parameters import parameters_for
 from togi.quantize.ranges import MinMax
 from togi.specs import Array, Quantization
+from togi.verify.probes import Runnable
 
 _log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class Sample:
 
 
 def calibrate(
-    probed: Model, names: Sequence[str], samples: Sequence[Sample], observer: Callable[[], MinMax]
+    probed: Runnable, names: Sequence[str], samples: Sequence[Sample], observer: Callable[[], MinMax]
 ) -> dict[str, Quantization]:
     """`probed` is the float model with the activations in `names` among its outputs."""
     observers = {name: observer() for name in names}

@@ -10,7 +10,6 @@ from pathlib import Path
 from togi.remote.errors import RemoteError, quoted
 
 _SOURCE = Path(__file__).parent / "sources" / "count_instructions.c"
-_UNCOUNTED_PREFIX = "harness_"
 
 
 class InstructionCounter:
@@ -31,8 +30,7 @@ class InstructionCounter:
         counts: Counter[str] = Counter()
         for line in self._log.read_text().splitlines():
             count, _, function = line.partition(" ")
-            if not function.startswith(_UNCOUNTED_PREFIX):
-                counts[function] += int(count)
+            counts[function] += int(count)
         return counts
 
 

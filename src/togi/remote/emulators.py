@@ -95,15 +95,14 @@ def _x86_cpu(target: Target) -> str:
 _AARCH64_CPUS = {"fp-armv8 neon": "cortex-a53", "dotprod": "cortex-a76", "i8mm": "max,sve=off"}
 _ARM_CPUS = {
     "vfp2 vfp3d16 vfp3 neon": "cortex-a8",
-    "vfp4d16 vfp4": "cortex-a7",
-    "fp-armv8d16 fp-armv8": "max",
+    "vfp4d16 vfp4 hwdiv hwdiv-arm": "cortex-a7",
 }
 
 
 def _arm_cpu(target: Target) -> str:
     if _instruction_set(target).startswith("armv6"):
         return "arm1176"
-    cpu = "max" if _instruction_set(target).startswith("armv8") else _least_capable(_ARM_CPUS, target)
+    cpu = _least_capable(_ARM_CPUS, target)
     return cpu if "neon" in target.features else f"{cpu},neon=off"
 
 

@@ -1,6 +1,7 @@
 """Variants of a model that show its inner values. Each is a copy, and values go by their names."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Protocol
 
 import onnx_ir as ir
 
@@ -8,11 +9,15 @@ from togi import api
 from togi.frontends.names import UniqueNames
 from togi.graph import declare_with_types
 from togi.graph.nodes import needed_nodes
-from togi.model import Model
 from togi.specs import Array, Rounding, TensorSpec
 from togi.tensor import Constant
 
-Compiler = Callable[[ir.Model], Model]
+
+class Runnable(Protocol):
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]: ...
+
+
+Compiler = Callable[[ir.Model], Runnable]
 
 
 def compiler_for(target: str, threads: int | None, rounding: Rounding = "fast") -> Compiler:

@@ -13,7 +13,8 @@ enum { SYS_READ = 63, SYS_WRITE = 64, SYS_EXIT = 94 };
 #define START "bl harness_main"
 #elif defined(__riscv)
 enum { SYS_READ = 63, SYS_WRITE = 64, SYS_EXIT = 94 };
-#define START "call harness_main"
+/* The linker may reach any data by way of gp, but for the instruction that sets it. */
+#define START ".option push; .option norelax; lla gp, __global_pointer$; .option pop; call harness_main"
 #endif
 
 __asm__(".text\n"
