@@ -67,7 +67,7 @@ class Library:
         code = [self.interface, *(variant.code for variant in self.variants)]
         return Footprint(
             self.arena_bytes(min(self.threads or 1, self.most_threads)),
-            stack_bytes(code, self.lineup.targets[0]),
+            stack_bytes(code, [variant.target for variant in self.variants]),
             self.weights.flash_bytes,
             sum(file.flash_bytes for file in code),
         )

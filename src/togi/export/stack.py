@@ -14,8 +14,9 @@ _CALL = re.compile(r"\bcall [^@\n]*@([\w.]+)\(")
 _BELOW_LAST_FRAME = 128
 
 
-def stack_bytes(objects: Sequence[ObjectFile], target: Target) -> int:
-    """Generated code has no recursion and no frame of variable size. `target` has the widest vectors."""
+def stack_bytes(objects: Sequence[ObjectFile], targets: Sequence[Target]) -> int:
+    """Generated code has no recursion and no frame of variable size."""
+    word_bytes, widest = targets[0].word_bytes, max(target.vector_bytes for target in targets)
     defined = {symbol: number for number, file in enumerate(objects) for symbol in file.symbols}
     functions = [{name: rest for name, *rest in _DEFINITION.findall(file.text)} for file in objects]
 
@@ -25,8 +26,8 @@ def stack_bytes(objects: Sequence[ObjectFile], target: Target) -> int:
             return depth(defined[name], name) if name in defined else 0
         parameters, body = functions[number][name]
         # A frame's size leaves out the arguments and the address that the caller pushes, and realignment.
-        pushed = (parameters.count("%") + 1) * target.word_bytes
-        own = objects[number].frames.get(name, 0) + pushed + target.vector_bytes
+        pushed = (parameters.count("%") + 1) * word_bytes
+        own = objects[number].frames.get(name, 0) + pushed + widest
         return own + max((depth(number, callee) for callee in set(_CALL.findall(body))), default=0)
 
     def unannounced(number: int) -> int:
