@@ -4,7 +4,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.files import absent, shared_file
+from support.cross_compilers import use_gcc
+from support.files import absent, program, shared_file
 
 from togi.bench.engines import ONNX_RUNTIME
 
@@ -55,3 +56,28 @@ def test_startup_measures_a_cold_start_a_cached_one_and_the_peer(mnist):
     starts = json.loads(script.stdout)["starts"]
     assert list(starts) == ["togi, compiling", "togi, from the cache", "ONNX Runtime"]
     assert starts["togi, from the cache"]["peak_mebibytes"] < starts["togi, compiling"]["peak_mebibytes"]
+
+
+@pytest.mark.slow
+def test_instructions_are_counted_for_each_model_and_set_beside_its_twins(monkeypatch):
+    program("qemu-riscv64")
+    use_gcc(monkeypatch, "rv64gc")
+    models = [shared_file(f"tflite/mlperf_tiny_resnet8_{kind}.tflite") for kind in ("fp32", "int8")]
+    script = run_script("instructions.py", "--models", *models, "--targets", "rv64gc", "--kernels", "--json")
+    assert script.returncode == 0, script.stderr
+    floats, integers = json.loads(script.stdout)
+    assert floats["multiply_adds"] == integers["multiply_adds"] == 12_501_632
+    assert integers["instructions"] == sum(integers["functions"].values())
+    assert integers["over_fp32"] == pytest.approx(integers["instructions"] / floats["instructions"])
+
+
+@pytest.mark.slow
+def test_the_microcontroller_table_has_each_model(monkeypatch):
+    program("qemu-system-arm")
+    use_gcc(monkeypatch, "cortex-m4")
+    shared_file("tflite/mlperf_tiny_kws_int8.tflite")
+    script = run_script("microcontroller.py", "--json")
+    assert script.returncode == 0, script.stderr
+    rows = json.loads(script.stdout)
+    assert len(rows) == 4
+    assert all(0 < row["used_stack_bytes"] <= row["stack_bytes"] and row["instructions"] for row in rows)

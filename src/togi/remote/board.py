@@ -21,6 +21,8 @@ from togi.targets import Target, resolve_target
 _PROGRAM = "model"
 _WARM_UP_SHARE = 0.2
 _LEAST_RUNS = 3
+_PATIENCE_SECONDS = 150
+"""After this much more than the time asked for, a slow model gets no further run."""
 # What the program prints.
 _CUT_SHAPE = re.compile(r"^Output (\d+), '.*?', has the shape \(([\d, ]*)\)\.$", re.MULTILINE | re.DOTALL)
 _THREADS = re.compile(r"on (\d+) thread")
@@ -47,7 +49,7 @@ class Board:
         """`native` is the board's own CPU."""
         target = self._own_target() if name == "native" else resolve_target(name)
         if target.system not in ("linux", "macos"):
-            raise TargetError(f"ssh needs a POSIX shell on the board, and '{target.name}' is for none.")
+            raise TargetError(f"--on ssh needs a system with a POSIX shell, which '{target.name}' lacks.")
         return target
 
     def run(self, job: Job, inputs: Mapping[str, Array]) -> dict[str, Array]:
@@ -66,7 +68,7 @@ class Board:
         flags = {
             "num_runs": _LEAST_RUNS,
             "min_secs": seconds,
-            "max_secs": float(np.finfo(np.float32).max),
+            "max_secs": seconds + _PATIENCE_SECONDS,
             "warmup_min_secs": seconds * _WARM_UP_SHARE,
             "input_layer": ",".join(tensors),
             "input_layer_value_files": ",".join(f"{name}:{name}" for name in tensors),
