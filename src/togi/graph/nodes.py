@@ -22,8 +22,9 @@ def operator_name(node: ir.Node) -> str:
     return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
 
 
+def bodies_of(node: ir.Node) -> list[ir.Graph]:
+    return [each.as_graph() for each in node.attributes.values() if each.type == ir.AttributeType.GRAPH]
+
+
 def nested_nodes(node: ir.Node) -> list[ir.Node]:
-    branches = [
-        attribute for attribute in node.attributes.values() if attribute.type == ir.AttributeType.GRAPH
-    ]
-    return [inner for branch in branches for inner in branch.as_graph().all_nodes()]
+    return [inner for body in bodies_of(node) for inner in body.all_nodes()]

@@ -18,17 +18,20 @@ Input = ir.Value | Array | None
 
 
 class Editor:
-    """New nodes go before `place`, and their outputs are named after its own."""
+    """New nodes go before `place`, which may be in a body, and their outputs are named after its own."""
 
     def __init__(self, model: ir.Model) -> None:
         self.graph = model.graph
         self.place = self.graph[0]
         self._opset = model.opset_imports.get("", 0)
-        values = [*self.graph.inputs, *(value for node in self.graph for value in node.outputs)]
-        self._names = UniqueNames([*self.graph.initializers, *(value.name or "" for value in values)])
+        graphs = list(model.graphs())
+        inputs = [value for graph in graphs for value in graph.inputs]
+        weights = [value for graph in graphs for value in graph.initializers.values()]
+        results = [value for node in self.graph.all_nodes() for value in node.outputs]
+        self._names = UniqueNames(value.name or "" for value in (*inputs, *weights, *results))
         self._known: dict[ir.Value, Array | None] = {}
-        self._varying = set(self.graph.inputs)
-        for node in self.graph:
+        self._varying = set(inputs)
+        for node in self.graph.all_nodes():
             self._note(node)
 
     def add(
@@ -48,7 +51,7 @@ class Editor:
         node = ir.node(
             op_type, operands, attributes, domain=domain, outputs=outputs, name=(like or self.place).name
         )
-        self.graph.insert_before(self.place, node)
+        self.place.prepend(node)
         self._note(node)
         return node
 

@@ -16,7 +16,7 @@ _Expansion = Callable[[Editor, ir.Node], None]
 
 
 def expand(editor: Editor) -> None:
-    for node in list(editor.graph):
+    for node in list(editor.graph.all_nodes()):
         if expansion := _EXPANSIONS.get(operator_name(node)):
             editor.place = node
             expansion(editor, node)

@@ -4,6 +4,7 @@ Dequantised values are followed forwards through whatever only moves them. Each 
 backwards through movement, Relu and Clip, until it meets such a value or a node that has an integer form.
 """
 
+import copy
 import math
 from collections.abc import Sequence
 
@@ -11,7 +12,7 @@ import numpy as np
 import onnx_ir as ir
 
 from togi.frontends.marks import REFERENCE_ROUNDING, STANDALONE_QUANTIZER
-from togi.graph.nodes import needed_nodes, operator_name
+from togi.graph.nodes import bodies_of, needed_nodes, nested_nodes, operator_name
 from togi.graph.quantized.codings import (
     DEQUANTIZERS,
     QUANTIZERS,
@@ -40,16 +41,17 @@ def with_integer_operators(model: ir.Model, rounding: Rounding) -> ir.Model:
 
     - its operator, or this form of it, has no integer form;
     - an input is float, or is quantised by channel, by block, or with parameters that come at run time;
-    - another node, or the caller, needs its unquantised result.
+    - another node, or the caller, needs its unquantised result;
+    - it lies outside the branch or the loop in which its result is quantised.
     """
-    if _QUANTIZED_OPERATORS.isdisjoint(map(operator_name, model.graph)):
+    if _QUANTIZED_OPERATORS.isdisjoint(map(operator_name, model.graph.all_nodes())):
         return model
     model = model.clone()
     _drop_unneeded(model.graph)
     if len(model.graph):
         editor = Editor(model)
         expand(editor)
-        _Rewrite(editor, rounding).run()
+        _Rewrite(editor, rounding).run(model.graph)
         _drop_unneeded(model.graph)
         model.opset_imports["togi"] = 1
     return model
@@ -65,10 +67,14 @@ class _Rewrite:
         self._held: dict[ir.Value, tuple[ir.Value, ir.DataType]] = {}  # Codes as held here, by the file's.
         self._quantized: dict[tuple[ir.Value, Destination], ir.Value] = {}
         # Noted now, since the rewrite changes who uses what.
-        self._shared = {value for node in editor.graph for value in node.outputs if _is_shared(value)}
+        self._shared = {
+            value for node in editor.graph.all_nodes() for value in node.outputs if _is_shared(value)
+        }
 
-    def run(self) -> None:
-        for node in list(self._editor.graph):
+    def run(self, graph: ir.Graph) -> None:
+        for node in list(graph):
+            for body in bodies_of(node):
+                self._nested().run(body)
             self._editor.place = node
             if len(node.outputs) == 1 and (source := optional_input(node, 0)) is not None:
                 if operator_name(node) in QUANTIZERS:
@@ -78,6 +84,13 @@ class _Rewrite:
                     self._visit_dequantizer(node, source)
             if moved := moved_inputs(node):
                 self._visit_movement(node, moved)
+
+    def _nested(self) -> "_Rewrite":
+        """A body reads the codes around it, but those that it makes are out of everyone else's scope."""
+        inner = copy.copy(self)
+        inner._activations, inner._held = dict(self._activations), dict(self._held)
+        inner._quantized = dict(self._quantized)
+        return inner
 
     def _visit_quantizer(self, node: ir.Node, real: ir.Value) -> None:
         code = setting(node, "output_dtype", 0) or ir.DataType.UINT8
@@ -142,6 +155,8 @@ class _Rewrite:
         node = real.producer()
         if node is not None and self._editor.known(real) is None:
             try:
+                if node.graph is not self._editor.place.graph:
+                    raise NoIntegerFormError("it is quantised inside a branch or a loop")
                 if real in self._shared or len(node.outputs) > 1:
                     raise NoIntegerFormError("its float result has another use")
                 return self._through(node, destination)
@@ -191,5 +206,11 @@ def _is_shared(value: ir.Value) -> bool:
 
 
 def _drop_unneeded(graph: ir.Graph) -> None:
+    for node in graph:
+        for body in bodies_of(node):
+            _drop_unneeded(body)
     needed = set(needed_nodes(graph))
-    graph.remove([node for node in graph if node not in needed], safe=True)
+    unneeded = [node for node in graph if node not in needed]
+    for inner in (inner for node in unneeded for inner in nested_nodes(node)):
+        inner.resize_inputs(0)  # or it would still count as a reader of the values around it
+    graph.remove(unneeded, safe=True)
