@@ -75,6 +75,20 @@ def test_a_loop_without_a_trip_count_collects_until_it_stops():
     assert host_operators(model) == ["Loop"]
 
 
+def test_a_scan_output_that_nothing_reads_leaves_a_loop_native():
+    proto = parse("""(float x) => (float y) <bool yes = {1}, float limit = {100}> {
+        y, history = Loop("", yes, x) <body = step (int64 n, bool on, float old)
+            => (bool more, float new, float h) {
+            new = Add(old, old)
+            more = Less(new, limit)
+            h = Identity(old)
+        }>
+    }""")
+    model = togi.compile(proto, cache=False)
+    assert not isinstance(model, HostedModel)
+    assert model(floats(3)) == 192
+
+
 def test_on_request_the_host_drives_a_loop_whose_shapes_change():
     proto = parse("""(int64 n, float[1] x) => (float[N] y) {
         y = Loop(n, "", x) <body = body (int64 i, bool go, float[] v) => (bool again, float[] w) {

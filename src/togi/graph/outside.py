@@ -47,9 +47,9 @@ def value_reason(value: ir.Value) -> str | None:
 
 
 def is_unbounded(loop: ir.Node) -> bool:
-    """Whether a Loop over plain tensors needs the host: it collects results, and has no trip count."""
-    has_scan_outputs = len(loop.outputs) > len(loop.inputs[2:])
-    return has_scan_outputs and not any(loop.inputs[:1])
+    """Whether a Loop over plain tensors needs the host: it has no trip count, and a scan output is read."""
+    scan_outputs = loop.outputs[len(loop.inputs[2:]) :]
+    return not any(loop.inputs[:1]) and any(y.uses() or y.is_graph_output() for y in scan_outputs)
 
 
 def _own_reason(node: ir.Node, drive_loops: bool) -> str | None:
