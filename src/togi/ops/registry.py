@@ -12,7 +12,7 @@ from togi.specs import DType
 from togi.tensor import Tensor
 
 # An operator gives a `Typed` only for a result whose type does not follow from those of its inputs.
-Declaration = Callable[[Node], Tensor | Typed | Sequence[Tensor]]
+Declaration = Callable[[Node], Tensor | Typed | Sequence[Tensor | Typed]]
 
 _Function = TypeVar("_Function", bound=Declaration)
 _DECLARATIONS: dict[str, Declaration] = {}

@@ -20,5 +20,5 @@ _NAMESAKES: dict[str, Declaration] = {
 
 
 @operator(*_NAMESAKES)
-def pick(node: Node) -> Tensor | Typed | Sequence[Tensor]:
+def pick(node: Node) -> Tensor | Typed | Sequence[Tensor | Typed]:
     return _NAMESAKES[node.operator](replace(node, operator=node.operator.removeprefix("togi.")))

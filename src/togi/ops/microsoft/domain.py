@@ -1,6 +1,5 @@
 """Registers the domain's operators, and checks what ONNX's schemas check for the standard ones."""
 
-import typing
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -10,7 +9,7 @@ import onnx
 
 from togi.errors import UnsupportedError
 from togi.ops.node import Attribute, Node, Typed, require
-from togi.ops.registry import Declaration, declare, operator
+from togi.ops.registry import declare, operator
 from togi.ops.shapes import same_shape
 from togi.tensor import Extent, Tensor
 
@@ -47,7 +46,7 @@ def microsoft(
             results = function(node)
             return [_typed(node, x) for x in ([results] if isinstance(results, Tensor) else results)]
 
-        operator(f"com.microsoft.{name}")(typing.cast(Declaration, declaration))
+        operator(f"com.microsoft.{name}")(declaration)
         return function
 
     return register
