@@ -115,8 +115,8 @@ def test_inconsistent_graph(body, message):
         read_model(parse(body))
 
 
-@pytest.mark.parametrize("opset", [6, onnx.defs.onnx_opset_version() + 1])
-def test_opset_out_of_range(opset):
+def test_an_opset_that_is_too_new():
+    opset = onnx.defs.onnx_opset_version() + 1
     with pytest.raises(UnsupportedError, match=f"opset {opset}"):
         read_model(parse("y = Relu(x)", opset=opset))
 

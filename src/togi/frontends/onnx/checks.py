@@ -8,14 +8,13 @@ import onnx
 from togi.errors import UnsupportedError
 from togi.frontends.source import DamageError
 
-_OLDEST_OPSET = 7
 _FIRST_IR_VERSION_WITH_OPSETS = 3
 
 
-def check_model(model: onnx.ModelProto, any_opset: bool) -> None:
+def check_model(model: onnx.ModelProto) -> None:
     if not model.HasField("graph"):
         raise DamageError("it holds no graph, so it is truncated or another kind of file")
-    _check_opset(model, any_opset)
+    _check_opset(model)
     if not model.graph.output:
         raise DamageError("its graph has no outputs")
     _check_graph(model.graph, outer=set())
@@ -30,21 +29,21 @@ def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
         yield from attribute.graphs
 
 
-def _check_opset(model: onnx.ModelProto, any_opset: bool) -> None:
+def predates_opsets(model: onnx.ModelProto) -> bool:
+    """Such a model is of opset 1."""
+    return not model.opset_import and 0 < model.ir_version < _FIRST_IR_VERSION_WITH_OPSETS
+
+
+def _check_opset(model: onnx.ModelProto) -> None:
     opsets = {entry.domain: entry.version for entry in model.opset_import}
     opset = opsets.get("", opsets.get("ai.onnx"))
-    if not opsets and 0 < model.ir_version < _FIRST_IR_VERSION_WITH_OPSETS:
+    if predates_opsets(model):
         opset = 1
     newest = onnx.defs.onnx_opset_version()
     if opset is None:
         # The opsets follow the graph in a file, so one cut off between the two still parses.
         if not opsets or any(node.domain in ("", "ai.onnx") for node in model.graph.node):
             raise DamageError("it names no ONNX opset, so it may be truncated")
-    elif opset < _OLDEST_OPSET and not any_opset:
-        raise UnsupportedError(
-            f"it uses opset {opset}, and the oldest supported is {_OLDEST_OPSET}. "
-            "Upgrade it with `onnx.version_converter.convert_version`."
-        )
     elif opset > newest:
         raise UnsupportedError(
             f"it uses opset {opset}, and the newest known is {newest}. "

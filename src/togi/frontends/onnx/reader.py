@@ -11,7 +11,8 @@ from onnx_ir.passes.common import InlinePass
 
 from togi.errors import UnsupportedError
 from togi.frontends.names import UniqueNames
-from togi.frontends.onnx.checks import check_model
+from togi.frontends.onnx.checks import check_model, predates_opsets
+from togi.frontends.onnx.legacy import upgrade_legacy_opset
 from togi.frontends.onnx.maps import restore_map_types, without_map_types
 from togi.frontends.onnx.sequences import expand_static_sequences
 from togi.frontends.onnx.sparse import with_dense_tensors
@@ -43,7 +44,7 @@ def external_files(model: ir.Model) -> list[Path]:
 
 
 def _import(proto: onnx.ModelProto, path: Path | None, any_opset: bool) -> ir.Model:
-    check_model(proto, any_opset)
+    check_model(proto)
     weights = WeightLoader(path)
     plain = without_map_types(proto)
     if any_opset and plain is not proto:
@@ -53,6 +54,8 @@ def _import(proto: onnx.ModelProto, path: Path | None, any_opset: bool) -> ir.Mo
         restore_map_types(model.graph, proto.graph)
         if "ai.onnx" in model.opset_imports:
             model.opset_imports[""] = model.opset_imports.pop("ai.onnx")
+        if predates_opsets(proto):
+            model.opset_imports[""] = 1
         _inline_functions(model)
         for graph in model.graphs():
             weights.load_graph(graph)
@@ -63,6 +66,7 @@ def _import(proto: onnx.ModelProto, path: Path | None, any_opset: bool) -> ir.Mo
         raise DamageError("its nodes form a cycle") from None
     if not any_opset:
         with _as_damage():
+            upgrade_legacy_opset(model)
             expand_static_sequences(model)
     _name_nodes(model.graph)
     model.meta[_EXTERNAL_FILES] = weights.external_files
