@@ -10,11 +10,13 @@ import argparse
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnxruntime
 
 import togi
+from togi import compiler
 from togi.bench.report import markdown_table
 from togi.specs import Array
 
@@ -133,7 +135,7 @@ def compare(
     """togi's answers, the largest relative error of its logits, and whether ONNX Runtime answers the same."""
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
-    ours = steps_of(togi.compile(path).run, session)
+    ours = steps_of(togi.compile(path, cache=False).run, session)
     theirs = steps_of(lambda feeds: dict(zip(names, session.run(names, feeds), strict=True)), session)
     steps = [(actual, expected) for _, actual, expected in zip(range(count), ours, theirs, strict=False)]
     errors = [np.linalg.norm(actual - expected) / np.linalg.norm(expected) for actual, expected in steps]
@@ -162,11 +164,13 @@ def main() -> int:
             path = options.folder / f"{name}_{exporter}.onnx"
             if not path.exists():
                 write(path, exporter)
-            answers, error, is_same = compare(path, steps_of, options.tokens)
+            with mock.patch.object(compiler, "compile_model", wraps=compiler.compile_model) as compiles:
+                answers, error, is_same = compare(path, steps_of, options.tokens)
             agrees = is_same and error < TOLERANCE
-            all_agree &= agrees
-            rows.append([path.name, " ".join(map(str, answers)), f"{error:.1e}", "yes" if agrees else "NO"])
-    print(markdown_table(["File", "Class or tokens", "Relative error", "Agrees"], rows))
+            all_agree &= agrees and compiles.call_count == 1
+            figures = " ".join(map(str, answers)), f"{error:.1e}", str(compiles.call_count)
+            rows.append([path.name, *figures, "yes" if agrees else "NO"])
+    print(markdown_table(["File", "Class or tokens", "Relative error", "Compiles", "Agrees"], rows))
     return 0 if all_agree else 1
 
 

@@ -5,11 +5,10 @@ from collections import Counter
 import numpy as np
 import onnx
 import pytest
-from support.files import absent
+from support.files import hub_file
 from support.peers import relative_error, run_onnxruntime
 
 import togi
-from togi import hub
 from togi.frontends import read_model
 from togi.graph import with_single_operators
 
@@ -26,10 +25,7 @@ FEEDS = {
 
 @pytest.fixture(scope="module")
 def minilm():
-    try:
-        return hub.resolve("hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx")
-    except togi.TogiError as error:
-        absent(f"MiniLM cannot be fetched: {error}")
+    return hub_file("Xenova/all-MiniLM-L6-v2/onnx/model.onnx")
 
 
 def optimized(source, folder, has_multi_head_attention=False):

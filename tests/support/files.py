@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from togi import TogiError, hub
+
 MODELS = Path(__file__).resolve().parents[3] / "shared" / "models"
 
 
@@ -21,6 +23,13 @@ def shared_file(relative):
     if not path.exists():
         absent(f"../shared/models/{relative} is absent")
     return path
+
+
+def hub_file(reference):
+    try:
+        return hub.resolve(f"hf:{reference}")
+    except TogiError as error:
+        absent(f"{reference} cannot be fetched: {error}")
 
 
 def program(name):

@@ -9,6 +9,11 @@ import onnx_ir as ir
 
 def run_onnxruntime(model_or_path, feeds):
     """The outputs by name, in order. Takes a path, bytes, a `ModelProto` or an `onnx_ir.Model`."""
+    return onnxruntime_runner(model_or_path)(feeds)
+
+
+def onnxruntime_runner(model_or_path):
+    """`run_onnxruntime` as a function of the feeds, which reads the model once."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -21,7 +26,7 @@ def run_onnxruntime(model_or_path, feeds):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(names, feeds), strict=True))
+    return lambda feeds: dict(zip(names, session.run(names, feeds), strict=True))
 
 
 def run_litert(path, feeds):
