@@ -20,6 +20,7 @@ from togi.runtime.engine import Engine
 from togi.runtime.workspace import Measures
 from togi.specialization import Specializer
 from togi.specialization.arrays import as_input
+from togi.specialization.draws import Draws
 from togi.specialization.shapes import (
     bind_dimensions,
     check_names,
@@ -28,7 +29,7 @@ from togi.specialization.shapes import (
     with_ranks,
 )
 from togi.specialization.variants import Variants
-from togi.specs import Array, TensorSpec
+from togi.specs import RANDOM_STATE, Array, TensorSpec
 
 _MOST_REMEMBERED_CALLS = 1024
 MOST_THREADS = 1024
@@ -48,8 +49,10 @@ class Model:
         self._stand_in: Model | None = None
         self._program = program
         self._threads = check_threads(threads)
-        self._input_names = [spec.name for spec in program.inputs]
-        self._input_dtypes = [spec.dtype for spec in program.inputs]
+        given = [spec for spec in program.inputs if spec != RANDOM_STATE]
+        self._draws = Draws() if RANDOM_STATE in program.inputs else None
+        self._input_names = [spec.name for spec in given]
+        self._input_dtypes = [spec.dtype for spec in given]
         self._output_names = [spec.name for spec in program.outputs]
         self._variants = Variants(program, self._threads or usable_cores())
         self._deciding: tuple[int, ...] = ()
@@ -112,7 +115,7 @@ class Model:
     def _specs(self) -> list[TensorSpec]:
         """The inputs and then the outputs."""
         program = self._program
-        specs = [*program.inputs, *program.outputs]
+        specs = [*program.inputs[: len(self._input_names)], *program.outputs]
         if isinstance(program, Specializer) and program.default_shapes:
             return [replace(spec, shape=s) for spec, s in zip(specs, program.default_shapes, strict=True)]
         return specs
@@ -130,6 +133,8 @@ class Model:
             ):
                 array = arrays[index] = as_input(array, self._program.inputs[index])
             extents.append(array.shape)
+        if self._draws:
+            arrays.append(self._draws.next_state())
         deciding = self._deciding
         key = (
             (*extents, deciding, *(arrays[index].tobytes() for index in deciding))
@@ -146,13 +151,14 @@ class Model:
                 self._stand_in = self._on_host()
         if call is None:
             assert self._stand_in is not None
-            return list(self._stand_in.run(dict(zip(self._input_names, arrays, strict=True))).values())
+            return list(self._stand_in.run(dict(zip(self._input_names, values, strict=True))).values())
         return call[0].run(arrays, None, call[1])
 
     def _prepare(
         self, arrays: Sequence[Array], key: Hashable, deciding: tuple[int, ...]
     ) -> tuple[Engine, Measures]:
-        program, by_name = self._program, {n: x.shape for n, x in zip(self._input_names, arrays, strict=True)}
+        program = self._program
+        by_name = {spec.name: x.shape for spec, x in zip(program.inputs, arrays, strict=True)}
         unranked = program.unranked if isinstance(program, Specializer) else ()
         bind_dimensions(with_ranks(program.inputs, unranked, by_name), by_name)
         with self._locks.setdefault(os.getpid(), threading.Lock()):
@@ -172,7 +178,7 @@ class Model:
             return self._program
         engines = self._variants.engines
         if len(engines) > 1:
-            example = {spec.name: example_shape(spec) for spec in self._program.inputs}
+            example = {spec.name: example_shape(spec) for spec in self.inputs}
             raise InputError(
                 f"A .togi file holds one compiled form, but the model's calls have needed {len(engines)}. "
                 "Compile it again and make one call, or fix its shapes, "

@@ -35,6 +35,12 @@ class TensorSpec:
     quantization: Quantization | None = None
 
 
+RANDOM_STATE = TensorSpec("togi.random_state", (4,), np.dtype(np.uint32))
+"""The last input of the code of a model that draws random numbers. `Model` supplies it.
+
+Two words count the calls. The other two are entropy, which stands in for the seed of a node that has none.
+"""
+
 Container = Literal["optional", "sequence", "map"]
 
 

@@ -1,7 +1,7 @@
 """ONNX's whole node suite through generated code. Every case passes, unless `known_failures/` lists it."""
 
 import pytest
-from support.node_suite import DISPUTED, REFUSED, arrays_of, assert_as_expected, node_cases
+from support.node_suite import DISPUTED, RANDOM, REFUSED, arrays_of, assert_as_expected, node_cases
 from support.peers import relative_error, run_onnxruntime
 
 from togi.compat import onnx_backend
@@ -23,6 +23,8 @@ def check(case):
                 outputs_of(case, inputs)
         elif case.name in DISPUTED:
             check_disputed(case, inputs, expected)
+        elif case.name in RANDOM:
+            check_random(case, inputs, expected)
         else:
             assert_as_expected(case, outputs_of(case, inputs), expected)
 
@@ -34,6 +36,12 @@ def check_disputed(case, inputs, expected):
     feeds = {value.name: array for value, array in zip(case.model.graph.input, inputs, strict=True)}
     for actual, peer in zip(outputs, run_onnxruntime(case.model, feeds).values(), strict=True):
         assert relative_error(actual, peer) < 1e-6
+
+
+def check_random(case, inputs, expected):
+    """tests/ops/test_randomness.py checks the distributions."""
+    outputs = outputs_of(case, inputs)
+    assert [(y.shape, y.dtype) for y in outputs] == [(y.shape, y.dtype) for y in expected]
 
 
 @pytest.mark.parametrize(
@@ -50,4 +58,4 @@ def test_cases(share):
 
 
 def test_the_list_names_only_cases_that_exist():
-    assert node_cases().keys() >= REFUSED | DISPUTED
+    assert node_cases().keys() >= REFUSED | DISPUTED | RANDOM

@@ -19,31 +19,29 @@ def graph_of(*nodes, constants=None, **options):
 
 def test_every_unsupported_operator_is_listed_at_once():
     model = graph_of(
-        node("RandomNormalLike", "x", "a", name="first"),
-        node("RandomNormalLike", "a", "b", name="second"),
+        node("Divine", "x", "a", name="first"),
+        node("Divine", "a", "b", name="second"),
         node("Relu", "b", name="foreign", domain="example"),
     )
     with pytest.raises(UnsupportedError) as refusal:
         check_supported(model)
     assert str(refusal.value).splitlines()[:3] == [
         "The model uses 2 operators that togi does not support:",
-        "  RandomNormalLike: nodes 'first', 'second'",
+        "  Divine: nodes 'first', 'second'",
         "  example.Relu: node 'foreign'",
     ]
 
 
 def test_operators_in_and_before_branches_are_listed_too():
-    branch = helper.make_graph(
-        [node("Multinomial", "a", "d")], "branch", [], [value_info("d", np.float32, None)]
-    )
+    branch = helper.make_graph([node("Augur", "a", "d")], "branch", [], [value_info("d", np.float32, None)])
     choice = node("If", "flag", then_branch=branch, else_branch=branch)
-    model = graph_of(node("RandomUniformLike", "x", "a"), choice, constants={"flag": np.array(True)})
-    with pytest.raises(UnsupportedError, match=r"Multinomial: .*\n  RandomUniformLike: "):
+    model = graph_of(node("Guess", "x", "a"), choice, constants={"flag": np.array(True)})
+    with pytest.raises(UnsupportedError, match=r"Augur: .*\n  Guess: "):
         check_supported(model)
 
 
 def test_nodes_that_no_output_needs_are_ignored():
-    model = graph_of(node("RandomNormalLike", "x", "unused"), node("Neg", "x"))
+    model = graph_of(node("Divine", "x", "unused"), node("Neg", "x"))
     np.testing.assert_array_equal(evaluate_model(model, FEEDS)["y"], -FEEDS["x"])
 
 

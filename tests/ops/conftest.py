@@ -1,9 +1,8 @@
 from collections import defaultdict
-from copy import deepcopy
 
 import pytest
 from support.bounds import assert_reads_in_range
-from support.node_suite import node_cases
+from support.node_suite import RANDOM, node_cases
 
 import togi
 from togi.frontends import read_model
@@ -31,16 +30,16 @@ def run(request):
 
 @pytest.fixture(scope="session")
 def cases_by_operator():
-    """ONNX's own cases of one node."""
+    """ONNX's own cases of one node, but for those whose answers are drawn at random."""
     found = defaultdict(list)
     for case in node_cases().values():
         graph = case.model.graph
         takes_tensors = all(value.type.HasField("tensor_type") for value in graph.input)
-        if takes_tensors and len(graph.node) == 1 and "_expanded" not in case.name:
-            case = deepcopy(case)
-            for opset in case.model.opset_import:
-                opset.version = max(
-                    opset.version, 7
-                )  # A case names the opset in which its operator last changed.
+        if (
+            takes_tensors
+            and len(graph.node) == 1
+            and "_expanded" not in case.name
+            and case.name not in RANDOM
+        ):
             found[graph.node[0].op_type].append(case)
     return found

@@ -10,13 +10,16 @@ from support.bounds import assert_reads_in_range
 from support.node_suite import DISPUTED, REFUSED, arrays_of, assert_as_expected
 
 from togi.errors import NeedsHostError, TogiError, UnsupportedError
-from togi.frontends import read_model
+from togi.frontends import read_model, with_random_state
 from togi.graph import declare_model, evaluate_model
 from togi.ops import NotConstantError, supported_operators
 from togi.tensor.extent import reserved
 
-# ONNX has cases for its own domain alone.
-DECLARED = sorted(name for name in supported_operators() if "." not in name)
+# ONNX has cases for its own domain alone. These have none with an exact answer, and have tests of their own.
+WITHOUT_CASES = ("Bernoulli", "MaxRoiPool", "Multinomial", "Random")
+DECLARED = sorted(
+    name for name in supported_operators() if "." not in name and not name.startswith(WITHOUT_CASES)
+)
 OPERATORS = [*DECLARED, "QLinearConv", "QLinearMatMul"]
 
 
@@ -31,8 +34,8 @@ def check(run, case, fed):
 
 
 def evaluate_in_range(proto, feeds):
-    model = read_model(proto)
-    assert_reads_in_range(declare_model(model, {name: x.shape for name, x in feeds.items()}).outputs)
+    model, shapes = read_model(proto), {name: x.shape for name, x in feeds.items()}
+    assert_reads_in_range(declare_model(with_random_state(model), shapes).outputs)
     return evaluate_model(model, feeds)
 
 

@@ -2,7 +2,6 @@
 
 import re
 
-import numpy as np
 import pytest
 from support.graphs import floats, integers, model_of, node, noise, single
 
@@ -52,7 +51,6 @@ BEYOND = {
         ceil_mode=1,
         count_include_pad=1,
     ),
-    "training mode": single("Dropout", IMAGE, floats(0.5), np.array(True)),
     "is too large": single("Expand", IMAGE, integers(2**50, 1, 1, 1)),
     "with sizes and not scales": single(
         "Resize", noise(4), floats([0, 1]), floats([2]), coordinate_transformation_mode="tf_crop_and_resize"

@@ -6,16 +6,12 @@ import numpy as np
 import pytest
 
 from support.bounds import assert_reads_in_range
+from support.kernels import Inference, compile_finely, run_fenced
 from togi.errors import InputError, TogiError
 from togi.graph.generalization import Request, generalize
 from togi.tensor import Computed, Load, evaluate, placeholder
 from togi.tensor.extent import evaluated
 from togi.tensor.traversal import instantiate, rewrite, topological_order
-
-
-def run_general(general, feeds, symbols):
-    """The outputs for one call. This is the only place that knows how a generalised program runs."""
-    return _evaluated_outputs(general, feeds, symbols)
 
 
 def run_pinned(model, feeds, rounding):
@@ -37,13 +33,28 @@ def _evaluated_outputs(general, feeds, symbols):
     ]
 
 
-class FreeModel:
-    """`free` names each dimension of some inputs, with None for a fixed one. `example` is the first call."""
+def _generated_outputs(general, artifact, feeds):
+    inputs = [feeds[tensor.name].view(tensor.dtype) for tensor in general.program.inputs]
+    assert artifact.coverage.unmet_condition(inputs) is None
+    inference = Inference(artifact, inputs)
+    inference.run()
+    if inference.failed_checks:
+        raise InputError(inference.failed_checks[0])
+    outputs = run_fenced(artifact, inputs)
+    return [y.copy().view(dtype) for y, dtype in zip(outputs, general.output_types, strict=True)]
 
-    def __init__(self, model, example, free, rounding="fast"):
+
+class FreeModel:
+    """`free` names each dimension of some inputs, with None for a fixed one. `example` is the first call.
+
+    It runs in the evaluator, or with a `target` as generated code on fenced memory.
+    """
+
+    def __init__(self, model, example, free, rounding="fast", target=None):
         self._model, self._free, self._example, self._rounding = model, free, example, rounding
         shapes = {name: x.shape for name, x in example.items()}
         self.general = generalize(model, Request(shapes, free, example), rounding)
+        self._artifact = target and compile_finely(self.general.program, target)
 
     @property
     def pinned(self):
@@ -71,7 +82,9 @@ class FreeModel:
         )
 
     def run(self, feeds):
-        return run_general(self.general, feeds, self._symbols(feeds))
+        if self._artifact:
+            return _generated_outputs(self.general, self._artifact, feeds)
+        return _evaluated_outputs(self.general, feeds, self._symbols(feeds))
 
     def assert_right_for(self, feeds):
         """It gives what the declaration for these very shapes gives, and fails where that does."""
@@ -105,7 +118,7 @@ class FreeModel:
         return {symbol: lengths[symbol.name] for symbol in self.general.program.dimensions}
 
 
-def assert_right_for_all(model, calls, free, rounding="fast"):
+def assert_right_for_all(model, calls, free, rounding="fast", target=None):
     """Declares the model for each call that no earlier declaration serves, and tries each on every call.
 
     Returns the declarations.
@@ -115,7 +128,7 @@ def assert_right_for_all(model, calls, free, rounding="fast"):
         if any(earlier.serves(feeds) for earlier in declared):
             continue
         try:
-            found = FreeModel(model, feeds, free, rounding)
+            found = FreeModel(model, feeds, free, rounding, target)
         except TogiError:
             with pytest.raises(TogiError):
                 run_pinned(model, feeds, rounding)

@@ -12,14 +12,14 @@ from onnx.backend.test.runner import Runner
 
 def _known_failures():
     """The names by kind. Each file starts with `kind: reason`, and its cases follow."""
-    names = {"refused": set(), "disputed": set()}
+    names = {"refused": set(), "disputed": set(), "random": set()}
     for path in (Path(__file__).parents[1] / "compat" / "known_failures").glob("*.txt"):
         heading, _, cases = path.read_text().partition("\n")
         names[heading.partition(":")[0]].update(cases.split())
-    return names["refused"], names["disputed"]
+    return names["refused"], names["disputed"], names["random"]
 
 
-REFUSED, DISPUTED = _known_failures()
+REFUSED, DISPUTED, RANDOM = _known_failures()
 
 
 @cache

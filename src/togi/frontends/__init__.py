@@ -8,6 +8,7 @@ from onnx import ModelProto
 from togi.frontends.onnx.inference import inferred_types
 from togi.frontends.onnx.maps import map_type, set_type
 from togi.frontends.onnx.reader import external_files, read_onnx, read_onnx_proto
+from togi.frontends.randomness import may_draw, random_state_of, with_random_state
 from togi.frontends.signature import input_specs, output_specs, recorded_shapes
 from togi.frontends.source import Format, Source
 
@@ -16,10 +17,13 @@ __all__ = [
     "inferred_types",
     "input_specs",
     "map_type",
+    "may_draw",
     "output_specs",
+    "random_state_of",
     "read_model",
     "recorded_shapes",
     "set_type",
+    "with_random_state",
 ]
 
 
@@ -29,8 +33,8 @@ def read_model(source: str | os.PathLike[str] | bytes | ModelProto, *, any_opset
     In the result, nodes are in topological order and have unique names, every value has a definition,
     no function is left to call, and no initializer is also an input. Weights may be read-only.
     What it reads from a sequence of a static length is spelled in tensor operators.
-    `any_opset` is for callers that only rearrange nodes and write them out again: it admits opsets that are
-    too old to compile, leaves sequences as they are, and refuses maps.
+    `any_opset` is for callers that only rearrange nodes and write them out again: it leaves an opset before 7
+    and sequences as they are, and refuses maps.
 
     Raises:
         ModelError: The source is missing, damaged or not a model.

@@ -1,6 +1,8 @@
 """A whole graph as declarations."""
 
 import itertools
+import zlib
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -11,7 +13,9 @@ import onnx_ir as ir
 
 from togi import ops
 from togi.errors import ModelError, UnsupportedError
+from togi.frontends import may_draw, random_state_of
 from togi.graph.control import CONTROL_OPERATORS, Site
+from togi.graph.counts import declare_equating_counts
 from togi.graph.definitions import definition_of, has_definition
 from togi.graph.nodes import needed_nodes, nested_nodes, operator_name
 from togi.graph.quantized import with_integer_operators
@@ -69,6 +73,8 @@ def declare_prepared(
         declarations.receive(
             value, tensor if known is None else constant(known.view(tensor.dtype), tensor.name)
         )
+    if state := random_state_of(graph):
+        declarations.random_state = inputs[state]
     declarations.add_graph(graph, graph.outputs, _Scope(model.opset_imports))
     outputs = []
     for value in graph.outputs:
@@ -115,6 +121,9 @@ class _Declarations:
         self.checks: list[Check] = []
         self.counts: dict[Symbol, Tensor] = {}
         self.deciders: dict[Symbol, Tensor] = around.deciders if around else {}
+        self.steps: list[Symbol] = [*around.steps] if around else []
+        self.random_state: Tensor | None = around.random_state if around else None
+        self._draws: Counter[str] = around._draws if around else Counter()
         self._values: dict[ir.Value, Typed | None] = around._values if around else {}
         self._wanted: set[ir.Value | None] = around._wanted if around else set()
         self._is_body = around is not None
@@ -196,7 +205,10 @@ class _Declarations:
         output_count = max((n + 1 for n, value in enumerate(node.outputs) if value.name != ""), default=0)
         origin, opset = scope.origin(node), node.version or scope.opsets.get("", 0)
         view = ops.Node(operator_name(node), opset, attributes, tuple(operands), output_count, origin=origin)
-        results = {v: r for v, r in zip(node.outputs, ops.declare(view), strict=False) if v in self._wanted}
+        if may_draw(node):
+            view = replace(view, stream=self._new_stream(origin))
+        view, declared = declare_equating_counts(view, exempt={*self.deciders, *self.steps})
+        results = {v: r for v, r in zip(node.outputs, declared, strict=False) if v in self._wanted}
         names = {result.tensor: scope.name(value) for value, result in results.items()}
         names |= {check.failed: f"{origin.name}.check" for check in view.checks}
         names |= {tensor: f"{origin.name}.{symbol}" for symbol, tensor in view.counts.items()}
@@ -206,6 +218,14 @@ class _Declarations:
         for check in view.checks:
             self.add_check(replace(check, failed=final[check.failed]), origin)
         return {value: replace(result, tensor=final[result.tensor]) for value, result in results.items()}
+
+    def _new_stream(self, origin: Origin) -> ops.Stream | None:
+        """It is numbered by name, since the segments of a hosted model are declared apart."""
+        if self.random_state is None:
+            return None
+        self._draws[origin.name] += 1  # An unrolled loop declares a node many times.
+        number = self._draws[origin.name] << 32 | zlib.crc32(origin.name.encode())
+        return ops.Stream(self.random_state, number, tuple(step.extent for step in self.steps))
 
     def _control(self, node: ir.Node, operands: list[Typed | None], scope: _Scope) -> dict[ir.Value, Typed]:
         given = scope.attributes(node)

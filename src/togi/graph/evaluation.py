@@ -6,19 +6,23 @@ import numpy as np
 import onnx_ir as ir
 
 from togi.errors import InputError
+from togi.frontends import random_state_of, with_random_state
 from togi.graph.declaration import declare_with_types
-from togi.specs import Array, Rounding
+from togi.specs import RANDOM_STATE, Array, Rounding
 from togi.tensor import Tensor, evaluate
 
 
 def evaluate_model(
     model: ir.Model, inputs: Mapping[str, Array], rounding: Rounding = "fast"
 ) -> dict[str, Array]:
-    """The outputs by name, as arrays of their own."""
+    """The outputs by name, as arrays of their own. Random nodes draw as in a first call, with no entropy."""
     names = [value.name or "" for value in model.graph.inputs]
     if set(inputs) != set(names):
         raise InputError(f"The model's inputs are {names}, not {list(inputs)}.")
     arrays = {name: np.asarray(array) for name, array in inputs.items()}
+    model = with_random_state(model)
+    if random_state_of(model.graph):
+        arrays.setdefault(RANDOM_STATE.name, np.zeros(2, np.uint64).view(RANDOM_STATE.dtype))
     program, types = declare_with_types(
         model, {name: array.shape for name, array in arrays.items()}, rounding
     )

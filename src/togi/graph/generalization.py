@@ -10,7 +10,7 @@ from togi.errors import ModelError, NeedsHostError, UnsupportedError, ValuesNeed
 from togi.graph.control import IrregularLoopError
 from togi.graph.declaration import declare_prepared, prepared
 from togi.ops import NotConstantError
-from togi.specs import MOST_DECIDING_ELEMENTS, Array, DType, Rounding
+from togi.specs import MOST_DECIDING_ELEMENTS, RANDOM_STATE, Array, DType, Rounding
 from togi.tensor import Extent, Placeholder, Program, Symbol
 from togi.tensor.extent import LONGEST, Assumptions, pin
 from togi.tensor.traversal import topological_order
@@ -102,7 +102,9 @@ def _deciding_inputs(
     if not names and (symbols := {s for t in sources for s in t.symbols} & set(dimensions.values())):
         pin(symbols)
     elif not names or any(
-        name not in request.shapes or math.prod(request.shapes[name]) > MOST_DECIDING_ELEMENTS
+        name not in request.shapes
+        or name == RANDOM_STATE.name
+        or math.prod(request.shapes[name]) > MOST_DECIDING_ELEMENTS
         for name in names
     ):
         return []

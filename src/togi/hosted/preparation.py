@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from togi.frontends import inferred_types, map_type, set_type
+from togi.frontends import inferred_types, map_type, random_state_of, set_type
 from togi.frontends.names import UniqueNames
 from togi.hosted.separation import separate_strings
 from togi.interchange.dataflow import remove_unused
@@ -11,6 +11,8 @@ from togi.interchange.dataflow import remove_unused
 
 def prepare(model: ir.Model) -> None:
     remove_unused(model.graph)
+    if state := random_state_of(model.graph):  # Each segment that draws gets its own.
+        model.graph.inputs.remove(state)
     names = _make_names_unique(model)
     separate_strings(model, names)
     for value, inferred in inferred_types(model).items():

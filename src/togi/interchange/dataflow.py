@@ -6,9 +6,8 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
-_RANDOM_OPERATORS = frozenset(
-    {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
-)
+from togi.frontends import may_draw
+
 _FIRST_OPSET_WITHOUT_IS_TEST = 7
 
 
@@ -26,8 +25,8 @@ def is_repeatable(node: ir.Node, model: ir.Model) -> bool:
     """Whether equal inputs give equal outputs. An operator without a schema may do anything."""
     return all(
         onnx.defs.has(each.op_type, each.domain)
-        and each.op_type not in _RANDOM_OPERATORS
-        and not (each.op_type == "Dropout" and _may_be_training(each, model))
+        and not may_draw(each)
+        and not _is_legacy_training(each, model)
         for each in _with_nested(node)
     )
 
@@ -61,12 +60,12 @@ def remove_unused(graph: ir.Graph) -> None:
             del graph.initializers[name]
 
 
-def _may_be_training(dropout: ir.Node, model: ir.Model) -> bool:
-    if model.opset_imports[""] < _FIRST_OPSET_WITHOUT_IS_TEST:
-        return not dropout.attributes.get_int("is_test", 0)
-    if len(dropout.inputs) < 3 or (training_mode := dropout.inputs[2]) is None:
-        return False
-    return training_mode.const_value is None or bool(training_mode.const_value.numpy().any())
+def _is_legacy_training(node: ir.Node, model: ir.Model) -> bool:
+    return (
+        node.op_type == "Dropout"
+        and model.opset_imports[""] < _FIRST_OPSET_WITHOUT_IS_TEST
+        and not node.attributes.get_int("is_test", 0)
+    )
 
 
 def _with_nested(node: ir.Node) -> Iterator[ir.Node]:

@@ -31,8 +31,10 @@ from togi.ops import (  # noqa: F401 (importing a family registers its operators
     packed,
     padding,
     pooling,
+    randomness,
     recurrences,
     reductions,
+    regions,
     reshaping,
     resize,
     sampling,
@@ -44,7 +46,7 @@ from togi.ops import (  # noqa: F401 (importing a family registers its operators
     trigonometry,
     unpooling,
 )
-from togi.ops.node import Attribute, Node, NotConstantError, Typed
+from togi.ops.node import Attribute, Node, NotConstantError, Stream, Typed
 from togi.ops.registry import declare, supported_operators
 
-__all__ = ["Attribute", "Node", "NotConstantError", "Typed", "declare", "supported_operators"]
+__all__ = ["Attribute", "Node", "NotConstantError", "Stream", "Typed", "declare", "supported_operators"]

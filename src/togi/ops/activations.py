@@ -4,14 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from togi.errors import UnsupportedError
 from togi.ops.functions import absolute, exp, real, sigmoid, softplus, tanh
 from togi.ops.gaussian import approximate_gelu, erf, gelu
 from togi.ops.node import Node, require
 from togi.ops.patterns import elementwise, reshaped
 from togi.ops.registry import operator
 from togi.ops.shapes import require_broadcast_to
-from togi.tensor import Expr, Tensor, clamp, compute, constant, literal, maximum, minimum, select
+from togi.tensor import Expr, Tensor, clamp, constant, literal, maximum, minimum, select
 
 _Activation = Callable[[Node, Expr], Expr]
 
@@ -116,16 +115,3 @@ def prelu(node: Node) -> Tensor:
     data, slopes = node.input(0), node.input(1)
     require_broadcast_to(slopes.shape, data.shape)
     return elementwise(lambda x, slope: select(x < 0, x * slope, x), data, slopes)
-
-
-@operator("Dropout")
-def dropout(node: Node) -> tuple[Tensor, Tensor]:
-    x = node.input(0)
-    if (
-        node.optional(2) is not None
-        and node.known_scalar(2)
-        and (node.optional(1) is None or node.known_scalar(1))
-    ):
-        raise UnsupportedError("training mode is not supported; export the model for inference")
-    mask_type = np.dtype(bool) if node.opset >= 10 else x.dtype
-    return x, compute(x.shape, lambda *_: literal(1, mask_type))

@@ -7,7 +7,7 @@ import numpy as np
 from togi.ops.node import Node, require
 from togi.ops.patterns import elementwise, tabulated
 from togi.ops.registry import operator
-from togi.ops.shapes import dimension_of, same_shape
+from togi.ops.shapes import dimension_of, fits_within, same_shape
 from togi.tensor import (
     Constant,
     Expr,
@@ -48,7 +48,7 @@ def gather_elements(node: Node) -> Tensor:
     dimension = dimension_of(node.integer("axis", 0), x.rank)
     require(
         indices.rank == x.rank
-        and all(indices.shape[d] <= x.shape[d] for d in range(x.rank) if d != dimension),
+        and all(fits_within(indices.shape[d], x.shape[d]) for d in range(x.rank) if d != dimension),
         f"indices of {list(indices.shape)} do not suit data of {list(x.shape)}",
     )
     _check_range(node, indices, x.shape[dimension])

@@ -65,6 +65,17 @@ class Typed:
 
 
 @dataclass(frozen=True)
+class Stream:
+    """What sets the random numbers of one declaration of a node apart from all others."""
+
+    state: Tensor
+    """The model's `RANDOM_STATE`."""
+    number: int
+    steps: tuple[Extent, ...]
+    """Those of the loops around the node."""
+
+
+@dataclass(frozen=True)
 class Node:
     """Each accessor of an attribute takes a default, and without one insists on the attribute."""
 
@@ -76,6 +87,7 @@ class Node:
     checks: list[Check] = field(default_factory=list)
     counts: dict[Symbol, Tensor] = field(default_factory=dict)
     origin: Origin = field(default=Origin("", ""))
+    stream: Stream | None = None
 
     @property
     def inputs(self) -> tuple[Tensor | None, ...]:

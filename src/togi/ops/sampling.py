@@ -12,9 +12,9 @@ from togi.errors import UnsupportedError
 from togi.ops.convolution import checked_operands
 from togi.ops.functions import absolute, floor, nearest, real
 from togi.ops.node import Node, require
-from togi.ops.patterns import as_value, averaged, elementwise, reduced, reshaped
+from togi.ops.patterns import as_value
 from togi.ops.registry import operator
-from togi.ops.shapes import checked_shape, numbers, same_shape
+from togi.ops.shapes import numbers, same_shape
 from togi.ops.window import sliding_windows
 from togi.tensor import (
     Expr,
@@ -24,10 +24,8 @@ from togi.tensor import (
     cast,
     clamp,
     compute,
-    constant,
     gather,
     literal,
-    maximum,
     position,
     ravel,
     select,
@@ -62,45 +60,6 @@ def grid_sample(node: Node) -> Tensor:
         return reduce(Expr.__add__, _terms(x, image, channel, taps))
 
     return compute((*x.shape[:2], *grid.shape[1:-1]), element)
-
-
-@operator("RoiAlign")
-def roi_align(node: Node) -> Tensor:
-    x, boxes, images = node.all_inputs()
-    require(
-        x.rank == 4 and images.rank == 1 and same_shape(boxes.shape, (images.size, 4)),
-        f"boxes of {list(boxes.shape)} in images {list(images.shape)} do not suit {list(x.shape)}",
-    )
-    node.check(
-        elementwise(lambda n: (n >= 0) & (n < as_value(x.shape[0], n.dtype)), images),
-        "a batch index is out of range",
-    )
-    bins = node.integer("output_height", 1), node.integer("output_width", 1)
-    checked_shape(bins)
-    if (samples := node.integer("sampling_ratio", 0)) <= 0:
-        raise UnsupportedError(
-            "a number of samples that adapts to the box is not supported; set sampling_ratio"
-        )
-    rows, columns = (
-        _box_places(node, boxes, side, count, samples) for side, count in [(1, bins[0]), (0, bins[1])]
-    )
-    averages = node.choice("mode", "avg", "max") == "avg"
-
-    def taps(place: Expr, extent: Extent) -> list[_Tap]:
-        """A place within one element of the border moves onto it."""
-        near = (place >= -1) & (place <= as_value(extent, place.dtype))
-        return _linear_taps(select(near, _held_within(place, extent), -2))
-
-    def sample(at: tuple[Index, ...]) -> Expr:
-        box, channel, row, column, down, across = at
-        places = rows[box, row, down], columns[box, column, across]
-        terms = _terms(x, images[box], channel, list(map(taps, places, x.shape[2:])))
-        return reduce(Expr.__add__ if averages else maximum, terms)
-
-    shape = checked_shape((images.size, x.shape[1], *bins, samples, samples))
-    return reshaped(
-        averaged(shape, [4, 5], sample) if averages else reduced("max", shape, [4, 5], sample), shape[:4]
-    )
 
 
 @operator("DeformConv")
@@ -154,7 +113,7 @@ def deform_conv(node: Node) -> Tensor:
     return compute((batch, outputs, *counts), element)
 
 
-def _terms(x: Tensor, image: Index | Expr, channel: Index, taps: Sequence[Sequence[_Tap]]) -> list[Expr]:
+def _terms(x: Tensor, image: Index, channel: Index, taps: Sequence[Sequence[_Tap]]) -> list[Expr]:
     """The weighted element at each combination of one tap for each spatial dimension."""
     require(all(extent > 0 for extent in x.shape[2:]), "there is nothing to sample")
     if math.prod(map(len, taps)) > _MOST_TAPS:
@@ -205,18 +164,3 @@ def _grid_taps(node: Node, coordinate: Expr, extent: Extent) -> list[_Tap]:
         return [_Tap(nearest(folded_in(place)), literal(1, place.dtype))]
     taps = _linear_taps(place) if mode == "linear" else _cubic_taps(place)
     return [_Tap(folded_in(spot), weight) for spot, weight in taps]
-
-
-def _box_places(node: Node, boxes: Tensor, side: int, bins: int, samples: int) -> Tensor:
-    """Where the samples lie, as [box, bin, sample]. Column `side` of `boxes` starts the dimension."""
-    mode = node.choice("coordinate_transformation_mode", "half_pixel", "output_half_pixel")
-    centred, scale = node.opset >= 16 and mode == "half_pixel", node.real("spatial_scale", 1.0)
-    (count,) = numbers(checked_shape([bins * samples]))
-    shares = constant(((np.arange(count) + 0.5) / count).astype(boxes.dtype))
-
-    def place(box: Index, bin_: Index, sample: Index) -> Expr:
-        start = boxes[box, side] * scale
-        length, share = boxes[box, side + 2] * scale - start, shares[bin_ * samples + sample]
-        return start - 0.5 + length * share if centred else start + maximum(length, 1) * share
-
-    return compute((boxes.shape[0], bins, samples), place)

@@ -6,7 +6,7 @@ from togi.ops.functions import is_integer
 from togi.ops.node import Node, require
 from togi.ops.patterns import as_type, counting, elementwise, reshaped
 from togi.ops.registry import operator
-from togi.ops.shapes import dimension_of, replaced, same_shape
+from togi.ops.shapes import dimension_of, fits_within, replaced, same_shape
 from togi.tensor import (
     Constant,
     Expr,
@@ -37,7 +37,7 @@ def scatter_elements(node: Node) -> Tensor:
     require(
         indices.rank == x.rank
         and same_shape(indices.shape, updates.shape)
-        and all(indices.shape[d] <= x.shape[d] for d in range(x.rank) if d != dimension),
+        and all(fits_within(indices.shape[d], x.shape[d]) for d in range(x.rank) if d != dimension),
         _mismatch(x, indices, updates),
     )
     positions = _checked_positions(node, indices, x.shape[dimension])

@@ -8,7 +8,7 @@ from typing import TypeVar
 from togi.errors import UnsupportedError
 from togi.ops.node import require
 from togi.tensor import Extent, Symbolic
-from togi.tensor.extent import agree, pin, symbols_of
+from togi.tensor.extent import DataDependentError, agree, pin, symbols_of
 
 Shape = tuple[Extent, ...]
 
@@ -16,6 +16,14 @@ _Item = TypeVar("_Item")
 
 # Far beyond any memory, yet small enough that no offset in bytes can overflow.
 _MOST_ELEMENTS = 2**40
+
+
+class UnprovenEqualityError(DataDependentError):
+    """Two lengths should be equal, and only the data can tell whether they are."""
+
+    def __init__(self, message: str, extents: tuple[Extent, ...] = ()) -> None:
+        super().__init__(message)
+        self.extents = extents
 
 
 def checked_shape(extents: Iterable[Extent]) -> Shape:
@@ -45,7 +53,15 @@ def numbers(extents: Iterable[Extent]) -> tuple[int, ...]:
 
 def same_shape(left: Sequence[Extent], right: Sequence[Extent]) -> bool:
     """Whether the values are equal, even if the formulas are not."""
-    return len(left) == len(right) and all(map(agree, left, right))
+    return len(left) == len(right) and all(map(_must_agree, left, right))
+
+
+def fits_within(inner: Extent, outer: Extent) -> bool:
+    """Whether `inner <= outer`. Where only the data can tell, they are to be equal, as they usually are."""
+    try:
+        return inner <= outer
+    except DataDependentError as error:
+        raise UnprovenEqualityError(str(error), (inner, outer)) from None
 
 
 def broadcast_shape(*shapes: Shape) -> Shape:
@@ -54,7 +70,7 @@ def broadcast_shape(*shapes: Shape) -> Shape:
     for column in zip_longest(*map(reversed, shapes), fillvalue=1):
         extent, *others = sorted(set(column) - {1}, key=_complexity) or [1]
         for other in others:
-            if agree(extent, other):
+            if _must_agree(extent, other):
                 continue
             unit, extent = (other, extent) if agree(other, 1) else (extent, other)
             require(agree(unit, 1), f"shapes {' and '.join(str(list(s)) for s in shapes)} do not broadcast")
@@ -75,6 +91,13 @@ def replaced(items: Sequence[_Item], positions: Iterable[int], values: Iterable[
     """A shape or a tuple of indices with other values at some positions."""
     changes = dict(zip(positions, values, strict=True))
     return tuple(changes.get(position, item) for position, item in enumerate(items))
+
+
+def _must_agree(left: Extent, right: Extent) -> bool:
+    try:
+        return agree(left, right)
+    except DataDependentError as error:
+        raise UnprovenEqualityError(str(error), (left, right)) from None
 
 
 def _complexity(extent: Extent) -> tuple[bool, int, str]:

@@ -147,9 +147,9 @@ def _serialize(proto: ModelProto) -> bytes:
 
 
 def _parse(source: Path | bytes) -> "ir.Model":
-    from togi.frontends import read_model
+    from togi.frontends import read_model, with_random_state
 
-    return read_model(source)
+    return with_random_state(read_model(source))
 
 
 def _file_digest(path: Path) -> str | None:

@@ -66,6 +66,7 @@ def iterate(site: Site, iteration: Iteration) -> tuple[Sequence[Typed], Sequence
     if iteration.limit == 1 and _is_known(flag, True):
         return _unrolled(site, iteration, "")
     inner, step = site.nested(), step_below(iteration.limit, site.name())
+    inner.declarations.steps.append(step)
     inputs = [placeholder(site.name(), x.tensor.shape, x.tensor.dtype) for x in iteration.start.carried]
     try:
         progress = _regular_step(inner, iteration, step, inputs)

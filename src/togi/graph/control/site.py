@@ -11,7 +11,7 @@ from togi import ops
 from togi.errors import ModelError
 from togi.ops import Typed
 from togi.ops.node import require
-from togi.specs import MOST_DECIDING_ELEMENTS
+from togi.specs import MOST_DECIDING_ELEMENTS, RANDOM_STATE
 from togi.tensor import (
     Check,
     Constant,
@@ -43,6 +43,8 @@ class Declarations(Protocol):
     counts: dict[Symbol, Tensor]
     deciders: dict[Symbol, Tensor]
     """For some counts, a small tensor that would make them needless if it were known."""
+    steps: list[Symbol]
+    """Those of the loops that it is a body of, from the outermost in."""
 
     def add_check(self, check: Check, origin: Origin) -> None:
         """One that is known to hold is dropped."""
@@ -130,5 +132,8 @@ class Site:
 
 def follows_from_small_inputs(tensor: Tensor) -> bool:
     """Whether the model could be specialised so that `tensor` is known."""
-    sizes = [source.size for source in topological_order([tensor]) if isinstance(source, Placeholder)]
-    return bool(sizes) and all(isinstance(size, int) and size <= MOST_DECIDING_ELEMENTS for size in sizes)
+    sources = [source for source in topological_order([tensor]) if isinstance(source, Placeholder)]
+    return bool(sources) and all(
+        isinstance(x.size, int) and x.size <= MOST_DECIDING_ELEMENTS and x.name != RANDOM_STATE.name
+        for x in sources
+    )
