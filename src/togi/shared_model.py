@@ -11,8 +11,9 @@ from togi.model import Model, check_threads
 from togi.runtime.shared_engine import SharedEngine
 from togi.runtime.shared_library import SharedLibrary
 from togi.specialization.arrays import as_input
+from togi.specialization.draws import Draws
 from togi.specialization.shapes import bind_dimensions
-from togi.specs import Array, TensorSpec
+from togi.specs import RANDOM_STATE, Array, TensorSpec
 
 
 class SharedModel(Model):
@@ -22,7 +23,9 @@ class SharedModel(Model):
         self._threads = check_threads(threads)
         self._library = library = SharedLibrary(path.absolute())
         self._engine = SharedEngine(library, self._threads or library.default_threads or usable_cores())
-        self._input_names = [spec.name for spec in library.inputs]
+        self._given = [spec for spec in library.inputs if spec != RANDOM_STATE]
+        self._draws = Draws() if RANDOM_STATE in library.inputs else None
+        self._input_names = [spec.name for spec in self._given]
         self._output_names = [spec.name for spec in library.outputs]
 
     @property
@@ -37,12 +40,14 @@ class SharedModel(Model):
         return SharedModel, (self._library.path, self._threads)
 
     def _specs(self) -> list[TensorSpec]:
-        return [*self._library.inputs, *self._library.outputs]
+        return [*self._given, *self._library.outputs]
 
     def _infer(self, values: Sequence[Any]) -> list[Array]:
-        specs = self._library.inputs
+        specs = self._given
         arrays = list(map(as_input, values, specs))
         for array, spec in zip(arrays, specs, strict=True):
             if array.shape != spec.shape:
                 bind_dimensions(specs, {spec.name: array.shape})  # to say what is wrong
+        if self._draws:
+            arrays.append(self._draws.next_state())
         return self._engine.run(arrays)

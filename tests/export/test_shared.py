@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from support.exports import LOOKUP, PICTURE, TABLE, classifier, execute, lookup, on_cpu
 from support.files import program
+from support.graphs import single
 from support.small_models import scaling
 
 import togi
@@ -60,6 +61,14 @@ def test_a_folder_holds_a_header_too_and_loads_with_its_checks_and_counts(tmp_pa
     )
     with pytest.raises(togi.InputError, match="'look'"):
         model(LOOKUP["indices"] + 1, LOOKUP["keep"])
+
+
+def test_each_call_draws_other_random_numbers(tmp_path):
+    x = np.zeros(8, np.float32)
+    export_model(single("RandomNormalLike", x)[0], output=tmp_path / "net.so", format="shared")
+    model = togi.load(tmp_path / "net.so")
+    assert [spec.name for spec in model.inputs] == ["x"]
+    assert not np.array_equal(model(x), model(x))
 
 
 def test_a_new_export_under_the_same_name_is_the_one_that_loads(tmp_path):

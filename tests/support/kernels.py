@@ -16,7 +16,7 @@ from togi.compiler import compile_program
 from togi.runtime import abi
 from togi.runtime.abi import Context, Status
 from togi.runtime.engine import cut_to_counts
-from togi.runtime.workers import Workers
+from togi.runtime.workers import Workers, new_team
 from togi.runtime.workspace import Measures
 from togi.schedule import default_schedule
 from togi.targets import Core, resolve_target, x86
@@ -163,9 +163,8 @@ class Inference:
             signature = ctypes.CFUNCTYPE(result, *[ctypes.c_uint64] * len(words))
             return signature(code.address + symbols[name])(*words)
 
-        workers = Workers(
-            lambda *words: call(abi.SERVE, None, *words), len(self._artifact.kernels), self._threads
-        )
+        team = new_team(len(self._artifact.kernels), self._threads)
+        workers = Workers(lambda *words: call(abi.SERVE, None, *words), team, self._threads)
         self.context[Context.TEAM] = workers.address if self._threads > 1 else 0
         try:
             status = call(abi.RUN, ctypes.c_int64, self.context.ctypes.data)
