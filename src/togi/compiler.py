@@ -18,9 +18,10 @@ from togi.runtime.sizes import Sizes
 from togi.schedule import default_schedule
 from togi.specs import DType, Rounding, TensorSpec
 from togi.targets import Target
-from togi.tensor import Program, Tensor
+from togi.tensor import Constant, Program, Tensor
 from togi.tensor.extent import Extent, has_example, reserved
 from togi.tensor.printer import format_program
+from togi.tensor.traversal import topological_order
 
 Shapes = Mapping[str, tuple[int, ...]]
 Progress = Callable[[str], None]
@@ -71,6 +72,7 @@ def compile_program(
 ) -> Artifact:
     report = progress or (lambda _: None)
     report("planning kernels and memory")
+    target = suited_target(program, target)
     plan = make_plan(program, target, embedded, ram_limit)
     report(f"lowering {len(plan.kernels)} kernels")
     module = codegen.Module(plan, target, scheduler, program.dimensions)
@@ -94,6 +96,15 @@ def compile_program(
         blocks=blocks,
         sizes=_sizes(program, module) if program.dimensions or program.counted else None,
     )
+
+
+def suited_target(program: Program, target: Target) -> Target:
+    """Where only floats have the widest vectors, a quantised model is faster with the narrower ones."""
+    if target.float_vector_bytes is None:
+        return target
+    weights = [tensor for tensor in topological_order(program.results) if isinstance(tensor, Constant)]
+    floats, integers = (sum(w.values.size for w in weights if w.dtype.kind in kinds) for kinds in ("f", "iu"))
+    return target.for_floats() if floats > integers else target
 
 
 def _spec(tensor: Tensor) -> TensorSpec:
@@ -142,16 +153,20 @@ class _Stages:
         return graph.generalize(self.model, _as_request(self.shapes), self.rounding).program
 
     @cached_property
+    def suited(self) -> Target:
+        return suited_target(self.program, self.target)
+
+    @cached_property
     def plan(self) -> Plan:
-        return make_plan(self.program, self.target, self.embedded, self.ram_limit)
+        return make_plan(self.program, self.suited, self.embedded, self.ram_limit)
 
     @cached_property
     def module(self) -> codegen.Module:
-        return codegen.Module(self.plan, self.target, default_schedule, self.program.dimensions)
+        return codegen.Module(self.plan, self.suited, default_schedule, self.program.dimensions)
 
     @cached_property
     def llvm(self) -> str:
-        return module_text(self.module.functions, self.target)
+        return module_text(self.module.functions, self.suited)
 
 
 _VIEWS: dict[str, Callable[[_Stages], str]] = {

@@ -13,16 +13,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="qemu-user runs 
 
 # One of each kind of back end runs in the quick tier.
 QUICK = ("aarch64+dotprod", "armv7", "rv64gc", "rv64gcv", "cortex-m0", "cortex-m55")
-UNLIKE_THE_OTHERS = (
-    "aarch64",
-    "armv7",
-    "rv64gc",
-    "rv64gcv",
-    "cortex-m0",
-    "cortex-m4",
-    "cortex-m55",
-    "rv32imc",
-)
+# The others' scalar instructions are all used by one of these.
+UNLIKE_THE_OTHERS = ("aarch64", "armv7", "rv64gcv", "cortex-m0", "cortex-m4", "cortex-m55", "rv32imc")
 
 
 def test_every_principal_target_has_an_emulator():
@@ -44,7 +36,7 @@ def test_primitives(target, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("number", "target"), enumerate(EMULATORS))
+@pytest.mark.parametrize(("number", "target"), list(enumerate(EMULATORS)))
 def test_drawn_declarations(number, target, tmp_path):
     seeds = 2 * number, 2 * number + 1
     batch = [cases.convolution(seed, dtype) for seed in seeds for dtype in (np.float32, np.int8)]

@@ -14,14 +14,15 @@ from togi.targets.spelling.catalogue import NAMES
 
 _WIDTH = 100
 _OTHER_SPELLINGS = """\
---target also takes compilers' flags (-msse4.2, /arch:AVX, '-mcpu=cortex-m4 -mfloat-abi=softfp'), RISC-V ISA
-strings, triples, a suffix -linux, -windows, -macos or -none, a saved /proc/cpuinfo, and these names:"""
+--target also takes compilers' flags (-msse4.2, /arch:AVX, '-mcpu=cortex-m4 -mfloat-abi=softfp'),
+RISC-V ISA strings, triples, a suffix -linux, -windows, -macos or -none, a saved /proc/cpuinfo,
+and these names:"""
 
 
 def targets(
     target: Annotated[
         str | None,
-        typer.Argument(metavar="[TARGET]", help="Show how this is understood.", show_default=False),
+        typer.Option("--target", help="Show how this is understood.", show_default=False),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:

@@ -16,7 +16,7 @@ __all__ = ["Image", "Module", "Scheduler", "build_image"]
 
 def build_image(functions: Iterable[Function], target: Target) -> Image:
     """Code that togi links and loads itself. It comes from an ELF object whatever the operating system."""
-    if target.architecture not in LINKED_ARCHITECTURES:
+    if target.architecture not in LINKED_ARCHITECTURES or target.system == "none":
         raise TargetError(
             f"Code for '{target.name}' does not run inside Python. "
             "Use `togi export` to make a program or a library for it."

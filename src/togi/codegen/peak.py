@@ -17,6 +17,7 @@ _TRIALS = 20
 
 def measure_peak(target: Target) -> float:
     """FP32 operations a second in a loop of independent multiply-adds that touches no memory."""
+    target = target.for_floats()
     builder = Builder([POINTER, WORD])
     memory, iterations = builder.parameters
     vector = Type(np.dtype(np.float32), target.lanes)

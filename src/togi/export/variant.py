@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from togi import codegen
 from togi.codegen.llvm.module import module_text
+from togi.compiler import suited_target
 from togi.export.objects import ObjectFile, code_object
 from togi.plan import Embedding, make_plan
 from togi.runtime import abi
@@ -35,6 +36,7 @@ def compile_variant(
     program: Program, target: Target, prefix: str, number: int, ram_limit: int | None
 ) -> Variant:
     _log.info("Compiling for %s", target.name)
+    target = suited_target(program, target)
     plan = make_plan(program, target, embedded=True, ram_limit=ram_limit)
     assert plan.embedding is not None
     module = codegen.Module(plan, target, default_schedule)

@@ -40,14 +40,14 @@ def resolve_target(text: str) -> Target:
 def resolve_targets(text: str) -> tuple[Target, ...]:
     """Variants that one program can choose between, from the fewest features to the most.
 
-    They are separated by commas. A system that any of them names holds for all.
+    They are separated by commas. Windows or macOS, if one of them names it, holds for those that name none.
     """
     if "," not in text or names_file(text):
         return (resolve_target(text),)
     parts = [part.strip() for part in text.split(",") if part.strip()] or [""]
     targets = list(map(resolve_target, parts))
-    for system in {target.system for target in targets} - {"linux"}:
-        targets = [t if t.system != "linux" else resolve_target(f"{t.name} {system}") for t in targets]
+    if systems := {target.system for target in targets} & {"windows", "macos"}:
+        targets = [resolve_target(f"{min(systems)} {target.name}") for target in targets]
     if len({(target.triple, target.abi) for target in targets}) > 1:
         described = ", ".join(
             f"'{target.name}' is {target.triple} {target.abi}".strip() for target in targets

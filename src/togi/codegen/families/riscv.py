@@ -12,7 +12,7 @@ class RiscV(Family):
     def registers_for(self, kind: Type, target: Target) -> Registers | None:
         if kind.lanes > 1:
             whole = kind.lanes * kind.dtype.itemsize == target.vector_bytes and "v" in target.features
-            return Registers("^vr", 30, scalable=True) if whole else None
+            return Registers("^vr", target.vector_registers, scalable=True) if whole else None
         if kind.dtype.kind == "f":
             return Registers("f", 32) if {4: "f", 8: "d"}[kind.dtype.itemsize] in target.features else None
         return super().registers_for(kind, target)

@@ -153,9 +153,9 @@ class InstructionWriter:
         return operands, ",".join(registers.constraint for _ in held)
 
     def _as_scalable(self, vector: Value) -> str:
-        """In the first lanes of a type that fills one register, which LLVM counts in units of 64 bits."""
+        """In a type of as many registers. LLVM counts their length in units of 64 bits, and it is 128."""
         kind = vector.type
-        lanes = 8 // kind.dtype.itemsize
+        lanes = kind.lanes // 2
         scalable = f"<vscale x {lanes} x {type_text(kind.scalar)}>"
         name = f"llvm.vector.insert.nxv{lanes}{overload_suffix(kind.scalar)}.{overload_suffix(kind)}"
         self._module_lines[f"declare {scalable} @{name}({scalable}, {type_text(kind)}, i64)"] = None

@@ -55,9 +55,7 @@ def _spelled(text: str) -> Target:
     words.modifiers[:0] = marked
     names = [name for name in (words.triple, *words.names, words.architecture) if name and name not in marked]
     if names[-1:] == ["native"]:
-        return _native(
-            "native" if words == Words(names=names) or words == Words(architecture="native") else text, words
-        )
+        return _native(text if words.modifiers or words.system else "native", words)
     if names == ["arm"] and words.system == "linux":
         names = ["armv7"]
     processors = [_processor(name) for name in names or ["x86-64"]]

@@ -8,7 +8,7 @@ from togi.targets.spelling.catalogue import is_listed
 from togi.targets.target import System
 
 _SYSTEMS: dict[str, System] = {
-    **dict.fromkeys(("linux",), "linux"),
+    "linux": "linux",
     **dict.fromkeys(("windows", "win", "mingw"), "windows"),
     **dict.fromkeys(("macos", "macosx", "darwin", "osx"), "macos"),
     **dict.fromkeys(("none", "elf", "freestanding", "baremetal", "bare-metal"), "none"),
@@ -21,10 +21,11 @@ _TRIPLE = re.compile(
 _OPTION = re.compile(r"(?:--?m?|/)?(arch|cpu|target-cpu|target|fpu|float-abi|abi)[=:](.+)")
 # Flags that come along when a line is copied from a build, and say nothing of what the CPU can do.
 _IRRELEVANT = re.compile(
-    r"-c|-m(tune|cmodel|code-model|fpmath|branch-protection)=.*|-m(64|thumb|thumb-interwork|arm|little-endian)"
+    r"-m(tune|cmodel|code-model|fpmath|branch-protection)=.*|-m(64|thumb|thumb-interwork|arm|little-endian)"
     r"|[-/]o[0-3sgzx]?|-[fwdg].*|-pipe|--(sysroot|specs)=.*"
 )
-_SEPARATE_VALUE = re.compile(r"(?<!\S)(-c\s*)?(--?(?:target|arch))\s+")
+_SEPARATE_VALUE = re.compile(r"(?<!\S)(--?(?:target|arch))\s+")
+_PASSED_ON = re.compile(r"--copt=|-c\s*(?=target-cpu)")  # by Bazel and by Cargo
 _LONGEST_NAME = 6
 
 
@@ -47,7 +48,8 @@ class Words:
 
 def sort_words(text: str) -> Words:
     found, triple_abi = Words(), ""
-    text = _SEPARATE_VALUE.sub(r"\2=", re.sub(r"\s*([=:])\s*", r"\1", text.lower().replace("–", "-")))
+    text = re.sub(r"\s*([=:])\s*", r"\1", text.lower().replace("\N{EN DASH}", "-"))
+    text = _SEPARATE_VALUE.sub(r"\1=", _PASSED_ON.sub("", text))
     for word in _joining_names(text.replace('"', " ").replace("'", " ").split()):
         option, value = match.groups() if (match := _OPTION.fullmatch(word)) else ("", word)
         if option in ("fpu", "float-abi", "abi"):
@@ -75,12 +77,16 @@ def sort_words(text: str) -> Words:
     return found
 
 
+def _is_one_name(words: list[str]) -> bool:
+    return not any(word.startswith(("-", "+")) for word in words) and is_listed("".join(words))
+
+
 def _joining_names(words: list[str]) -> list[str]:
     """Joins the words of names such as "Raspberry Pi 4" and "SSE 4.2", preferring the longest."""
     joined = []
     while words:
         runs = range(min(len(words), _LONGEST_NAME), 1, -1)
-        length = next((n for n in runs if is_listed("".join(words[:n]))), 1)
+        length = next((n for n in runs if _is_one_name(words[:n])), 1)
         joined.append("-".join(words[:length]))
         words = words[length:]
     return joined

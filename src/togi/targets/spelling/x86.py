@@ -39,6 +39,8 @@ def target(name: str, level: str, words: Words) -> Target:
 
 
 def with_modifiers(name: str, features: frozenset[str], core: Core, words: Words) -> Target:
+    if words.abi:
+        raise TargetError(f"x86-64 code has the ABI of its system, not {words.abi}")
     for modifier in words.modifiers:
         if modifier in ("32", "x32"):
             raise TargetError("togi generates no 32-bit x86 code")
