@@ -5,6 +5,8 @@ working on the rows that are in its cache, and then from the parts of others. No
 unless it holds a chunk, so one that is asleep or late costs only its help.
 
 Loops and branches are the calling thread's business. It opens each span of tasks between them to the workers.
+
+A target with no atomics has none of this: its kernels are called in turn.
 """
 
 import itertools
@@ -15,6 +17,7 @@ from operator import attrgetter
 from togi.codegen.families import Family, family_of
 from togi.codegen.loops import BOOL, INT64, POINTER, WORD, Builder, Function, Immediate, Value, word
 from togi.codegen.places import Arena, Places, field, int64_at, word_at
+from togi.codegen.stack import prepare_stack, stack_functions
 from togi.codegen.tape import Size, Tape
 from togi.plan import Either, Kernel, Plan, Step, While
 from togi.runtime import abi
@@ -28,9 +31,6 @@ _RUN_CHUNK, _WORK, _RUN_SPAN = "togi_run_chunk", "togi_work", "togi_run_span"
 _STEPS, _MOST_CHUNKS = attrgetter("steps"), attrgetter("most_chunks")
 # About 50 µs of waiting, after which the thread that is waited for has probably lost its core.
 _SPINS_BEFORE_YIELDING = 2000
-_COMMIT_STACK, _PAGE_BYTES = "togi_commit_stack", 4096
-# Frames hold spilled registers alone, and this is room for a thousand of the widest.
-_COMMITTED_STACK_BYTES = 64 << 10
 
 
 @dataclass(frozen=True)
@@ -46,14 +46,15 @@ class Task:
 def executor_functions(plan: Plan, tasks: Sequence[Task], arena: Arena, target: Target) -> list[Function]:
     table, family = _Table(tasks, arena.tape), family_of(target)
     if not target.atomics:
-        return [_run(plan, arena, target, lambda builder, span: _call_in_turn(builder, tasks, span, arena))]
+        run = _run(plan, arena, target, lambda builder, span: _call_in_turn(builder, tasks, span, arena))
+        return [run, *stack_functions(target)]
     return [
         _run_chunk(len(tasks), family),
         _work(table, family),
         _run_span(table, family),
         _run(plan, arena, target, _share),
         _serve(target),
-        *([_commit_stack()] if target.system == "windows" else []),
+        *stack_functions(target),
     ]
 
 
@@ -211,22 +212,6 @@ def _run_together(builder: Builder, family: Family, team: Value, task_count: int
     _wait_until(builder, family, team, lambda: words("equal", _shared(builder, team, Team.ACTIVE), 0))
 
 
-def _commit_stack() -> Function:
-    """Windows grows a stack only if its pages are touched in order, which a large frame need not do."""
-    builder = Builder([])
-    frame = builder.observe("stack", POINTER, detail=_COMMITTED_STACK_BYTES)
-    with builder.loop(1, _COMMITTED_STACK_BYTES, _PAGE_BYTES // 2) as depth:
-        builder.observe(
-            "load", BOOL, builder.offset(frame, builder.words("sub", _COMMITTED_STACK_BYTES, depth))
-        )
-    return builder.finish(_COMMIT_STACK)
-
-
-def _prepare_stack(builder: Builder, target: Target) -> None:
-    if target.system == "windows":
-        builder.do("call", detail=_COMMIT_STACK)
-
-
 def _share(builder: Builder, span: range) -> None:
     builder.do("call", *builder.parameters, word(span.start), word(span.stop), detail=_RUN_SPAN)
 
@@ -280,7 +265,7 @@ def _run(plan: Plan, arena: Arena, target: Target, run_span: Callable[[Builder, 
         with builder.when(_exists(builder, team)):
             builder.do("atomic_store", word_at(builder, team, Team.RUNNING), word(running))
 
-    _prepare_stack(builder, target)
+    prepare_stack(builder, target)
     announce(1)
     with family_of(target).inference_float_mode(builder, target):
         run(plan.steps)
@@ -295,7 +280,7 @@ def _serve(target: Target) -> Function:
     words = builder.words
     patience = field(builder, team, Team.SPIN_TICKS)
     family = family_of(target)
-    _prepare_stack(builder, target)
+    prepare_stack(builder, target)
     now = family.idle_clock(builder)
     served, idle_since = builder.variable(word(0)), builder.variable(now())
     with family.inference_float_mode(builder, target), builder.repeat():

@@ -20,7 +20,7 @@ class Registers(NamedTuple):
 
 
 def stack_probes(target: Target) -> str:
-    """On Windows LLVM can only call `__chkstk`, so the executor commits the stack beforehand instead."""
+    """On Windows LLVM can only call `__chkstk`, and `codegen.stack` does that work instead."""
     return '"no-stack-arg-probe"' if target.system == "windows" else '"probe-stack"="inline-asm"'
 
 

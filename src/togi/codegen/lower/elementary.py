@@ -144,7 +144,7 @@ def _round(x: Expr) -> Expr:
 
 def _truncate(x: Expr, dtype: DType, target: Target) -> Expr:
     signed = np.dtype(np.int64 if dtype.itemsize == 8 else np.int32)
-    least = int(np.iinfo(signed).min)
+    least = -1 << 8 * signed.itemsize - 1
 
     def converted(real: Expr) -> Expr:
         whole = cast(real, signed)
