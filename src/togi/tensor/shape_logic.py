@@ -194,7 +194,7 @@ def _apply_to_ratios(op: str, result: Expr, values: list[Any]) -> Ratio | Extent
     match op, [Ratio.of(value) for value in values]:
         case "neg", [Ratio() as x]:
             found = -x
-        case "cast", [Ratio() as x] if result.dtype in (np.int32, np.int64):
+        case "truncate" | "cast", [Ratio() as x] if result.dtype in (np.int32, np.int64):
             found = x.truncated()
         case "cast", [Ratio() as x] if result.dtype.kind == "f":
             found = x
