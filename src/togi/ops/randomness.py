@@ -15,6 +15,7 @@ from togi.ops.shapes import checked_shape
 from togi.ops.threefry import Words, threefry
 from togi.specs import DType
 from togi.tensor import (
+    Constant,
     Expr,
     Extent,
     Index,
@@ -76,11 +77,11 @@ def multinomial(node: Node) -> Tensor:
 
 @operator("Dropout")
 def dropout(node: Node) -> tuple[Tensor, Tensor]:
-    x = node.input(0)
-    if node.optional(2) is None or not node.known_scalar(2):
+    x, given = node.input(0), node.optional(1) or constant(np.float32(0.5))
+    drops_nothing = isinstance(given, Constant) and not given.values.any()
+    if drops_nothing or node.optional(2) is None or not node.known_scalar(2):
         mask_type = np.dtype(bool) if node.opset >= 10 else x.dtype
         return x, compute(x.shape, lambda *_: literal(1, mask_type))
-    given = node.optional(1) or constant(np.float32(0.5))
     require(given.size == 1, "its ratio must hold one value")
     ratio = as_type(reshaped(given, ()), x.dtype)
     node.check(elementwise(lambda r: (r >= 0) & (r < 1), ratio), "its ratio must be from 0 to under 1")
