@@ -9,19 +9,20 @@ from onnx import numpy_helper
 from support.files import shared_file
 from support.free_dimensions import FreeModel, assert_right_for_all
 from support.graphs import floats, integers, model_of, node, noise
+from support.kernels import TARGETS
 from support.node_suite import REFUSED, arrays_of
 from support.quantized import Coded, codes, qdq_group, weights
 
 from togi.errors import InputError
-from togi.frontends import input_specs, read_model
+from togi.frontends import input_specs, random_state_of, read_model, with_random_state
 from togi.ops import supported_operators
-from togi.specs import ROUNDINGS
+from togi.specs import RANDOM_STATE, ROUNDINGS
 
 DECLARED = sorted(name for name in supported_operators() if "." not in name)
 END = np.iinfo(np.int64).max
 
 
-def check_case(case):
+def check_case(case, target=None):
     """Every dimension of every input is free, but for the short lists of integers that say what to do."""
     proto = onnx.ModelProto()
     proto.CopyFrom(case.model)
@@ -34,7 +35,12 @@ def check_case(case):
     for value in proto.graph.output:
         value.type.tensor_type.ClearField("shape")
     free = {name: tuple(f"{name}{axis}" for axis in range(x.ndim)) for name, x in feeds.items()}
-    assert assert_right_for_all(read_model(proto), variations(feeds), free) or case.name in REFUSED
+    model, calls = with_random_state(read_model(proto)), variations(feeds)
+    if random_state_of(model.graph):
+        state = np.zeros(RANDOM_STATE.shape, RANDOM_STATE.dtype)
+        calls = [call | {RANDOM_STATE.name: state} for call in calls]
+    declared = assert_right_for_all(model, calls, free, target=target)
+    assert declared or case.name in REFUSED
 
 
 def variations(feeds):
@@ -262,6 +268,28 @@ def test_special_lengths_are_pinned_or_assumed(name):
 )
 def test_a_declaration_for_an_empty_input_is_right_for_others(model):
     assert assert_right_for_all(model, EMPTY + FULL, FREE)
+
+
+def sampled(names, quick, slow):
+    """A seeded choice, each with a target, since a compile takes far longer than a declaration."""
+    chosen = np.random.default_rng(0).permutation(sorted(names)).tolist()[: quick + slow]
+    return [
+        pytest.param(name, target, id=name, marks=[] if number < quick else [pytest.mark.slow])
+        for number, (name, target) in enumerate(zip(chosen, itertools.cycle(TARGETS[::-1])))
+    ]
+
+
+@pytest.mark.parametrize(("name", "target"), sampled(UNIVERSAL | CONDITIONAL, quick=4, slow=20))
+def test_generated_code_serves_every_shape(name, target):
+    assert assert_right_for_all(
+        (UNIVERSAL | CONDITIONAL)[name], EMPTY[:1] + FULL + EMPTY, FREE, target=target
+    )
+
+
+@pytest.mark.parametrize(("operator", "target"), sampled(DECLARED, quick=0, slow=20))
+def test_node_cases_in_generated_code(cases_by_operator, operator, target):
+    for case in small_cases(cases_by_operator[operator])[-1:]:
+        check_case(case, target)
 
 
 def test_a_whole_number_of_nearest_elements_stays_a_division():

@@ -61,7 +61,8 @@ def test_nothing_is_pinned(name):
     }
     request = Request({name: array.shape for name, array in feeds.items()}, free, feeds)
     general = generalize(read_model(model), request)
-    assert not general.pinned_dimensions
+    named = {name for names in free.values() for name in names if name}
+    assert {symbol.name for symbol in general.program.dimensions} == named
     assert not general.pinned_values
 
 
