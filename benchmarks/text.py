@@ -74,7 +74,16 @@ def main() -> None:
     paths = [Path(hub.resolve(model)) for model in options.models]
 
     print(f"{cpu_name()}, {options.tokens} tokens, {options.rounds} rounds of {options.seconds} s, in ms.\n")
-    headings = ["Model", "Threads", "togi, pinned", TOGI_FREE.name, "ONNX Runtime", "OpenVINO", "Pinned", "Free"]
+    headings = [
+        "Model",
+        "Threads",
+        "togi, pinned",
+        TOGI_FREE.name,
+        "ONNX Runtime",
+        "OpenVINO",
+        "Pinned",
+        "Free",
+    ]
     print(markdown_table(headings, [race_row(p, n, options) for p in paths for n in options.threads]), "\n")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
         rows = [fresh.submit(compile_row, path, options.tokens).result() for path in paths]

@@ -58,11 +58,6 @@ def check_under_qemu(name, rounding, target):
     inputs, expected = on_host(name, rounding)
     inference = Qemu().infer(Job(tflite_file(name), resolve_target(target), rounding), inputs)
     assert_same(inference.outputs, expected)
-    if (
-        "v" in resolve_target(target).features
-        and inference.used_stack_bytes > inference.footprint.stack_bytes
-    ):
-        pytest.xfail("stack_bytes leaves out spilled RISC-V vectors, whose size depends on the CPU")
     assert 0 < inference.used_stack_bytes <= inference.footprint.stack_bytes
     return inference.footprint
 

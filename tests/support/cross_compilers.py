@@ -27,4 +27,4 @@ def use_gcc(monkeypatch, target):
     monkeypatch.setenv("CC", program(compiler))
     monkeypatch.setenv("CFLAGS", f"{flags} -Wall -Wextra -Werror")
     # LLVM marks objects as needing no executable stack. A bare-metal GCC does not, and warns of the mix.
-    monkeypatch.setenv("LDFLAGS", "-Wl,--fatal-warnings,-z,noexecstack")
+    monkeypatch.setenv("LDFLAGS", "-Wl,--fatal-warnings")

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 
 import llvmlite.binding as llvm
 
-from togi.codegen.llvm.backend import compile_object
+from togi.codegen.llvm.backend import compile_assembly, compile_object
+from togi.export.vector_frames import spilled_vector_bytes
 from togi.targets import Target
 
 _NOT_IN_FLASH = re.compile(
@@ -46,7 +47,10 @@ def code_object(name: str, text: str, target: Target) -> ObjectFile:
     """LLVM tells the size of a frame only in a warning, so every function is given a limit of nothing."""
     watched = re.sub(r"^attributes #\d+ = \{", r'\g<0> "warn-stack-size"="0"', text, flags=re.MULTILINE)
     with _frame_warnings() as frames:
-        content = compile_object(watched, target)
+        content = _compiled(watched, target)
+    if "v" in target.features:
+        for function, spilled in spilled_vector_bytes(compile_assembly(text, target)).items():
+            frames[function] = frames.get(function, 0) + spilled
     symbols = re.findall(r"^define (?!internal|private|weak|linkonce)[^@]*@([\w.]+)", text, re.MULTILINE)
     return ObjectFile(name, content, tuple(symbols), text, frames)
 
@@ -59,7 +63,7 @@ def data_object(
     head, tail = f"[{len(_PLACEHOLDER)} x i8]", f"[{padding} x i8]"
     value = f'<{{ {head} c"{_PLACEHOLDER.decode()}", {tail} zeroinitializer }}>'
     text = f"@{symbol} = {visibility} constant <{{ {head}, {tail} }}> {value}, align {alignment}"
-    blank = memoryview(content := compile_object(text, target))
+    blank = memoryview(content := _compiled(text, target))
     start = content.index(_PLACEHOLDER)
     return ObjectFile(name, b"".join([blank[:start], data, blank[start + len(data) :]]), (symbol,))
 
@@ -67,6 +71,12 @@ def data_object(
 def bytes_constant(data: bytes) -> str:
     """With its type, in LLVM IR."""
     return f'[{len(data)} x i8] c"' + "".join(f"\\{byte:02X}" for byte in data) + '"'
+
+
+def _compiled(text: str, target: Target) -> bytes:
+    """GNU ld warns if some objects have this empty note and others lack it, as a bare-metal libgcc's do."""
+    content = compile_object(text, target)
+    return content.replace(b".note.GNU-stack\0", b".note.bare-core\0") if target.system == "none" else content
 
 
 @contextmanager

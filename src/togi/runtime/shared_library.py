@@ -31,8 +31,8 @@ def find_shared_library(path: Path) -> Path | None:
             name = json.loads((path / "metadata.json").read_bytes())["name"]
             return next((file for s in _SUFFIXES if (file := path / f"lib{name}{s}").is_file()), None)
         if path.is_file():  # and not a pipe, which can be read only once
-            with path.open("rb") as file:
-                return path if file.read(4).startswith(_MAGIC_NUMBERS) else None
+            with path.open("rb") as stream:
+                return path if stream.read(4).startswith(_MAGIC_NUMBERS) else None
     except (OSError, ValueError, KeyError, TypeError):
         pass
     return None

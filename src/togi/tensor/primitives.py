@@ -20,7 +20,7 @@ def _quantize(real: Array, zero_point: Array, low: Array, high: Array) -> Array:
 def _truncate(real: Array, dtype: DType) -> Array:
     """x86's rule, spelled out because NumPy follows that of the CPU that it runs on."""
     signed = np.dtype(np.int64 if dtype.itemsize == 8 else np.int32)
-    least = np.iinfo(signed).min
+    least = -(1 << 8 * signed.itemsize - 1)
     if dtype.kind == "u" and dtype.itemsize == signed.itemsize:
         return np.where(
             real < -float(least), _truncate(real, signed), _truncate(real + least, signed) ^ least
