@@ -100,6 +100,7 @@ LOOPS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", LOOPS)
 def test_each_step_of_a_loop_draws_anew(kind):
     trips, carry = LOOPS[kind]

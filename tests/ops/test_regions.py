@@ -43,6 +43,7 @@ def test_against_onnxruntime(run, name):
     np.testing.assert_allclose(run(model, feeds)["y"], run_onnxruntime(model, feeds)["y"], atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "feeds"), [CASES["adaptive"], CASES["pooled"]], ids=["aligned", "pooled"])
 def test_wild_boxes_read_nothing_astray(model, feeds):
     boxes = list(feeds)[1]
