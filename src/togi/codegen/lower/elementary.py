@@ -67,6 +67,8 @@ def expansion(node: Apply, target: Target) -> Expr | None:
         if node.op == "round" and not target.rounds_floats:
             return _round(x)
         return _FUNCTIONS[node.op](x) if node.op in _FUNCTIONS else None
+    if node.op == "div":
+        return _divide_without_trap(node)
     if node.op == "neg":
         return 0 - x
     if node.op == "abs":
@@ -74,10 +76,20 @@ def expansion(node: Apply, target: Target) -> Expr | None:
     return None
 
 
-def safe_divisor(node: Apply) -> bool:
-    """Whether an integer division cannot trap."""
-    divisor = node.operands[1]
-    return isinstance(divisor, Literal) and divisor.value > 0
+class _SafeDivision(Apply):
+    """Its divisor is neither 0 nor -1."""
+
+
+def _divide_without_trap(division: Apply) -> Expr | None:
+    """Dividing by 0, or the least integer by -1, would kill the process. Both equal a multiplication."""
+    dividend, divisor = division.operands
+    if isinstance(division, _SafeDivision) or (isinstance(divisor, Literal) and divisor.value > 0):
+        return None
+    awkward = apply("equal", divisor, 0)
+    if divisor.dtype.kind == "i":
+        awkward |= apply("equal", divisor, -1)
+    quotient = _SafeDivision("div", (dividend, select(awkward, 1, divisor)), division.dtype)
+    return select(awkward, dividend * divisor, quotient)
 
 
 def _precision(x: Expr) -> _Precision:

@@ -4,10 +4,10 @@ import numpy as np
 
 from togi.codegen.loops import BOOL, INT64, POINTER, WORD, Builder, Function, Immediate, Type, Value
 from togi.codegen.loops.ir import Register
-from togi.codegen.lower.elementary import expansion, safe_divisor
+from togi.codegen.lower.elementary import expansion
 from togi.codegen.lower.extents import extent_value, in_order
 from togi.targets import Target
-from togi.tensor import Apply, Expr, Literal, Position, Routine, apply, select
+from togi.tensor import Apply, Expr, Literal, Position, Routine
 from togi.tensor.statements import Assign, Block, Element, For, If, Slot, Variable, While
 
 _UINT64 = Type(np.dtype(np.uint64))
@@ -99,22 +99,7 @@ class _Lowering:
         assert isinstance(expr, Apply), "a routine reads tensors through its operands alone"
         if (instead := expansion(expr, self._target)) is not None:
             return self._value(instead, known)
-        if expr.op == "div" and expr.dtype.kind != "f" and not safe_divisor(expr):
-            return self._divide_without_trap(expr, known)
-        return self._operate(expr, known)
-
-    def _operate(self, expr: Apply, known: _Known) -> Value:
         return self._builder.pure(expr.op, Type(expr.dtype), *(self._value(x, known) for x in expr.operands))
-
-    def _divide_without_trap(self, division: Apply, known: _Known) -> Value:
-        """A division by 0 or -1, which can trap, equals a multiplication."""
-        dividend, divisor = division.operands
-        awkward = apply("equal", divisor, 0)
-        if divisor.dtype.kind == "i":
-            awkward |= apply("equal", divisor, -1)
-        quotient = Apply("div", (dividend, select(awkward, 1, divisor)), division.dtype)
-        known[quotient] = self._operate(quotient, known)
-        return self._value(select(awkward, dividend * divisor, quotient), known)
 
     def _locate(self, element: Element, known: _Known) -> tuple[Value, Value]:
         """Whether it lies within its array, and its address."""

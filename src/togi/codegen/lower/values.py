@@ -6,7 +6,7 @@ import numpy as np
 
 from togi.codegen.loops import BOOL, INT64, WORD, Immediate, Type, Value
 from togi.codegen.lower.dots import add_products, filled_group, group_type
-from togi.codegen.lower.elementary import expansion, safe_divisor
+from togi.codegen.lower.elementary import expansion
 from togi.codegen.lower.frame import Access, Frame, Point
 from togi.plan.products import narrow_factors
 from togi.specs import DType
@@ -108,25 +108,10 @@ class Values:
             other, product = sorted(expr.operands, key=self._is_fusable_product)
             return self.accumulate("add", self.compute(other, point, known), product, point, known)
         operands = [self.compute(operand, point, known) for operand in expr.operands]
-        if expr.op == "div" and expr.dtype.kind != "f" and not safe_divisor(expr):
-            return self._divide_without_trap(*operands)
         return self.operate(expr.op, Type(expr.dtype), *operands)
 
     def _is_fusable_product(self, expr: Expr) -> bool:
         return self._contracts and isinstance(expr, Apply) and expr.op == "mul" and expr.dtype.kind == "f"
-
-    def _divide_without_trap(self, dividend: Value, divisor: Value) -> Value:
-        """Dividing by 0, or the least integer by -1, would kill the process. Both equal a multiplication."""
-        kind = dividend.type.scalar
-        awkward = self.operate("equal", BOOL, divisor, Immediate(0, kind))
-        if kind.dtype.kind == "i":
-            awkward = self.operate(
-                "or", BOOL, awkward, self.operate("equal", BOOL, divisor, Immediate(-1, kind))
-            )
-        quotient = self.operate(
-            "div", kind, dividend, self.operate("select", kind, awkward, Immediate(1, kind), divisor)
-        )
-        return self.operate("select", kind, awkward, self.operate("mul", kind, dividend, divisor), quotient)
 
     def _load(self, access: Access, dtype: DType, point: Point) -> Value:
         """By the stride along the vector axis: 0 is a scalar, 1 a vector load, anything else a gather."""
