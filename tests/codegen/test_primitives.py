@@ -48,7 +48,8 @@ def generated(function, values, target, scheduler=default_schedule):
 
 def test_no_primitive_is_left_out():
     tested = itertools.chain(*BINARY.values(), *UNARY.values(), SHIFTS, APPROXIMATE, ["select", "quantize"])
-    assert set(tested) == set(MEANINGS)
+    # Only `quantize` uses these, on cores that have them, where tests/targets executes it.
+    assert set(tested) == set(MEANINGS) - {"max_number", "min_number"}
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
