@@ -109,3 +109,28 @@ def test_a_slice_is_right_on_both_sides_of_its_end(compiles):
     for rows in (3, 4, 5, 6, 9, 2):
         assert_array_equal(model(noise(rows)), noise(rows)[:5])
     assert len(compiles) <= 2
+
+
+def test_a_shape_that_is_computed_from_data_cuts_the_model(compiles):
+    nodes = [
+        helper.make_node("ReduceMax", ["n"], ["shape"], axes=[0], keepdims=0),
+        helper.make_node("Reshape", ["x", "shape"], ["y"]),
+    ]
+    model = togi.compile(model_with(nodes, {"x": [1, 64], "n": [50, 2]}), cache=False)
+    for shape in (4, 16), (32, 2):
+        assert_array_equal(model(X, np.full((50, 2), shape)), X.reshape(shape))
+    assert not any("n" in artifact.pinned for artifact in compiles)
+
+
+def test_a_range_as_long_as_the_data_says_needs_no_compile_for_each_length(compiles):
+    nodes = [
+        helper.make_node("ReduceSum", ["x"], ["total"], keepdims=0),
+        helper.make_node("Range", ["zero", "total", "one"], ["steps"]),
+        helper.make_node("Mul", ["steps", "total"], ["y"]),
+    ]
+    model = togi.compile(
+        model_with(nodes, {"x": ["rows"]}, zero=np.array(0, "f"), one=np.array(1, "f")), cache=False
+    )
+    for rows in 40, 77, 300:
+        assert_array_equal(model(np.ones(rows, np.float32)), np.arange(rows) * rows)
+    assert len(compiles) == 2

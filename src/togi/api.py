@@ -16,7 +16,7 @@ from togi.runtime.shared_library import find_shared_library
 from togi.shared_model import SharedModel
 from togi.specialization import Specializer
 from togi.specialization.shapes import fixed_shapes
-from togi.specialization.source import ModelLike
+from togi.specialization.source import ModelLike, Source
 from togi.specs import Rounding
 
 if TYPE_CHECKING:
@@ -57,18 +57,18 @@ def compile(
         raise InputError(f"`shapes` must be a dict such as {{'input': (1, 3, 224, 224)}}, not {shapes!r}.")
     source = hub.resolve(source)
     on_host = partial(
-        _open_hosted, source, target=target, threads=threads, shapes=shapes, rounding=rounding, cache=cache
+        _open_hosted, target=target, threads=threads, shapes=shapes, rounding=rounding, cache=cache
     )
     with suppress(NeedsHostError):
         specializer = Specializer(source, target, shapes or {}, cache, rounding)
         if not specializer.unranked and (fixed := fixed_shapes(specializer.inputs)) is not None:
             with suppress(ValuesNeededError):
                 return Model(specializer.artifact(fixed), threads)
-        return Model(specializer, threads, on_host if specializer.has_loops else None)
-    return on_host()
+        return Model(specializer, threads, partial(on_host, specializer.source))
+    return on_host(source)
 
 
-def _open_hosted(source: ModelLike, **options: Any) -> Model:
+def _open_hosted(source: ModelLike | Source, **options: Any) -> Model:
     from togi.hosted import HostedModel  # It imports onnx, which other models must not pay for.
 
     return HostedModel.open(source, **options)

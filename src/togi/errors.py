@@ -27,3 +27,8 @@ class ValuesNeededError(UnsupportedError):
 
 class NeedsHostError(UnsupportedError):
     """Part of the model has no bounded native form, so it cannot become one piece of generated code."""
+
+    def __init__(self, message: str, node: str | None = None) -> None:
+        super().__init__(message)
+        self.node = node
+        """The node before which the model must be cut, if that showed only when it was declared."""

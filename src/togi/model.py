@@ -44,7 +44,7 @@ class Model:
         threads: int | None,
         on_host: "Callable[[], Model] | None" = None,
     ) -> None:
-        """`on_host` opens a stand-in, should a loop turn out to have no native form for a call's shapes."""
+        """`on_host` opens a stand-in, should a node turn out to have no native form for a call's shapes."""
         self._on_host = on_host
         self._stand_in: Model | None = None
         self._program = program

@@ -7,7 +7,7 @@ from support.graphs import integers, model_of, node, noise
 from support.node_suite import node_cases
 
 from togi.compat import onnx_backend
-from togi.errors import InputError, TargetError, UnsupportedError
+from togi.errors import InputError, TargetError
 
 X = noise(2, 6)
 RESHAPE = model_of([node("Abs", "n", "shape"), node("Reshape", "x shape")], {"x": X, "n": integers(3, 4)})
@@ -27,13 +27,6 @@ def test_an_input_may_decide_a_shape():
     for x, shape in [(X, (3, 4)), (X, (12, 1)), (-X, (3, 4))]:
         (y,) = prepared.run({"x": x, "n": integers(*shape)})
         np.testing.assert_array_equal(y, x.reshape(shape))
-
-
-def test_a_large_input_is_never_compiled_in():
-    feeds = {"x": X, "n": np.full((50, 2), (3, 4))}
-    nodes = [node("ReduceMax", "n", "shape", axes=[0], keepdims=0), node("Reshape", "x shape")]
-    with pytest.raises(UnsupportedError, match="must be a constant"):
-        onnx_backend.run_model(model_of(nodes, feeds, opset=13), feeds)
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ def test_on_request_the_host_drives_a_loop_whose_shapes_change():
         }>
     }""")
     feeds = {"n": np.array(3), "x": noise(1)}
-    assert_same(HostedModel.open(proto, drive_loops=True).run(feeds), run_onnxruntime(proto, feeds))
+    assert_same(togi.compile(proto).run(feeds), run_onnxruntime(proto, feeds))
 
 
 def test_nested_branches_may_reuse_names():

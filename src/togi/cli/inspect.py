@@ -52,9 +52,11 @@ def inspect(
     try:
         with progress():
             program = _compiled_if_possible(open_program(model, target, shapes, cache, rounding))
-    except NeedsHostError:
+    except NeedsHostError as error:
         with progress():
-            hosted = open_hosted(model, target, None, shapes, cache, rounding)
+            hosted = open_hosted(
+                model, target, None, shapes, cache, rounding, frozenset(filter(None, [error.node]))
+            )
         if as_json:
             show_json(_hosted_summary(hosted))
         else:

@@ -59,12 +59,19 @@ def open_hosted(
     shapes: list[str] | None,
     cache: bool,
     rounding: Rounding | None,
+    cuts: frozenset[str] = frozenset(),
 ) -> "HostedModel":
     """For a model that `open_program` has refused with a `NeedsHostError`."""
     from togi.hosted import HostedModel  # It imports onnx, which other models must not pay for.
 
     return HostedModel.open(
-        path, target=target, threads=threads, shapes=parse_shapes(shapes), rounding=rounding, cache=cache
+        path,
+        target=target,
+        threads=threads,
+        shapes=parse_shapes(shapes),
+        rounding=rounding,
+        cache=cache,
+        cuts=cuts,
     )
 
 

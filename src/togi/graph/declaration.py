@@ -175,7 +175,8 @@ class _Declarations:
         """What fails for formulas may work for numbers. If not, the message should have numbers in it."""
         try:
             return self._results(node, scope)
-        except NotConstantError:
+        except NotConstantError as error:
+            error.node = node.name
             raise
         except (ModelError, UnsupportedError) as error:
             symbols: set[Symbol] = set()

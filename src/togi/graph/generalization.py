@@ -12,7 +12,7 @@ from togi.graph.declaration import declare_prepared, prepared
 from togi.ops import NotConstantError
 from togi.specs import MOST_DECIDING_ELEMENTS, RANDOM_STATE, Array, DType, Rounding
 from togi.tensor import Extent, Placeholder, Program, Symbol
-from togi.tensor.extent import LONGEST, Assumptions, pin
+from togi.tensor.extent import LONGEST, Assumptions, pin, surely_at_most
 from togi.tensor.traversal import topological_order
 
 # Schedules are chosen for these lengths and not for those of the first call, so that speed does not depend
@@ -63,7 +63,7 @@ def generalize(model: ir.Model, request: Request, rounding: Rounding = "fast") -
             if names:  # What was pinned may have been so for a branch that will not be taken.
                 assumptions.pinned.clear()
             elif not assumptions.pinned:
-                raise NeedsHostError(str(error)) if isinstance(error, IrregularLoopError) else error from None
+                raise NeedsHostError(str(error), error.node) if _can_be_cut(error) else error from None
             for name in names:
                 values[name] = request.values[name]
                 pinned += [dimension for dimension in request.free.get(name, ()) if dimension in dimensions]
@@ -71,6 +71,12 @@ def generalize(model: ir.Model, request: Request, rounding: Rounding = "fast") -
             if not assumptions.pinned:
                 raise
         pinned += [name for name, symbol in dimensions.items() if symbol in assumptions.pinned]
+
+
+def _can_be_cut(error: NotConstantError) -> bool:
+    """Whether the host could drive the node, or hand it a few computed values as the inputs of a segment."""
+    small = error.tensor is not None and surely_at_most(error.tensor.size, MOST_DECIDING_ELEMENTS)
+    return small or isinstance(error, IrregularLoopError)
 
 
 def _dimensions(request: Request, pinned: list[str], assumptions: Assumptions) -> dict[str, Symbol]:

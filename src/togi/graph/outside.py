@@ -1,5 +1,7 @@
 """Which nodes have no bounded native form, and so run outside generated code."""
 
+from collections.abc import Set
+
 import onnx_ir as ir
 
 from togi.frontends import map_type
@@ -23,14 +25,14 @@ _SOURCES = {
 }
 
 
-def node_reason(node: ir.Node, drive_loops: bool = False) -> str | None:
-    """Why the host must run `node`, if it must. With `drive_loops`, it takes every Loop.
+def node_reason(node: ir.Node, cuts: Set[str] = frozenset()) -> str | None:
+    """Why the host must run `node`, if it must. `cuts` names nodes that could not be declared.
 
     A node that only passes on such values is known by their types. Where those have not been inferred, the
     node or the input that the values come from is still found.
     """
     for each in (node, *nested_nodes(node)):
-        if reason := _own_reason(each, drive_loops):
+        if reason := _own_reason(each, cuts):
             return reason
     return None
 
@@ -52,7 +54,7 @@ def is_unbounded(loop: ir.Node) -> bool:
     return not any(loop.inputs[:1]) and any(y.uses() or y.is_graph_output() for y in scan_outputs)
 
 
-def _own_reason(node: ir.Node, drive_loops: bool) -> str | None:
+def _own_reason(node: ir.Node, cuts: Set[str]) -> str | None:
     operator = operator_name(node)
     if operator in _SOURCES:
         return _SOURCES[operator]
@@ -61,7 +63,9 @@ def _own_reason(node: ir.Node, drive_loops: bool) -> str | None:
             return reason
     if any(_brings_strings(operator, attribute) for attribute in node.attributes.values()):
         return STRINGS
-    return UNBOUNDED if operator == "Loop" and (drive_loops or is_unbounded(node)) else None
+    if node.name in cuts and operator in ("If", "Loop", "Range"):
+        return UNBOUNDED
+    return UNBOUNDED if operator == "Loop" and is_unbounded(node) else None
 
 
 def _brings_strings(operator: str, attribute: ir.Attr) -> bool:

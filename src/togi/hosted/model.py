@@ -32,9 +32,9 @@ class HostedModel(Model):
         shapes: Mapping[str, Sequence[int]],
         rounding: Rounding | None,
         cache: bool,
-        drive_loops: bool,
+        cuts: frozenset[str],
     ) -> None:
-        self._arguments = (source, target, check_threads(threads), dict(shapes), rounding, cache, drive_loops)
+        self._arguments = (source, target, check_threads(threads), dict(shapes), rounding, cache, cuts)
 
         def compile_segment(segment: onnx.ModelProto) -> Model:
             return Model(Specializer(segment, target, {}, cache, rounding), threads)
@@ -43,29 +43,29 @@ class HostedModel(Model):
             source.digest_data_files(source.data_files(model))
             prepare(model)
             self._read_signature(model.graph, shapes)
-            self._block = partition(model, compile_segment, drive_loops)
+            self._block = partition(model, compile_segment, cuts)
 
     @classmethod
     def open(
         cls,
-        model: ModelLike,
+        model: ModelLike | Source,
         *,
         target: str = "native",
         threads: int | None = None,
         shapes: Mapping[str, Sequence[int]] | None = None,
         rounding: Rounding | None = None,
         cache: bool = True,
-        drive_loops: bool = False,
+        cuts: frozenset[str] = frozenset(),
     ) -> "HostedModel":
         """Takes what `togi.compile` takes. A segment is compiled when it first runs.
 
-        With `drive_loops` the host drives every Loop, so that carried tensors may change their shapes.
+        `cuts` names the nodes whose shapes are known to depend on computed values. Others show as it runs.
         """
         if isinstance(model, str | os.PathLike) and Path(model).is_fifo():
             raise InputError(
                 f"'{model}' is a pipe, and this model must be read twice. Save it to a file first."
             )
-        return cls(open_source(model), target, threads, shapes or {}, rounding, cache, drive_loops)
+        return cls(open_source(model), target, threads, shapes or {}, rounding, cache, cuts)
 
     @property
     def inputs(self) -> list[TensorSpec]:
@@ -142,16 +142,15 @@ class HostedModel(Model):
     def _evaluate(self, inputs: Sequence[object]) -> list[Value]:
         values = {spec.name: received(value, spec) for spec, value in zip(self._inputs, inputs, strict=True)}
         bind_dimensions(self._shaped, {spec.name: values[spec.name].shape for spec in self._shaped})
-        try:
-            outputs = self._block.run({}, list(values.values()))
-        except NeedsHostError:
-            # Whether a loop has a native form can depend on the shapes, which a segment learns only now.
-            source, target, threads, shapes, rounding, cache, _ = self._arguments
-            self._block = HostedModel(
-                source, target, threads, shapes, rounding, cache, drive_loops=True
-            )._block
-            outputs = self._block.run({}, list(values.values()))
-        return [delivered(output) for output in outputs]
+        while True:
+            cuts = self._arguments[-1]
+            try:
+                return [delivered(output) for output in self._block.run({}, list(values.values()))]
+            except NeedsHostError as error:
+                # Whether a node has a native form can depend on the shapes, which a segment learns only now.
+                if error.node is None or error.node in cuts:
+                    raise UnsupportedError(str(error)) from None
+                vars(self).update(vars(HostedModel(*self._arguments[:-1], cuts | {error.node})))
 
 
 def _is_optional(spec: TensorSpec) -> bool:

@@ -8,7 +8,7 @@ where an input from an earlier segment could not be.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 
 import onnx
 import onnx_ir as ir
@@ -27,17 +27,21 @@ Compiler = Callable[[onnx.ModelProto], Model]
 _OrderedSet = dict[ir.Value, None]  # A segment's bytes are its key in the cache, so their order must repeat.
 
 
-def partition(model: ir.Model, compiler: Compiler, drive_loops: bool) -> Block:
-    """`model` has been through `prepare`."""
-    return _Partitioner(model, compiler, drive_loops).block(model.graph)[0]
+def partition(model: ir.Model, compiler: Compiler, cuts: Set[str]) -> Block:
+    """`model` has been through `prepare`.
+
+    `cuts` names nodes whose shapes depend on computed values. One that the host does not take begins a
+    segment, which is compiled for those values.
+    """
+    return _Partitioner(model, compiler, cuts).block(model.graph)[0]
 
 
 class _Partitioner:
-    def __init__(self, model: ir.Model, compiler: Compiler, drive_loops: bool) -> None:
-        self._model, self._compiler = model, compiler
+    def __init__(self, model: ir.Model, compiler: Compiler, cuts: Set[str]) -> None:
+        self._model, self._compiler, self._cuts = model, compiler, cuts
         nodes = [node for node in model.graph.all_nodes() if not any(map(_is_stored, node.outputs))]
         self._positions = {node: position for position, node in enumerate(nodes)}
-        self._reasons = {node: reason for node in nodes if (reason := node_reason(node, drive_loops))}
+        self._reasons = {node: reason for node in nodes if (reason := node_reason(node, cuts))}
         check_operators(
             native=[node for node in nodes if node not in self._reasons],
             lacking_on_host=[node for node in self._reasons if not is_host_operator(node)],
@@ -67,7 +71,8 @@ class _Partitioner:
         for node in filter(self._positions.__contains__, graph):
             on_host = node in self._reasons
             sources = ready.keys() & {value.producer() for value in _values_read(node)}
-            ready[node] = max((ready[n] + (on_host and n not in self._reasons) for n in sources), default=0)
+            waits = on_host or node.name in self._cuts
+            ready[node] = max((ready[n] + (waits and n not in self._reasons) for n in sources), default=0)
             rounds[ready[node]][0 if on_host else 1].append(node)
         return [rounds[number] for number in sorted(rounds)]
 

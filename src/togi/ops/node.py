@@ -45,6 +45,8 @@ class NotConstantError(UnsupportedError):
     def __init__(self, message: str, tensor: Tensor | None = None) -> None:
         super().__init__(message)
         self.tensor = tensor
+        self.node: str | None = None
+        """The name of the outermost node that needs it."""
 
 
 @dataclass(frozen=True)

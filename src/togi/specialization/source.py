@@ -112,7 +112,9 @@ class FileSource:
 Source = MemorySource | FileSource
 
 
-def open_source(model: ModelLike) -> Source:
+def open_source(model: ModelLike | Source) -> Source:
+    if isinstance(model, Source):
+        return model
     if isinstance(model, bytes | bytearray | memoryview):
         return MemorySource(bytes(model))
     if isinstance(model, str | os.PathLike):

@@ -41,7 +41,7 @@ class Specializer:
         self._target = resolve_target(target)
         self.rounding: Rounding = rounding or self._target.default_rounding
         self._cache = Cache.from_environment() if cache else None
-        self._source = open_source(model)
+        self.source = open_source(model)
         signature = self._signature()
         inputs, outputs = ([decode_spec(spec) for spec in signature[role]] for role in ("inputs", "outputs"))
         self.unranked = frozenset(signature["unranked"]).difference(shapes)
@@ -51,8 +51,7 @@ class Specializer:
         """Those of the inputs and then the outputs, where a TFLite file gives its free dimensions values."""
         if not shapes and signature["recorded_shapes"]:
             self.default_shapes = tuple(map(tuple, signature["recorded_shapes"]))
-        self.has_loops: bool = signature["has_loops"]
-        self._data_digests = self._source.digest_data_files(signature["data_files"])
+        self._data_digests = self.source.digest_data_files(signature["data_files"])
 
     def artifact(self, shapes: Shapes) -> Artifact:
         """For these shapes alone.
@@ -113,7 +112,7 @@ class Specializer:
 
         shapes = self._guessed_shapes()
         request = Request(self._by_name(shapes), {} if self.default_shapes else self._free(shapes), {})
-        with self._source.parsed() as model:
+        with self.source.parsed() as model:
             return describe_stage(model, request, self._target, stage, self.rounding)
 
     def _guessed_shapes(self) -> Shapes:
@@ -145,7 +144,7 @@ class Specializer:
         }
 
     def _key(self, *parts: object) -> str:
-        model = self._source.digest, self._data_digests
+        model = self.source.digest, self._data_digests
         return cache_key(*parts, *model, self._target.fingerprint, self.rounding)
 
     def _compile(
@@ -157,13 +156,13 @@ class Specializer:
         from togi.compiler import compile_model
         from togi.graph import Request
 
-        with self._source.parsed() as model:
+        with self.source.parsed() as model:
             return compile_model(model, Request(shapes, free, values), self._target, _log_step, self.rounding)
 
     def _signature(self) -> dict[str, Any]:
         if self._cache is None:
             return self._read_signature()
-        key = cache_key("signature", self._source.digest)
+        key = cache_key("signature", self.source.digest)
         signature = self._cache.load_record(key)
         if signature is None:
             signature = self._read_signature()
@@ -175,7 +174,7 @@ class Specializer:
         from togi.frontends import input_specs, output_specs, recorded_shapes
         from togi.graph import check_supported, interface_type
 
-        with self._source.parsed() as model:
+        with self.source.parsed() as model:
             check_supported(model)
             inputs, outputs = (
                 tuple(replace(spec, dtype=interface_type(spec.dtype)) for spec in specs)
@@ -187,8 +186,7 @@ class Specializer:
                 "outputs": [encode_spec(spec) for spec in outputs],
                 "recorded_shapes": recorded_shapes(model),
                 "unranked": [value.name for value in model.graph.inputs if value.shape is None],
-                "has_loops": any(node.op_type == "Loop" for node in model.graph.all_nodes()),
-                "data_files": self._source.data_files(model),
+                "data_files": self.source.data_files(model),
             }
 
     def _by_name(self, shapes: Shapes) -> dict[str, tuple[int, ...]]:

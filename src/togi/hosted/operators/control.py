@@ -1,6 +1,7 @@
 """Control flow that the host drives. Each body is partitioned as the model is."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -74,3 +75,15 @@ def _empty_scan(item: ir.Value) -> Array:
     """What a loop that never turns collects. A dimension that the body leaves free is 0."""
     shape = [max(extent, 0) if isinstance(extent, int) else 0 for extent in item.shape or ()]
     return np.empty((0, *shape), interface_type((item.dtype or ir.DataType.FLOAT).numpy()))
+
+
+@host_operator("Range")
+def range_(node: ir.Node) -> Function:
+    def numbers(*bounds: Array) -> Array:
+        start, limit, step = (bound.item() for bound in bounds)
+        if not (step and math.isfinite((limit - start) / step)):
+            raise ValueError("the range has no end")
+        count = -((start - limit) // step) if isinstance(step, int) else math.ceil((limit - start) / step)
+        return (start + np.arange(max(count, 0)) * step).astype(bounds[0].dtype)
+
+    return numbers
