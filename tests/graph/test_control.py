@@ -10,7 +10,6 @@ import togi
 from togi.errors import InputError, ModelError, NeedsHostError
 from togi.frontends import read_model
 from togi.graph import Request, format_graph, generalize
-from togi.ops import NotConstantError
 from togi.tensor import Branch, Constant, Placeholder, Repetition, Result, evaluate
 from togi.tensor.extent import evaluated
 from togi.tensor.printer import format_program
@@ -147,7 +146,7 @@ def test_branches_of_different_ranks_need_a_known_condition():
         y = If(flag) <then_branch = a () => (float[] t) { t = Neg(x) },
                       else_branch = b () => (float[] f) { f = Neg(top) }>
     }""")
-    with pytest.raises(NotConstantError, match=r"If node 'y': .* its branches give \[50\] and \[\]"):
+    with pytest.raises(NeedsHostError, match=r"If node 'y': .* its branches give \[50\] and \[\]"):
         generalized(model, {"x": noise(50)})
 
 

@@ -9,7 +9,7 @@ from support.kernels import assert_matches_evaluator, program_of
 from support.texts import parse
 
 import togi
-from togi.errors import InputError, ModelError, UnsupportedError
+from togi.errors import InputError, ModelError
 from togi.frontends import read_model
 from togi.graph import evaluate_model
 from togi.ops.threefry import threefry
@@ -117,14 +117,14 @@ def test_each_step_of_a_loop_draws_anew(kind):
     assert len(np.unique([model(floats([1]))[1] for _ in range(2)])) == 2 * 4 * 8
 
 
-def test_a_model_is_never_compiled_for_the_value_of_a_draw():
+def test_a_shape_that_is_drawn_changes_from_call_to_call():
     graph = """() => (float[?] y) {
-        drawn = RandomUniform<shape = [1], high = 9.0>()
+        drawn = RandomUniform<shape = [1], high = 2.0>()
         length = Cast<to = 7>(drawn)
         y = ConstantOfShape(length)
     }"""
-    with pytest.raises(UnsupportedError, match="must be a constant"):
-        compiled(graph)
+    model = compiled(graph)
+    assert {model().size for _ in range(40)} == {0, 1}
 
 
 def test_integers_need_a_float_type_to_draw_in():
