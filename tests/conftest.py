@@ -13,6 +13,7 @@ settings.load_profile("togi")
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TOGI_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.delenv("TOGI_RECORDS", raising=False)
 
 
 @pytest.fixture(scope="session")

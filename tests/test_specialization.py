@@ -45,8 +45,8 @@ CLIPPED = model_with(
 def compiles(monkeypatch):
     finished, compile_model = [], togi.compiler.compile_model
 
-    def recording(*arguments):
-        finished.append(compile_model(*arguments))
+    def recording(*arguments, **options):
+        finished.append(compile_model(*arguments, **options))
         return finished[-1]
 
     monkeypatch.setattr(togi.compiler, "compile_model", recording)

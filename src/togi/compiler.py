@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import onnx_ir as ir
 
@@ -12,10 +12,10 @@ from togi.codegen.llvm.module import module_text
 from togi.codegen.loops.printer import format_function
 from togi.codegen.tape import typical_size
 from togi.errors import InputError
-from togi.plan import Plan, make_plan
+from togi.plan import Choices, Plan, make_plan
 from togi.runtime.artifact import Artifact
 from togi.runtime.sizes import Sizes
-from togi.schedule import default_schedule
+from togi.schedule import tuned_schedule
 from togi.specs import DType, Rounding, TensorSpec
 from togi.targets import Target
 from togi.tensor import Constant, Program, Tensor
@@ -35,13 +35,14 @@ def compile_model(
     rounding: Rounding = "fast",
     embedded: bool = False,
     ram_limit: int | None = None,
+    choices: Choices | None = None,
 ) -> Artifact:
     """`shapes` gives the whole shape of every input, and may say which dimensions to leave free."""
     if progress:
         progress("declaring operators")
     general = graph.generalize(model, _as_request(shapes), rounding)
     artifact = compile_program(
-        general.program, target, progress=progress, embedded=embedded, ram_limit=ram_limit
+        general.program, target, progress=progress, embedded=embedded, ram_limit=ram_limit, choices=choices
     )
 
     inputs = zip(frontends.input_specs(model), artifact.inputs, strict=True)
@@ -65,17 +66,19 @@ def _as_compiled(declared: TensorSpec, found: TensorSpec, dtype: DType) -> Tenso
 def compile_program(
     program: Program,
     target: Target,
-    scheduler: codegen.Scheduler = default_schedule,
+    scheduler: codegen.Scheduler | None = None,
     progress: Progress | None = None,
     embedded: bool = False,
     ram_limit: int | None = None,
+    choices: Choices | None = None,
 ) -> Artifact:
+    choices = choices or Choices()
     report = progress or (lambda _: None)
     report("planning kernels and memory")
     target = suited_target(program, target)
-    plan = make_plan(program, target, embedded, ram_limit)
+    plan = make_plan(program, target, embedded, ram_limit, choices)
     report(f"lowering {len(plan.kernels)} kernels")
-    module = codegen.Module(plan, target, scheduler, program.dimensions)
+    module = codegen.Module(plan, target, scheduler or partial(tuned_schedule, choices), program.dimensions)
     report("generating machine code")
     image = codegen.build_image(module.functions, target)
     report("packing weights")
@@ -143,8 +146,9 @@ class _Stages:
         rounding: Rounding,
         embedded: bool,
         ram_limit: int | None,
+        choices: Choices,
     ) -> None:
-        self.embedded, self.ram_limit = embedded, ram_limit
+        self.embedded, self.ram_limit, self.choices = embedded, ram_limit, choices
         self.model, self.shapes, self.target = model, shapes, target
         self.rounding: Rounding = rounding
 
@@ -158,11 +162,13 @@ class _Stages:
 
     @cached_property
     def plan(self) -> Plan:
-        return make_plan(self.program, self.suited, self.embedded, self.ram_limit)
+        return make_plan(self.program, self.suited, self.embedded, self.ram_limit, self.choices)
 
     @cached_property
     def module(self) -> codegen.Module:
-        return codegen.Module(self.plan, self.suited, default_schedule, self.program.dimensions)
+        return codegen.Module(
+            self.plan, self.suited, partial(tuned_schedule, self.choices), self.program.dimensions
+        )
 
     @cached_property
     def llvm(self) -> str:
@@ -193,7 +199,8 @@ def describe_stage(
     rounding: Rounding = "fast",
     embedded: bool = False,
     ram_limit: int | None = None,
+    choices: Choices | None = None,
 ) -> str:
     if stage not in _VIEWS:
         raise InputError(f"there is no stage {stage!r}; the stages are {', '.join(STAGES)}")
-    return _VIEWS[stage](_Stages(model, shapes, target, rounding, embedded, ram_limit))
+    return _VIEWS[stage](_Stages(model, shapes, target, rounding, embedded, ram_limit, choices or Choices()))

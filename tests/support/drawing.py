@@ -11,6 +11,7 @@ from support.layers import Window
 from togi.ops.patterns import elementwise, reduced, reshaped, transposed
 from togi.schedule import Loop, Schedule
 from togi.schedule.dots import dot_product_for
+from togi.schedule.legality import can_mix, fault_in
 from togi.tensor import clamp, concatenate, constant, evaluate, lookup, maximum, placeholder
 
 # Registers' worth of points in a tile. More would only make the code long.
@@ -140,7 +141,7 @@ class Draw:
         window = self.one_of([None, *(axis for axis in nest.reduce_axes if axis is not vector)])
         order = self.shuffled(nest.axes) + self.shuffled(nest.reduce_axes)
         blocked = [axis for axis in self.shuffled(nest.axes) if self.chance(0.25)]
-        return Schedule(
+        schedule = Schedule(
             loops=tuple(Loop(axis.name, steps[axis]) for axis in order),
             vector=vector and vector.name,
             parallel=parallel and parallel.name,
@@ -148,7 +149,12 @@ class Draw:
             group=group,
             blocks=tuple(Loop(axis.name, steps[axis] * self.integer(1, 3)) for axis in blocked),
             prefetch=self.chance(0.3),
+            mixed=self.one_of(
+                [None, *(axis.name for axis in free if axis is not vector and can_mix(axis, nest))]
+            ),
         )
+        assert fault_in(schedule, nest, target) is None
+        return schedule
 
     def _step(self, x, earlier):
         dimension = self.integer(0, x.rank - 1)

@@ -3,8 +3,8 @@
 import re
 
 from togi.plan import Kernel, Nest, NestKernel
+from togi.plan.choices import lengths
 from togi.schedule import Schedule
-from togi.tensor import Axis
 
 _VIEWS = {"Transpose", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity"}
 _MOST_OPERATORS = 4
@@ -23,12 +23,8 @@ def kernel_name(kernel: Kernel, shape: str) -> str:
 def shape_name(nest: Nest, schedule: Schedule) -> str:
     """The output's extents, the reduction's, and the register tile. A free extent is `n`."""
     parts = {
-        "o": [_length(axis) for axis in nest.axes],
-        "k": [_length(axis) for axis in nest.reduce_axes],
-        "t": [str(step) for axis in nest.axes if (step := schedule.step(axis.name)) > 1],
+        "o": lengths(nest.axes),
+        "k": lengths(nest.reduce_axes),
+        "t": "x".join(str(step) for axis in nest.axes if (step := schedule.step(axis.name)) > 1),
     }
-    return "_".join(letter + "x".join(sizes) for letter, sizes in parts.items() if sizes) or "scalar"
-
-
-def _length(axis: Axis) -> str:
-    return str(axis.extent) if isinstance(axis.extent, int) else "n"
+    return "_".join(letter + sizes for letter, sizes in parts.items() if sizes) or "scalar"

@@ -14,6 +14,8 @@ from togi.export.objects import ObjectFile, code_object, data_object
 from togi.export.stack import stack_bytes
 from togi.export.variant import Variant, compile_variant
 from togi.model import MOST_THREADS
+from togi.plan import Choices
+from togi.records import RecordFile
 from togi.runtime import abi
 from togi.runtime.metadata import encode_spec
 from togi.runtime.shared_library import INTERFACE_KEY, INTERFACE_VERSION
@@ -121,8 +123,11 @@ class Library:
 def build_library(
     prefix: str, model: Declaration, lineup: Lineup, threads: int | None, ram_limit: int | None
 ) -> Library:
+    records = RecordFile.from_environment()
     variants = tuple(
-        compile_variant(model.program, target, prefix, number, ram_limit)
+        compile_variant(
+            model.program, target, prefix, number, ram_limit, Choices(records.answers(target.core_key))
+        )
         for number, target in enumerate(lineup.targets)
     )
     packed = weights.gather_weights(variants)

@@ -2,14 +2,15 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 
 from togi import codegen
 from togi.codegen.llvm.module import module_text
 from togi.compiler import suited_target
 from togi.export.objects import ObjectFile, code_object
-from togi.plan import Embedding, make_plan
+from togi.plan import Choices, Embedding, make_plan
 from togi.runtime import abi
-from togi.schedule import default_schedule
+from togi.schedule import tuned_schedule
 from togi.specs import Array
 from togi.targets import Target
 from togi.tensor import Program
@@ -33,13 +34,13 @@ class Variant:
 
 
 def compile_variant(
-    program: Program, target: Target, prefix: str, number: int, ram_limit: int | None
+    program: Program, target: Target, prefix: str, number: int, ram_limit: int | None, choices: Choices
 ) -> Variant:
     _log.info("Compiling for %s", target.name)
     target = suited_target(program, target)
-    plan = make_plan(program, target, embedded=True, ram_limit=ram_limit)
+    plan = make_plan(program, target, embedded=True, ram_limit=ram_limit, choices=choices)
     assert plan.embedding is not None
-    module = codegen.Module(plan, target, default_schedule)
+    module = codegen.Module(plan, target, partial(tuned_schedule, choices))
     symbols = {abi.RUN: f"{prefix}_variant{number}_run", abi.SERVE: f"{prefix}_variant{number}_serve"}
     functions = (replace(f, name=symbols[f.name]) if f.exported else f for f in module.functions)
     return Variant(

@@ -8,6 +8,7 @@ from togi.plan.arena import Memory, plan_memory, plan_tight_memory
 from togi.plan.blocks import Blocking
 from togi.plan.buffers import Buffer, Layout, Region
 from togi.plan.chains import RowWindow
+from togi.plan.choices import Choices
 from togi.plan.kernel import Either, Kernel, NestKernel, RoutineKernel, Step, While, kernels_in
 from togi.plan.layout import dense_layout
 from togi.plan.nest import Nest
@@ -19,6 +20,7 @@ from togi.tensor import Program, Symbol, Tensor
 __all__ = [
     "Blocking",
     "Buffer",
+    "Choices",
     "Either",
     "Embedding",
     "Kernel",
@@ -93,26 +95,33 @@ class Plan:
             yield f"    {nest.output.region.value} {place}: {nest.format()}"
 
 
-def make_plan(program: Program, target: Target, embedded: bool = False, ram_limit: int | None = None) -> Plan:
+def make_plan(
+    program: Program,
+    target: Target,
+    embedded: bool = False,
+    ram_limit: int | None = None,
+    choices: Choices | None = None,
+) -> Plan:
     """An `embedded` plan, which needs fixed shapes, keeps the inputs and the results in the arena too.
 
     It gives up speed until one thread needs at most `ram_limit` bytes, or else is the smallest found.
     """
     thrift = None if target.core.has_caches else Thrift()
+    choices = choices or Choices()
     if not embedded:
         cells: dict[Symbol, Buffer] = {}
         places = _places(program.inputs, Region.INPUT) + _places(program.results, Region.OUTPUT)
-        steps = Planner(program, program.results, places, target, cells, thrift).steps()
+        steps = Planner(program, program.results, places, target, cells, thrift, choices).steps()
         return Plan(steps, plan_memory(steps, cells, target))
     if program.dimensions:
         raise ValueError("an embedded plan needs fixed shapes")
-    best = _embedded_plan(program, target, thrift)
+    best = _embedded_plan(program, target, thrift, choices)
     # Whatever is padded, widened or transformed for the sake of caches is the first thing to go.
     frugal = replace(target, core=target.core.without_caches())
     for thrift in (Thrift(),) * target.core.has_caches + ESCALATION:
         if ram_limit is None or _ram_bytes(best) <= ram_limit:
             break
-        best = min(best, _embedded_plan(program, frugal, thrift), key=_ram_bytes)
+        best = min(best, _embedded_plan(program, frugal, thrift, Choices()), key=_ram_bytes)
     return best
 
 
@@ -120,10 +129,10 @@ def _places(tensors: Sequence[Tensor], region: Region) -> list[Layout]:
     return [dense_layout(tensor, region, position) for position, tensor in enumerate(tensors)]
 
 
-def _embedded_plan(program: Program, target: Target, thrift: Thrift | None) -> Plan:
+def _embedded_plan(program: Program, target: Target, thrift: Thrift | None, choices: Choices) -> Plan:
     cells: dict[Symbol, Buffer] = {}
     inputs, results = (_places(tensors, Region.ARENA) for tensors in (program.inputs, program.results))
-    steps = Planner(program, program.results, inputs + results, target, cells, thrift).steps()
+    steps = Planner(program, program.results, inputs + results, target, cells, thrift, choices).steps()
     filled, read = ([place.buffer for place in places] for places in (inputs, results))
     memory = plan_tight_memory(steps, cells, target, filled, read)
     (scratch_bytes,) = memory.scratch_sizes

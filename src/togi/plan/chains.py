@@ -1,10 +1,12 @@
 """Finds runs of stages to compute row by row, so that what passes between them stays in cache."""
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from togi.plan.buffers import Layout
+from togi.plan.choices import Choices, key_of
 from togi.plan.fusion import Fusion, Stage
 from togi.plan.layout import memory_order
 from togi.plan.splitting import find_splits
@@ -16,6 +18,7 @@ from togi.tensor.traversal import loads, walk
 # A row must offer a register tile enough pixels, and a thread enough rows to repay those it recomputes.
 _FEWEST_ROWS = 14
 _MOST_WINDOWS = 2
+_STORED, _CHAINED = "stored", "chained"
 
 
 @dataclass(frozen=True)
@@ -52,14 +55,29 @@ class Chain:
         return Chain(self.stages[start:end], self.windows[start : end - 1])
 
 
-def find_chains(fusion: Fusion, layouts: Mapping[Tensor, Layout], core: Core) -> list[Chain]:
+def find_chains(
+    fusion: Fusion, layouts: Mapping[Tensor, Layout], core: Core, choices: Choices
+) -> list[Chain]:
     """Every stage in one chain, in an order in which the chains can run."""
+
+    def have_rows(fewest: int, *stages: Stage) -> bool:
+        return all(_rows(stage, layouts) >= fewest for stage in stages)
 
     def spills(writer: Stage, reader: Stage) -> bool:
         large = typical(layouts[writer.output].buffer.bytes) > core.l2_bytes // 4
-        return large and _has_rows(writer, layouts) and _has_rows(reader, layouts)
+        return large and have_rows(_FEWEST_ROWS, writer, reader)
 
-    return [chain for run in find_runs(fusion, layouts, spills) for chain in _cut(run, layouts, core)]
+    chains = (chain for run in find_runs(fusion, layouts, spills) for chain in _cut(run, layouts, core))
+    favoured = {(a.output, b.output) for chain in chains for a, b in itertools.pairwise(chain.stages)}
+
+    def chosen(writer: Stage, reader: Stage) -> bool:
+        if not have_rows(_FEWEST_ROWS // 2, writer, reader):
+            return False
+        key = key_of("link", writer.output.axes, writer.body, key_of("", reader.output.axes, reader.body))
+        default = _CHAINED if (writer.output, reader.output) in favoured else _STORED
+        return choices.pick(key, (_STORED, _CHAINED), default, (*writer.fused, *reader.fused)) == _CHAINED
+
+    return find_runs(fusion, layouts, chosen)
 
 
 def find_runs(
@@ -73,9 +91,8 @@ def find_runs(
         for tensor in tensors_read(stage):
             if tensor not in runs or readers[tensor] > 1 or tensor in fusion.slots or tensor in fusion.dense:
                 continue
-            if worth_linking(runs[tensor].stages[-1], stage) and (
-                window := row_window(tensor, stage, layouts)
-            ):
+            window = row_window(tensor, stage, layouts)
+            if window and worth_linking(runs[tensor].stages[-1], stage):
                 run = runs.pop(tensor)
                 run.stages.append(stage)
                 run.windows.append(window)
@@ -121,13 +138,10 @@ def row_window(tensor: Tensor, reader: Stage, layouts: Mapping[Tensor, Layout]) 
     return RowWindow(int(stride), int(min(limits)), int(max(limits)))
 
 
-def _has_rows(stage: Stage, layouts: Mapping[Tensor, Layout]) -> bool:
+def _rows(stage: Stage, layouts: Mapping[Tensor, Layout]) -> int:
+    """None count unless each has both pixels and channels."""
     row = row_axis(stage, layouts)
-    return (
-        row is not None
-        and typical(row.extent) >= _FEWEST_ROWS
-        and len(memory_order(stage.output, layouts[stage.output])) > 2
-    )
+    return typical(row.extent) if row and len(memory_order(stage.output, layouts[stage.output])) > 2 else 0
 
 
 def _cut(run: Chain, layouts: Mapping[Tensor, Layout], core: Core) -> list[Chain]:

@@ -9,12 +9,14 @@ addition the instruction count stays the same, but many cores have three adders 
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from togi.plan.algorithms import Algorithm, Algorithms
 from togi.plan.folding import evaluated
 from togi.plan.fusion import Stage
-from togi.plan.products import find_product, sum_of_products, with_corrected_sum
+from togi.plan.products import IntegerProduct, find_product, sum_of_products, with_corrected_sum
 from togi.targets import Target
 from togi.tensor import (
     Axis,
@@ -31,11 +33,11 @@ _FEWEST_INPUT_CHANNELS = 16
 _FEWEST_PIXELS = 8
 
 
-def with_paired_factors(stage: Stage, largest: Mapping[Tensor, int | None], target: Target) -> list[Stage]:
-    """The stage for `a·b` and then `stage` rewritten; or `stage` alone. `largest` bounds stored tensors."""
+def paired_factors(stage: Stage, largest: Mapping[Tensor, int | None], target: Target) -> Algorithms:
+    """`largest` bounds stored tensors."""
     product = find_product(stage)
     if product is None or product.activation.dtype != np.int16 or (channel := product.channel) is None:
-        return [stage]
+        return
     dot = next((dot for dot in target.dot_products if dot.left == np.int16), None)
     pixels = tuple(axis for axis in stage.output.axes if axis in product.activation.free_axes)
     pixel_count = math.prod(axis.length for axis in pixels)
@@ -50,8 +52,12 @@ def with_paired_factors(stage: Stage, largest: Mapping[Tensor, int | None], targ
         or pixel_count < _FEWEST_PIXELS
         or math.prod(axis.length for axis in stage.output.axes) < _FEWEST_OUTPUT_CHANNELS * pixel_count
     ):
-        return [stage]
+        return
+    yield Algorithm("paired", partial(_declare, stage, product, channel, pixels), favoured=True)
 
+
+def _declare(stage: Stage, product: IntegerProduct, channel: Axis, pixels: tuple[Axis, ...]) -> list[Stage]:
+    """The stage for `a·b`, and then `stage` rewritten."""
     half = Axis(channel.extent // 2, channel.name)
     axes = (*product.reduction.axes[:-1], half)
     (a, b), (v, w) = (

@@ -39,7 +39,7 @@ def assign_layouts(given: Mapping[Tensor, Layout], fusion: Fusion, core: Core) -
         if outermost not in layouts:
             preferred = _preferred_order(stage, layouts)
             last = stage.innermost or columns.get(outermost, ())
-            if not last and _matrices(stage) and depths.get(outermost, ())[-1:] == (*preferred[-1:],):
+            if not last and matrices_of(stage) and depths.get(outermost, ())[-1:] == (*preferred[-1:],):
                 last = depths.get(outermost, ())
             order = [dimension for dimension in preferred if dimension not in last]
             layouts[outermost] = _allocate(outermost, [*order, *last], Region.ARENA, core)
@@ -93,7 +93,7 @@ def _allocate(
     return Layout(buffer, tuple(strides), ring=ring)
 
 
-def _matrices(stage: Stage) -> tuple[Load, Load] | None:
+def matrices_of(stage: Stage) -> tuple[Load, Load] | None:
     """The factors of a product of two stored matrices, such as those of attention."""
     reduction = reduction_of(stage.body)
     reads = [load for load in loads(reduction) if not isinstance(load.tensor, Constant)] if reduction else []
@@ -108,7 +108,7 @@ def _matrices(stage: Stage) -> tuple[Load, Load] | None:
 
 def _column_dimension(stage: Stage) -> tuple[Tensor, tuple[int, ...]] | None:
     """A right-hand matrix is read as vectors of columns, so whoever computes it should store it that way."""
-    if not (matrices := _matrices(stage)):
+    if not (matrices := matrices_of(stage)):
         return None
     left, right = matrices
     columns = right.free_axes - left.free_axes
@@ -137,7 +137,7 @@ def _preferred_order(stage: Stage, layouts: Mapping[Tensor, Layout]) -> list[int
         return list(range(len(axes)))
     leader = reads[0] if reduction else max(reads, key=lambda load: len(load.free_axes))
     distances = [_distance(leader, layouts[leader.tensor], axis) for axis in axes]
-    matrices = _matrices(stage)
+    matrices = matrices_of(stage)
     batch = matrices[0].free_axes & matrices[1].free_axes if matrices else frozenset()
     return sorted(range(len(axes)), key=lambda d: (axes[d] not in batch, -distances[d]))
 

@@ -3,19 +3,23 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from togi.plan.algorithms import chosen_stages
 from togi.plan.blocks import find_groups
 from togi.plan.buffers import Buffer, Layout
 from togi.plan.chains import Chain, RowWindow, find_chains, row_axis
+from togi.plan.choices import Choices
 from togi.plan.containers import choose_containers
 from togi.plan.folding import fold_into_weights
 from togi.plan.fusion import Fusion, Stage, fuse
-from togi.plan.inner_product import with_paired_factors
+from togi.plan.inner_product import paired_factors
 from togi.plan.kernel import Either, NestKernel, RoutineKernel, Step, While
 from togi.plan.layout import as_ring, assign_layouts, dense_layout, laid_out_like
 from togi.plan.nest import Sweep, build_nest
+from togi.plan.operands import packed_operands
+from togi.plan.partial_sums import partial_sums
 from togi.plan.products import with_narrow_sum
 from togi.plan.thrift import Thrift, find_thrifty_chains
-from togi.plan.winograd import with_winograd
+from togi.plan.winograd import winograd
 from togi.targets import Target
 from togi.tensor import (
     Branch,
@@ -44,13 +48,15 @@ class Planner:
         target: Target,
         cells: dict[Symbol, Buffer],
         thrift: Thrift | None,
+        choices: Choices,
     ) -> None:
         """`places` are those of the program's inputs, which are dense, and then of `results`.
 
         With `thrift`, chains are chosen to save memory, and otherwise to stay in cache.
         """
         self._program, self._target, self._cells, self._thrift = program, target, cells, thrift
-        self._fusion = fusion = _stages(fuse(results, program.counts), target)
+        self._choices = choices
+        self._fusion = fusion = _stages(fuse(results, program.counts), target, choices)
         given = dict(zip((*program.inputs, *fusion.outputs), places, strict=True))
         self._layouts = assign_layouts(given, fusion, target.core)
         self._largest: dict[Tensor, int | None] = {stage.output: stage.largest for stage in fusion.stages}
@@ -61,7 +67,7 @@ class Planner:
         if self._thrift:
             chains = find_thrifty_chains(self._fusion, self._layouts, self._thrift)
         else:
-            chains = find_chains(self._fusion, self._layouts, self._target.core)
+            chains = find_chains(self._fusion, self._layouts, self._target.core, self._choices)
         loose = [chain.stages[0] for chain in chains if not chain.by_rows]
         groups = {s.output: g for g in find_groups(self._fusion, loose, self._layouts) for s in g.stages}
         steps: list[Step] = []
@@ -78,7 +84,8 @@ class Planner:
         """A stage's new helper reads the same rows as the stage, so it slips into a chain just before it."""
         stages, windows, layouts = [], [], self._layouts
         for number, stage in enumerate(chain.stages):
-            *helpers, main = with_paired_factors(stage, self._largest, self._target)
+            offered = paired_factors(stage, self._largest, self._target)
+            *helpers, main = chosen_stages("factors", stage, offered, self._choices)
             for helper in helpers:
                 layouts[helper.output] = laid_out_like(
                     helper.output, main.output, layouts[main.output], self._target.core
@@ -160,13 +167,19 @@ class Planner:
         return [*copies(0, operands[:count], [flag, *state]), repeat]
 
     def _body(self, body: Program, places: Sequence[Layout]) -> tuple[Step, ...]:
-        return Planner(body, body.outputs, places, self._target, self._cells, self._thrift).steps()
+        settings = self._target, self._cells, self._thrift, self._choices
+        return Planner(body, body.outputs, places, *settings).steps()
 
 
-def _stages(fusion: Fusion, target: Target) -> Fusion:
-    folded = (with_narrow_sum(replace(stage, body=fold_into_weights(stage.body))) for stage in fusion.stages)
-    fusion = replace(fusion, stages=tuple(part for stage in folded for part in with_winograd(stage, target)))
-    return choose_containers(fusion, target)
+def _stages(fusion: Fusion, target: Target, choices: Choices) -> Fusion:
+    stages = []
+    for stage in fusion.stages:
+        stage = with_narrow_sum(replace(stage, body=fold_into_weights(stage.body)))
+        offered = (
+            found for rule in (winograd, partial_sums, packed_operands) for found in rule(stage, target)
+        )
+        stages += chosen_stages("algorithm", stage, offered, choices)
+    return choose_containers(replace(fusion, stages=tuple(stages)), target)
 
 
 def _copy(tensor: Tensor, source: Layout, destination: Layout, origins: tuple[Origin, ...]) -> NestKernel:

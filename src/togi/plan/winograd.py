@@ -6,9 +6,11 @@ transformed back into m × m outputs. Tiles beyond 4 lose too much accuracy.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from togi.plan.algorithms import Algorithm, Algorithms
 from togi.plan.fusion import Stage
 from togi.plan.products import find_product
 from togi.targets import Target
@@ -45,7 +47,7 @@ _INTEGER_SCALE = 4
 
 
 @dataclass(frozen=True)
-class _Algorithm:
+class _Form:
     outputs: int
     weights: list[list[float]]
     forward: Transform
@@ -73,14 +75,14 @@ def _weight_rows(points: Sequence[int], scales: Sequence[float]) -> list[list[fl
     return [[s, s * p, s * p * p] for p, s in zip(points, scales, strict=True)] + [[0, 0, 1]]
 
 
-_ALGORITHMS = (
-    _Algorithm(
+_FORMS = (
+    _Form(
         2,
         _weight_rows((0, 1, -1), (1, 1 / 2, 1 / 2)),
         lambda d: [d[0] - d[2], d[1] + d[2], d[2] - d[1], d[3] - d[1]],
         lambda m: [m[0] + m[1] + m[2], m[1] - m[2] + m[3]],
     ),
-    _Algorithm(
+    _Form(
         4, _weight_rows((0, 1, -1, 2, -2), (1 / 4, -1 / 6, -1 / 6, 1 / 24, 1 / 24)), _forward_4, _backward_4
     ),
 )
@@ -105,19 +107,18 @@ class _Convolution:
         return [axis.extent for axis in self.batch] + [-(-axis.extent // outputs) for axis in self.pixels]
 
 
-def with_winograd(stage: Stage, target: Target) -> list[Stage]:
-    """The stages that replace `stage`; itself, unless it is a dense 3×3 of stride 1 that would gain."""
+def winograd(stage: Stage, target: Target) -> Algorithms:
+    """None, unless the stage is a dense 3×3 of stride 1."""
     convolution = _match(stage, target)
     # The transformed tensors are several times as large, which a core without caches has no memory for.
     if convolution is None or not target.core.has_caches:
-        return [stage]
-    best = min(
-        _ALGORITHMS[:1] if convolution.of_integers else _ALGORITHMS,
-        key=lambda algorithm: _cycles(convolution, algorithm, target),
-    )
-    if _cycles(convolution, best, target) * _REQUIRED_GAIN > _cycles(convolution, None, target):
-        return [stage]
-    return _declare(stage, convolution, best)
+        return
+    forms = _FORMS[:1] if convolution.of_integers else _FORMS
+    best = min(forms, key=lambda form: _cycles(convolution, form, target))
+    gains = _cycles(convolution, best, target) * _REQUIRED_GAIN <= _cycles(convolution, None, target)
+    for form in forms:
+        declare = partial(_declare, stage, convolution, form)
+        yield Algorithm(f"winograd{form.outputs}", declare, gains and form is best)
 
 
 def _factors(stage: Stage, target: Target) -> tuple[Reduce, Expr, Expr] | None:
@@ -163,21 +164,21 @@ def _match(stage: Stage, target: Target) -> _Convolution | None:
     )
 
 
-def _cycles(convolution: _Convolution, algorithm: _Algorithm | None, target: Target) -> float:
+def _cycles(convolution: _Convolution, form: _Form | None, target: Target) -> float:
     inputs, outputs = typical(convolution.channel_in.extent), typical(convolution.channel_out.extent)
     vectors_in, vectors_out = (-(-channels // target.lanes) for channels in (inputs, outputs))
-    products, patches = (algorithm.points**2, algorithm.outputs) if algorithm else (9, 1)
+    products, patches = (form.points**2, form.outputs) if form else (9, 1)
     values = products * typical(product(convolution.patches(patches)))
     arithmetic = (
         values * inputs * vectors_out / (target.core.vector_ports if target.fused_multiply_add else 1)
     )
-    transforms = values * (vectors_in + vectors_out) * _TRANSFORM_CYCLES if algorithm else 0
+    transforms = values * (vectors_in + vectors_out) * _TRANSFORM_CYCLES if form else 0
     weight_bytes = 2 if convolution.of_integers else 4
     return max(arithmetic, weight_bytes * products * inputs * outputs / _MEMORY_BYTES_PER_CYCLE) + transforms
 
 
-def _declare(stage: Stage, convolution: _Convolution, algorithm: _Algorithm) -> list[Stage]:
-    size, points, name = algorithm.outputs, algorithm.points, stage.output.name
+def _declare(stage: Stage, convolution: _Convolution, form: _Form) -> list[Stage]:
+    size, points, name = form.outputs, form.points, stage.output.name
     patches = convolution.patches(size)
     integers = convolution.of_integers
     stored, summed = (np.int16, np.int32) if integers else (np.float32, np.float32)
@@ -195,7 +196,7 @@ def _declare(stage: Stage, convolution: _Convolution, algorithm: _Algorithm) -> 
             )
             return cast(guarded(read, substitute(convolution.activation, values), 0), stored)
 
-        return _transformed(algorithm.forward, element, points, row, column)
+        return _transformed(form.forward, element, points, row, column)
 
     inputs = compute(
         (points, points, *patches, convolution.channel_in.extent), input_patch, f"{name}/patches"
@@ -203,7 +204,7 @@ def _declare(stage: Stage, convolution: _Convolution, algorithm: _Algorithm) -> 
     filters = evaluate_over(
         (*convolution.taps, convolution.channel_in, convolution.channel_out), convolution.weight
     )
-    rows = np.array(algorithm.weights)
+    rows = np.array(form.weights)
     transform = np.kron(rows, rows).astype(np.float32) * (_INTEGER_SCALE if integers else 1)
     weights = constant(
         (transform @ filters.reshape(9, -1))
@@ -232,7 +233,7 @@ def _declare(stage: Stage, convolution: _Convolution, algorithm: _Algorithm) -> 
         convolution.channel_out.index,
     )
     row, column = (axis.index % size for axis in convolution.pixels)
-    result = _transformed(algorithm.backward, lambda i, j: products[(i, j, *place)], points, row, column)
+    result = _transformed(form.backward, lambda i, j: products[(i, j, *place)], points, row, column)
     if integers:
         result >>= _INTEGER_SCALE.bit_length() - 1
     body = rewrite(stage.body, lambda node: result if node is convolution.reduction else node)

@@ -2,5 +2,6 @@
 
 from togi.schedule.default import default_schedule
 from togi.schedule.schedule import Loop, Schedule
+from togi.schedule.tuned import schedule_key, tuned_schedule
 
-__all__ = ["Loop", "Schedule", "default_schedule"]
+__all__ = ["Loop", "Schedule", "default_schedule", "schedule_key", "tuned_schedule"]

@@ -10,6 +10,7 @@ from togi.schedule.tiles import (
     Tile,
     cycles,
     legal_tiles,
+    mixes,
     registers_for,
     registers_needed,
 )
@@ -20,8 +21,7 @@ from togi.tensor.extent import Symbolic, product, typical
 
 def default_schedule(nest: Nest, target: Target) -> Schedule:
     profile = Profile(nest, target)
-    if any(dot.is_scalar for dot in profile.dots.values()):
-        target = target.as_scalar
+    target = profile.target
     tile = min(fitting_tiles(profile, target), key=lambda tile: cycles(tile, profile, target))
     return schedule_for(tile, profile, target)
 
@@ -81,6 +81,7 @@ def schedule_for(tile: Tile, profile: Profile, target: Target) -> Schedule:
         group=profile.group(tile.vector),
         blocks=blocks,
         prefetch=prefetch,
+        mixed=tile.pixel.name if tile.pixel and mixes(tile, profile) else None,
     )
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from togi.plan import Nest
 from togi.plan.products import narrow_factors
 from togi.schedule.dots import dot_product_for
+from togi.schedule.legality import can_mix
 from togi.targets import Target
 from togi.tensor import Apply, Axis, Expr, Load
 from togi.tensor.extent import Extent, exact_quotient, product, typical
@@ -22,13 +24,14 @@ class Stream:
     """For the axes that it moves along. A constant's are 1 where it is packed to suit the schedule."""
     constant: bool
     bytes: int
+    item_bytes: int
 
     @staticmethod
     def of(load: Load, nest: Nest) -> "Stream":
         index = nest.flat_index(load)
         strides = {axis: 1 if index is None else index.stride(axis) for axis in load.free_axes}
         elements = min(typical(load.tensor.size), typical(product(axis.extent for axis in strides)))
-        return Stream(strides, index is None, elements * load.dtype.itemsize)
+        return Stream(strides, index is None, elements * load.dtype.itemsize, load.dtype.itemsize)
 
 
 class Profile:
@@ -36,6 +39,9 @@ class Profile:
         self.nest = nest
         self.dots = {axis: dot for axis in nest.axes if (dot := dot_product_for(nest, axis, target))}
         """The dot product that each choice of vector axis would allow."""
+        self.target = target.as_scalar if any(dot.is_scalar for dot in self.dots.values()) else target
+        """As the nest's sums see it."""
+        self.mixable = {axis for axis in nest.axes if can_mix(axis, nest)}
         reduced = set(walk(nest.reduction)) if nest.reduction else set()
         self.term_streams = (
             [Stream.of(load, nest) for load in loads(nest.reduction)] if nest.reduction else []
@@ -45,6 +51,10 @@ class Profile:
         self.widens = nest.reduction is not None and narrow_factors(nest.reduction.term) is not None
         self.term_additions = sum(isinstance(node, Apply) and node.op == "add" for node in reduced)
         self.epilogue_operations = _operations(node for node in walk(nest.body) if node not in reduced)
+
+    @cached_property
+    def output(self) -> Stream:
+        return Stream.of(Load(self.nest.output, (self.nest.address,), self.nest.output.dtype), self.nest)
 
     def group(self, vector: Axis | None) -> int:
         return self.dots[vector].group if vector in self.dots else 1

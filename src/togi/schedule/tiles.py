@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from togi.schedule.profile import Profile, Stream
+from togi.schedule.schedule import tile_sizes
 from togi.targets import Form, Target
 from togi.tensor import Axis
 
@@ -115,8 +116,8 @@ def cycles(tile: Tile, profile: Profile, target: Target) -> float:
     tiles: float = math.prod(axis.length for axis in nest.axes if axis not in (tile.vector, tile.pixel))
     along_vector = [(1, tile.vectors)]
     if tile.vector in nest.axes:
-        along_vector = _pieces(-(-tile.vector.length // target.lanes), tile.vectors)
-    along_pixel = _pieces(tile.pixel.length, tile.pixels) if tile.pixel else [(1, 1)]
+        along_vector = tile_sizes(-(-tile.vector.length // target.lanes), tile.vectors)
+    along_pixel = tile_sizes(tile.pixel.length, tile.pixels, mixes(tile, profile)) if tile.pixel else [(1, 1)]
     others = [axis for axis in nest.axes if axis is not tile.vector]
     if tile.pixel and tile.pixel is not others[-1]:
         tiles *= _OUTER_PIXEL_COST
@@ -127,10 +128,12 @@ def cycles(tile: Tile, profile: Profile, target: Target) -> float:
     )
 
 
-def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
-    """How many tiles of each size cover `extent`."""
-    whole, rest = divmod(extent, size)
-    return [(whole, size)] + [(1, rest)] * bool(rest)
+def mixes(tile: Tile, profile: Profile) -> bool:
+    """A last tile of very few pixels would wait on its own sums."""
+    if tile.pixel is None or tile.pixel not in profile.mixable:
+        return False
+    extent = tile.pixel.length
+    return tile_sizes(extent, tile.pixels, mixed=True) != tile_sizes(extent, tile.pixels)
 
 
 def _tile_cycles(tile: Tile, vectors: int, pixels: int, profile: Profile, target: Target) -> float:

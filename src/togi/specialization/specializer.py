@@ -7,9 +7,10 @@ import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from togi.errors import InputError, UnsupportedError, ValuesNeededError
+from togi.records import RecordFile
 from togi.runtime.artifact import Artifact
 from togi.runtime.cache import Cache, cache_key
 from togi.runtime.metadata import DTYPES, decode_coverage, decode_spec, encode_coverage, encode_spec
@@ -17,6 +18,9 @@ from togi.specialization.shapes import Shape, Shapes, fixed_shapes, narrow, with
 from togi.specialization.source import ModelLike, open_source
 from togi.specs import MOST_DECIDING_ELEMENTS, ROUNDINGS, Array, Rounding, TensorSpec
 from togi.targets import resolve_target
+
+if TYPE_CHECKING:
+    from togi.graph import Request
 
 _MOST_LISTED = 64
 # Strided layers divide it, and position tables are longer.
@@ -41,6 +45,7 @@ class Specializer:
         self._target = resolve_target(target)
         self.rounding: Rounding = rounding or self._target.default_rounding
         self._cache = Cache.from_environment() if cache else None
+        self._tuned = RecordFile.from_environment().answers(self._target.core_key)
         self.source = open_source(model)
         signature = self._signature()
         inputs, outputs = ([decode_spec(spec) for spec in signature[role]] for role in ("inputs", "outputs"))
@@ -108,12 +113,18 @@ class Specializer:
 
     def describe_stage(self, stage: str) -> str:
         from togi.compiler import describe_stage
+        from togi.plan import Choices
+
+        request, choices = self.general_request(), Choices(self._tuned)
+        with self.source.parsed() as model:
+            return describe_stage(model, request, self._target, stage, self.rounding, choices=choices)
+
+    def general_request(self) -> "Request":
+        """What a first call would ask of the compiler, with a guess for each free dimension."""
         from togi.graph import Request
 
         shapes = self._guessed_shapes()
-        request = Request(self._by_name(shapes), {} if self.default_shapes else self._free(shapes), {})
-        with self.source.parsed() as model:
-            return describe_stage(model, request, self._target, stage, self.rounding)
+        return Request(self._by_name(shapes), {} if self.default_shapes else self._free(shapes), {})
 
     def _guessed_shapes(self) -> Shapes:
         if self.default_shapes:
@@ -145,7 +156,7 @@ class Specializer:
 
     def _key(self, *parts: object) -> str:
         model = self.source.digest, self._data_digests
-        return cache_key(*parts, *model, self._target.fingerprint, self.rounding)
+        return cache_key(*parts, *model, self._target.fingerprint, self.rounding, self._tuned)
 
     def _compile(
         self,
@@ -155,9 +166,11 @@ class Specializer:
     ) -> Artifact:
         from togi.compiler import compile_model
         from togi.graph import Request
+        from togi.plan import Choices
 
+        request, choices = Request(shapes, free, values), Choices(self._tuned)
         with self.source.parsed() as model:
-            return compile_model(model, Request(shapes, free, values), self._target, _log_step, self.rounding)
+            return compile_model(model, request, self._target, _log_step, self.rounding, choices=choices)
 
     def _signature(self) -> dict[str, Any]:
         if self._cache is None:

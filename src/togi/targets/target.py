@@ -99,6 +99,12 @@ class Target:
         return "fast" if self.has_fpu else "reference"
 
     @property
+    def core_key(self) -> str:
+        """Equal for targets on which the same code is likely to be the fastest. Tuning records carry it."""
+        caches = f"l1={self.core.l1_bytes >> 10}K l2={self.core.l2_bytes >> 10}K"
+        return f"{self.architecture} {','.join(sorted(self.features))} {caches}"
+
+    @property
     def fingerprint(self) -> str:
         """Equal for targets that get the same code."""
         return f"{self.name} {self.triple} {self.abi} {','.join(sorted(self.features))} {self.core}"

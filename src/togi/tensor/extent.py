@@ -102,6 +102,10 @@ class Symbolic:
     terms: tuple[tuple[Monomial, int], ...]
     __array_ufunc__ = None  # makes `numpy_integer * extent` use the reflected operators below
 
+    def __reduce__(self) -> tuple[type[Symbolic], tuple[object, ...]]:
+        """Without the cached hash, which holds in this process alone."""
+        return Symbolic, (self.terms,)
+
     def __hash__(self) -> int:
         return self._hash
 

@@ -131,6 +131,10 @@ class Index:
     def __mod__(self, divisor: Extent) -> Index:
         return _divide(self, as_extent(divisor))[1]
 
+    def __reduce__(self) -> tuple[type[Index], tuple[object, ...]]:
+        """Without the cached hash, which holds in this process alone."""
+        return Index, (self.terms, self.offset)
+
     def __hash__(self) -> int:
         return self._hash
 

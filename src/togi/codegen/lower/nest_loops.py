@@ -18,7 +18,7 @@ Limits = Mapping[str, tuple[Value, Value]]
 def lower_nest(name: str, nest: Nest, schedule: Schedule, packing: Packing, target: Target) -> Function:
     """`name(*buffers, weights, begin, end, *symbols)`, which computes `begin:end` of the parallel axis.
 
-    `begin` must start a tile.
+    `begin` must be a whole number of steps.
     """
     frame = Frame(nest, schedule, packing, target)
     limits = {schedule.parallel: (frame.begin, frame.end)} if schedule.parallel else {}

@@ -2,8 +2,10 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
+from togi.schedule.schedule import tile_sizes
 from togi.tensor import Axis, Extent, Symbolic, Within
 from togi.tensor.index import Ranges
 
@@ -47,28 +49,32 @@ def find_interior(axis: Axis, conditions: Sequence[Within], outer: Ranges) -> In
     return Interior(begins, ends, frozenset(settled))
 
 
-def cut_into_runs(axis: Axis, step: int, conditions: Sequence[Within], outer: Ranges) -> list[Run]:
+def cut_into_runs(
+    axis: Axis, step: int, mixed: bool, conditions: Sequence[Within], outer: Ranges
+) -> list[Run]:
     """For an axis of a fixed extent. `outer` holds what the enclosing runs have fixed of the other axes."""
-    extent = int(axis.extent)
+    plain: list[Run] = []
+    start = 0
+    for count, size in tile_sizes(int(axis.extent), step, mixed):
+        plain.append(Run(start, start + (count - 1) * size, size, aligned=size == step or count == 1))
+        start += count * size
     relevant = [
         c for c in conditions if axis in c.index.axes and c.index.is_affine and c.holds(outer) is None
     ]
     if not relevant:
-        whole, tail = divmod(extent, step)
-        return [Run(0, (whole - 1) * step, step)] * bool(whole) + [
-            Run(whole * step, whole * step, tail)
-        ] * bool(tail)
+        return plain
 
-    def pattern(start: int) -> tuple[int, object]:
-        size = min(step, extent - start)
+    def pattern(size: int, start: int) -> object:
         verdicts = [condition.holds({**outer, axis: (start, start + size - 1)}) for condition in relevant]
         # A tile that straddles a border stands alone, so that each of its points can be decided.
-        return size, start if None in verdicts else verdicts
+        return start if None in verdicts else verdicts
 
     runs = []
-    for (size, _), group in itertools.groupby(range(0, extent, step), pattern):
-        starts = list(group)
-        runs.append(Run(starts[0], starts[-1], size))
-        if len(runs) > _MOST_RUNS:
-            return cut_into_runs(axis, step, (), outer)
+    for run in plain:
+        tiles = range(int(run.first), int(run.last) + 1, run.size)
+        for _, group in itertools.groupby(tiles, partial(pattern, run.size)):
+            starts = list(group)
+            runs.append(replace(run, first=starts[0], last=starts[-1]))
+            if len(runs) > _MOST_RUNS:
+                return plain
     return runs

@@ -27,12 +27,17 @@ def each_tile(
 def _fixed_tiles(
     frame: Frame, axis: Axis, conditions: Sequence[Within], limits: Limits | None
 ) -> Iterator[None]:
-    builder, step = frame.builder, frame.step(axis)
-    for run in cut_into_runs(axis, step, conditions, frame.ranges()):
+    """`limits` take the tiles that start within them."""
+    builder, words, mixed = frame.builder, frame.builder.words, axis.name == frame.schedule.mixed
+    for run in cut_into_runs(axis, frame.step(axis), mixed, conditions, frame.ranges()):
         first, after = frame.value(run.first), frame.value(run.last + 1)
         begin, end = limits or (first, after)
+        begin = words("max", begin, first)
+        if limits and not run.aligned:
+            skipped = words("div", words("add", words("sub", begin, first), run.size - 1), run.size)
+            begin = words("add", first, words("mul", skipped, run.size))
         with (
-            builder.loop(builder.words("max", begin, first), builder.words("min", end, after), step) as at,
+            builder.loop(begin, words("min", end, after), run.size) as at,
             _entered(frame, axis, run, first if run.first == run.last else at),
         ):
             yield
