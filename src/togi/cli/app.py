@@ -16,9 +16,11 @@ from togi.cli.convert import convert, split
 from togi.cli.export import export
 from togi.cli.inspect import inspect
 from togi.cli.quantize import quantize
+from togi.cli.records import records
 from togi.cli.run import run
 from togi.cli.targets import targets
 from togi.cli.terminal import notice, show
+from togi.cli.tune import tune
 from togi.cli.verify import verify
 
 _MISTAKE_STATUS = 2
@@ -33,6 +35,7 @@ for command in (
     run,
     classify,
     bench,
+    tune,
     inspect,
     compile,
     export,
@@ -42,6 +45,7 @@ for command in (
     verify,
     targets,
     cache,
+    records,
 ):
     app.command()(command)
 

@@ -88,7 +88,7 @@ class _StepHandler(logging.Handler):
         self._report = report
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._report(record.getMessage())
+        (notice if record.levelno >= logging.WARNING else self._report)(record.getMessage())
 
 
 def _is_harmless(character: str) -> bool:

@@ -1,0 +1,91 @@
+"""A workshop in a process of its own, so that a crash or a hang costs one job."""
+
+import math
+import os
+import signal
+import subprocess
+import sys
+from multiprocessing.connection import Connection, Pipe
+from typing import Any
+
+from togi.errors import TogiError
+from togi.tune.runners.interface import TrialError
+from togi.tune.runners.workshop import Workshop
+from togi.tune.tasks import Task
+
+_START = f"from {__name__} import serve; serve()"
+
+
+class Worker:
+    """For one thread at a time. The process starts with the first job, and again after it is lost."""
+
+    def __init__(self, workshop: type[Workshop] = Workshop) -> None:
+        self._workshop = workshop
+        self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self._known: set[str] = set()
+
+    def on_task(self, job: str, limit: float, task: Task, *arguments: object) -> Any:
+        if task.key not in self._known:
+            self.call("learn", limit, task)
+            self._known.add(task.key)
+        return self.call(job, limit, task.key, *arguments)
+
+    def call(self, job: str, limit: float, *arguments: object) -> Any:
+        """Runs a method of the workshop for at most `limit` seconds, or raises `TrialError`."""
+        process, connection = self._running or self._start()
+        try:
+            connection.send((job, limit, arguments))
+            succeeded, result = connection.recv()
+        except (EOFError, OSError):
+            status = process.wait()
+            self.stop()
+            raise TrialError(_cause_of_death(status, limit)) from None
+        if not succeeded:
+            raise result
+        return result
+
+    def stop(self) -> None:
+        """From any thread."""
+        running, self._running, self._known = self._running, None, set()
+        if running:
+            running[0].kill()
+            running[0].wait()
+
+    def _start(self) -> tuple[subprocess.Popen[bytes], Connection]:
+        ours, theirs = Pipe()
+        with theirs:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _START, str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+                start_new_session=True,  # Ctrl-C is for the tuner, and must not look like a crash.
+            )
+        ours.send(self._workshop)
+        self._running = process, ours
+        return self._running
+
+
+def serve() -> None:
+    """It ends with an `EOFError` when the tuner has gone."""
+    connection = Connection(int(sys.argv[1]))
+    workshop = connection.recv()()
+    while True:
+        job, limit, arguments = connection.recv()
+        # The signal's default action ends even native code, and needs no tuner to be alive.
+        signal.setitimer(signal.ITIMER_REAL, limit)
+        try:
+            reply = True, getattr(workshop, job)(*arguments)
+        except (TrialError, TogiError) as error:
+            reply = False, error
+        except Exception as error:
+            reply = False, TrialError(f"it raised {type(error).__name__}: {error}")
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        connection.send(reply)
+
+
+def _cause_of_death(status: int, limit: float) -> str:
+    if status == -signal.SIGALRM:
+        return f"it took more than {math.ceil(limit)} s"
+    return f"it crashed: {signal.strsignal(-status) if status < 0 else f'exit status {status}'}"
