@@ -61,7 +61,7 @@ class Library:
         return max(one, 1) + (threads - 1) * max(variant.embedding.scratch_bytes for variant in self.variants)
 
     def team_bytes(self, threads: int) -> int:
-        kernels = max(variant.kernels for variant in self.variants)
+        kernels = max(len(variant.kernels) for variant in self.variants)
         return abi.team_words(kernels, threads) * self.lineup.baseline.word_bytes
 
     @cached_property

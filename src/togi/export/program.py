@@ -16,20 +16,20 @@ from togi.specs import TensorSpec
 PROGRAM_PREFIX = "model"
 """A program's library is never named after its file, since `read_input`, say, is taken."""
 
-_SOURCES = Path(__file__).with_name("program_sources")
+SOURCES = Path(__file__).with_name("program_sources")
 _KINDS = {"b": "KIND_BOOL", "i": "KIND_SIGNED", "u": "KIND_UNSIGNED", "f": "KIND_FLOAT"}
 _FUNCTIONS = (
     *("target", "missing_feature", "input", "output", "output_extent", "message"),
     *("team_init", "run_with", "serve"),
 )
 # macOS has no static programs, but its C library is always there.
-_SYSTEM_FLAGS = {"linux": ("-static", "-pthread", "-lm"), "windows": ("-static",), "macos": ()}
+SYSTEM_FLAGS = {"linux": ("-static", "-pthread", "-lm"), "windows": ("-static",), "macos": ()}
 
 
 def link_program(library: Library, toolchain: Toolchain) -> bytes:
     system = library.lineup.baseline.system
     foreign = "system_posix.c" if system == "windows" else "system_windows.c"
-    sources = sorted(path for path in _SOURCES.glob("*.c") if path.name != foreign)
+    sources = sorted(path for path in SOURCES.glob("*.c") if path.name != foreign)
     description = "\n".join(_description(library, compute_answers(library.model)))
     with tempfile.TemporaryDirectory(prefix="togi-") as name:
         folder = Path(name)
@@ -37,7 +37,7 @@ def link_program(library: Library, toolchain: Toolchain) -> bytes:
         (folder / "model.c").write_text(description)
         (folder / "library.a").write_bytes(archive(library.objects, system))
         # Contraction would make classify's resizing depend on the CPU.
-        flags = ("-std=gnu11", "-ffp-contract=off", f"-I{_SOURCES}", *_SYSTEM_FLAGS[system])
+        flags = ("-std=gnu11", "-ffp-contract=off", f"-I{SOURCES}", *SYSTEM_FLAGS[system])
         toolchain.link([*sources, folder / "model.c", folder / "library.a"], folder / "program.exe", flags)
         return (folder / "program.exe").read_bytes()
 

@@ -10,6 +10,7 @@ from togi.compiler import suited_target
 from togi.export.objects import ObjectFile, code_object
 from togi.plan import Choices, Embedding, make_plan
 from togi.runtime import abi
+from togi.runtime.artifact import KernelInfo
 from togi.schedule import tuned_schedule
 from togi.specs import Array
 from togi.targets import Target
@@ -25,7 +26,7 @@ class Variant:
     code: ObjectFile
     blocks: tuple[Array, ...]
     """Of weights, in the order of the table through which the code finds them."""
-    kernels: int
+    kernels: tuple[KernelInfo, ...]
     run: str
     serve: str | None
     """The symbols of the entry points that `runtime.abi` describes."""
@@ -48,7 +49,7 @@ def compile_variant(
         plan.embedding,
         code_object(f"variant{number}.o", module_text(functions, target), target),
         module.weights()[1],
-        len(module.kernels),
+        tuple(module.kernels),
         symbols[abi.RUN],
         symbols[abi.SERVE] if target.atomics else None,
         target.atomics and any(kernel.parallel for kernel in module.kernels),

@@ -7,7 +7,7 @@ from togi.remote.job import Job
 from togi.remote.qemu import Qemu
 from togi.remote.ssh import Login
 
-__all__ = ["Board", "Job", "Machine", "Qemu", "RemoteError", "Timing", "machine_at"]
+__all__ = ["Board", "Job", "Login", "Machine", "Qemu", "RemoteError", "Timing", "machine_at"]
 
 Machine = Qemu | Board
 
