@@ -1,0 +1,170 @@
+/* Runs two builds in turns, on one thread and then on all. A heat leaves a file, "alone" or "together", with:
+   - the number of threads, in 64 bits;
+   - the results of each build;
+   - for each turn and build, doubles for the seconds of an inference and then those of each kernel. */
+#include "heats.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "child.h"
+#include "support.h"
+#include "system.h"
+
+enum { BUILDS = COUNT(race.builds), FEWEST_TURNS = 7, MOST_RUNS_IN_TURN = 255 };
+enum { STACK_BYTES = 1 << 20 }; /* frames hold only spilled registers */
+
+static const double TURN_SECONDS = 0.004;
+
+struct heat {
+    const char *name;
+    int threads;
+    double seconds;
+};
+
+/* A build that is ready to run. */
+struct loaded {
+    const struct build *build;
+    size_t threads;
+    unsigned char *arena;
+    intptr_t *team, (*trace)[2];
+    double *rows; /* the times of each inference in a turn */
+    intptr_t context[CONTEXT_WORDS];
+};
+
+static const unsigned char *weights, *inputs;
+static const struct loaded *_Atomic running;
+
+static void help(int thread)
+{
+    for (unsigned heard = 0;;) {
+        wait_for_bell(&heard);
+        const struct loaded *model = running;
+        if (model->team)
+            model->build->serve(model->team, thread);
+    }
+}
+
+static size_t row_bytes(const struct build *build)
+{
+    return (1 + build->kernels) * sizeof(double);
+}
+
+static void load(struct loaded *model, const struct build *build, int threads)
+{
+    *model = (struct loaded){.build = build, .threads = build->serve ? (size_t)threads : 1};
+    model->arena = allocate_pages(build->shared_bytes + model->threads * build->scratch_bytes);
+    model->trace = allocate(model->threads * build->kernels, sizeof *model->trace);
+    model->rows = allocate(MOST_RUNS_IN_TURN, row_bytes(build));
+    if (model->threads > 1) {
+        size_t words = build->shared_team_words + model->threads * build->team_words_each;
+        model->team = allocate_pages(words * sizeof *model->team);
+        model->team[TEAM_THREADS] = threads;
+        model->team[TEAM_SPIN_TICKS] = SPIN_TICKS;
+        model->team[TEAM_YIELD] = (intptr_t)give_way;
+    }
+    model->context[CONTEXT_WEIGHTS] = (intptr_t)(weights + build->weight_table);
+    model->context[CONTEXT_ARENA] = (intptr_t)model->arena;
+    model->context[CONTEXT_TRACE] = (intptr_t)model->trace;
+    model->context[CONTEXT_TEAM] = (intptr_t)model->team;
+}
+
+/* Returns its seconds. An inference overwrites its inputs, so each starts with copying them. */
+static double infer(struct loaded *model)
+{
+    const struct build *build = model->build;
+    const unsigned char *input = inputs;
+    for (int n = 0; n < race.input_count; input += build->inputs[n++].bytes)
+        memcpy(model->arena + build->inputs[n].offset, input, build->inputs[n].bytes);
+    memset(model->trace, 0, model->threads * build->kernels * sizeof *model->trace);
+    running = model;
+    alarm(race.most_seconds);
+    double start = now_in_seconds();
+    if (model->team)
+        ring_bell();
+    build->run(model->context);
+    return now_in_seconds() - start;
+}
+
+/* From the first start to the last end of the kernels `first:end`, on any thread. */
+static double ticks_in(const struct loaded *model, size_t first, size_t end)
+{
+    intptr_t earliest = INTPTR_MAX, latest = 0;
+    for (size_t thread = 0; thread < model->threads; thread++)
+        for (size_t kernel = first; kernel < end; kernel++) {
+            const intptr_t *ticks = model->trace[thread * model->build->kernels + kernel];
+            if (ticks[0] && ticks[0] < earliest)
+                earliest = ticks[0];
+            if (ticks[1] > latest)
+                latest = ticks[1];
+        }
+    return latest > earliest ? (double)(latest - earliest) : 0;
+}
+
+/* The kernels' times are zeros on a target with no clock. */
+static void profile(struct loaded *model, double *row)
+{
+    row[0] = infer(model);
+    double all = ticks_in(model, 0, model->build->kernels);
+    for (size_t kernel = 0; kernel < model->build->kernels; kernel++)
+        row[1 + kernel] = all ? row[0] * ticks_in(model, kernel, kernel + 1) / all : 0;
+}
+
+static int by_total(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+/* Returns the row of the median inference. An untimed one first wins back the caches and cores. */
+static const double *take_turn(struct loaded *model)
+{
+    size_t runs = 0, columns = 1 + model->build->kernels;
+    infer(model);
+    double deadline = now_in_seconds() + TURN_SECONDS;
+    do
+        profile(model, model->rows + runs++ * columns);
+    while (runs < MOST_RUNS_IN_TURN && now_in_seconds() < deadline);
+    qsort(model->rows, runs, row_bytes(model->build), by_total);
+    return model->rows + runs / 2 * columns;
+}
+
+static void run_heat(const void *argument)
+{
+    const struct heat *heat = argument;
+    FILE *file = fopen(heat->name, "wb");
+    if (!file)
+        fail("'%s' cannot be written.", heat->name);
+    fwrite(&(int64_t){heat->threads}, sizeof(int64_t), 1, file);
+    for (int thread = 1; thread < heat->threads; thread++)
+        start_thread(help, thread, STACK_BYTES);
+
+    static struct loaded models[BUILDS]; /* the threads outlive this call */
+    for (int n = 0; n < BUILDS; n++) {
+        const struct build *build = &race.builds[n];
+        load(&models[n], build, heat->threads);
+        infer(&models[n]);
+        for (int result = 0; result < race.result_count; result++)
+            fwrite(models[n].arena + build->results[result].offset, 1, build->results[result].bytes, file);
+    }
+    double deadline = now_in_seconds() + heat->seconds;
+    for (int turn = 0; turn < FEWEST_TURNS || now_in_seconds() < deadline; turn++)
+        for (int n = 0; n < BUILDS; n++)
+            fwrite(take_turn(&models[n]), 1, row_bytes(&race.builds[n]), file);
+    if (ferror(file) || fclose(file))
+        fail("'%s' cannot be written.", heat->name);
+}
+
+int main(void)
+{
+    weights = load_pages("weights", race.weight_bytes, 1);
+    inputs = load_pages("inputs", race.input_bytes, 1);
+    int threads = race.threads ? race.threads : usable_cores(), count = threads > 1 ? 2 : 1;
+    double seconds = race.seconds / count;
+    const struct heat heats[] = {{"alone", 1, seconds}, {"together", threads, seconds}};
+    for (int n = 0; n < count; n++)
+        run_in_child(heats[n].name, race.most_seconds, run_heat, &heats[n]);
+    return 0;
+}
