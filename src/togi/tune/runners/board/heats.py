@@ -92,7 +92,7 @@ def _read_outputs(program: Program, stream: io.BytesIO) -> list[Array]:
     outputs = [next(results) for _ in program.outputs]
     for check in program.checks:
         if next(results).any():
-            raise TrialError(f"a check failed: {check.message.removesuffix('.')}")
+            raise TrialError(f"it refused its inputs ({check.message.removesuffix('.')})")
     return cut_to_counts(outputs, [*program.counted], np.array([count.item() for count in results]))
 
 

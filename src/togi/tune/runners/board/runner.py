@@ -69,7 +69,7 @@ class BoardRunner(Runner):
             worker.stop()
 
     def _build_all(self, trials: Sequence[Trial]) -> list[Contestant | TrialError]:
-        """In waves, so that no worker has two jobs, and none is left to start one after `close`."""
+        """In waves, so that no worker has two jobs at once."""
         built: list[Contestant | TrialError] = []
         for first in range(0, len(trials), len(self._workers)):
             built += self._pool.map(_build, self._workers, trials[first:])
