@@ -26,7 +26,7 @@ def records(
         raise InputError(f"There is no file of records '{missing[0]}'.")
     with progress():
         for path in merge or ():
-            notice(f"Added {file.merge(RecordFile(path))} records from '{path}'.")
+            notice(f"New records from '{path}': {file.merge(RecordFile(path))}")
         found = file.read()
     trials = Counter(record.target for record in found if record.kind == "trial")
     rows = [(t, trials[t], len(answers_in(found, t))) for t in sorted({record.target for record in found})]

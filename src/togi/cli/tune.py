@@ -21,16 +21,21 @@ from togi.cli.options import (
     ThreadsOption,
 )
 from togi.cli.terminal import notice, progress, show, show_json, show_table
-from togi.errors import InputError
+from togi.errors import InputError, NeedsHostError, UnsupportedError
 from togi.model import check_threads
 from togi.records import RecordFile
 from togi.runtime.artifact import Artifact
+from togi.specialization.shapes import format_shape, is_fixed
+from togi.specs import Rounding
+from togi.targets import Target
 
 if TYPE_CHECKING:
+    from togi.tune.subject import Subject
     from togi.tune.tuner import Report
 
-_DURATION = re.compile(r"(?:([0-9]{1,9}(?:\.[0-9]+)?) ?(h|min|m|s)? ?)")
-_UNITS = {"h": 3600, "min": 60, "m": 60, "s": 1, "": 1}
+_NUMBER = r"([0-9]{1,9}(?:\.[0-9]+)?|\.[0-9]+)"
+_UNITS = {"h|hrs?|hours?": 3600, "m|mins?|minutes?": 60, "s|secs?|seconds?": 1}
+_DURATION = re.compile("".join(f"(?:{_NUMBER} ?(?:{unit}) ?)?" for unit in _UNITS), re.IGNORECASE)
 _INTERRUPTED_STATUS = 130
 _SECONDS_BETWEEN_LINES = 2
 
@@ -65,7 +70,6 @@ def tune(
     from togi.tune.plot import check_plot_path, save_plot
     from togi.tune.runners.address import open_runner
     from togi.tune.sketches import RULES
-    from togi.tune.subject import Subject
     from togi.tune.tuner import Tuner
     from togi.tune.user_rules import load_rules
 
@@ -77,29 +81,49 @@ def tune(
     with progress() as say:
         runner, resolved = open_runner(on, target, check_threads(threads))
         with closing(runner):
-            program = open_program(model, resolved.name, shapes, True, rounding)
-            if isinstance(program, Artifact):
-                raise InputError(f"'{model}' is already compiled. Tune the model that it came from.")
-            subject = Subject.of(program, resolved, settle_shapes(program) if runner.for_export else None)
+            say("Timing the model")
+            subject = _open_subject(model, resolved, shapes, rounding, runner.for_export)
             tuner = Tuner(subject, runner, records, all_rules, _status_line(say, deadline))
             try:
                 report = tuner.run(deadline - time.perf_counter())
             except KeyboardInterrupt:
-                notice(
-                    f"Stopped. {tuner.report.trials} trials are kept, and the same command goes on from them."
-                )
+                notice(f"Stopped after {tuner.report.trials} trials. The same command goes on from them.")
                 raise typer.Exit(_INTERRUPTED_STATUS) from None
+    (_show_document if as_json else _show_report)(report, records)
     if plot:
         save_plot(report.curve, plot)
-    (_show_document if as_json else _show_report)(report, records)
 
 
 def parse_duration(text: str) -> float:
-    parts = list(_DURATION.finditer(lower := text.strip().lower()))
-    seconds = sum(float(part[1]) * _UNITS[part[2] or ""] for part in parts)
-    if "".join(part[0] for part in parts) != lower or not seconds:
+    """In seconds, which are also the unit of a number that stands alone."""
+    match = _DURATION.fullmatch(text.strip() + "s" * bool(re.fullmatch(_NUMBER, text.strip())))
+    seconds = match and sum(float(n) * unit for n, unit in zip(match.groups(0), _UNITS.values(), strict=True))
+    if not seconds:
         raise InputError(f"--budget takes a time above zero, such as 90s, 5m or 1h30m, not {text!r}.")
     return seconds
+
+
+def _open_subject(
+    model: Path, target: Target, shapes: list[str] | None, rounding: Rounding | None, for_export: bool
+) -> "Subject":
+    from togi.tune.subject import Subject
+
+    try:
+        program = open_program(model, target.name, shapes, True, rounding)
+        if isinstance(program, Artifact):
+            raise InputError(f"'{model}' is already compiled. Tune the model that it came from.")
+        settled = settle_shapes(program) if for_export or program.unranked else None
+        subject = Subject.of(program, target, settled)
+    except NeedsHostError as error:
+        raise UnsupportedError(
+            f"Only a model that is one piece of generated code can be tuned. {error}"
+        ) from None
+    for spec, array in zip(program.inputs, subject.inputs, strict=True):
+        if not (for_export or is_fixed(spec)):
+            notice(
+                f"Timing '{spec.name}' at {format_shape(array.shape)}. --shapes tunes for one shape alone."
+            )
+    return subject
 
 
 def _status_line(say: Callable[[str], None], deadline: float) -> Callable[["Report"], None]:
@@ -110,8 +134,8 @@ def _status_line(say: Callable[[str], None], deadline: float) -> Callable[["Repo
         if report.step != shown or time.perf_counter() > shown_at + _SECONDS_BETWEEN_LINES:
             shown, shown_at = report.step, time.perf_counter()
             first, latest = (milliseconds(report.curve[n].latency) for n in (0, -1))
-            left = max(deadline - shown_at, 0)
-            say(f"{report.step}: {report.trials} trials, {first} ms to about {latest} ms, {left:.0f} s left")
+            latency = f"{first} ms" + f" at first, about {latest} ms now" * (latest != first)
+            say(f"{report.step}: {report.trials} trials, {latency}, {max(deadline - shown_at, 0):.0f} s left")
 
     return update
 
@@ -124,8 +148,10 @@ def _show_report(report: "Report", records: RecordFile) -> None:
     pairs = ((threads, before, report.after[threads]) for threads, before in report.before.items())
     rows = ([str(n), milliseconds(old), milliseconds(new), f"{old / new:.2f}×"] for n, old, new in pairs)
     show_table(headings, rows, headings)
-    others = f"{report.failures} failed, and {report.resumed} more came from the records"
-    show(f"\nTrials   {report.trials} on {report.tasks} tasks; {others}")
+    failed = f", of which {report.failures} failed" * bool(report.failures)
+    resumed = f", after {report.resumed} from the records" * bool(report.resumed)
+    show(f"\nTasks    {report.tasks or 'none: no kernel of this model has a schedule'}")
+    show(f"Trials   {report.trials}{failed}{resumed}")
     show(f"Adopted  {len(report.adopted) or 'none: nothing was faster on the whole model'}")
     show(f"Records  {records.path}")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from togi.tensor import Apply, Axis, Computed, Constant, Expr, Guarded, Index, Load
-from togi.tensor.extent import Symbolic
+from togi.tensor.extent import Extent, Symbolic, typical
 from togi.tensor.traversal import reduction_of, walk
 
 _log = logging.getLogger(__name__)
@@ -27,6 +27,7 @@ class Choices:
     def __init__(self, answers: Mapping[str, str] | None = None) -> None:
         self.answers = answers or {}
         self.questions: dict[str, Question] = {}
+        self._rejected: set[str] = set()
 
     def pick(self, key: str, options: Sequence[str], default: str, subjects: Iterable[Computed]) -> str:
         answer = self.answers.get(key, default)
@@ -37,7 +38,9 @@ class Choices:
         return answer
 
     def reject(self, key: str, reason: str) -> None:
-        _log.warning("Ignoring the tuning record %r for %s: %s.", self.answers[key], key, reason)
+        if key not in self._rejected:
+            self._rejected.add(key)
+            _log.warning("Ignoring the tuning record %r for %s: %s.", self.answers[key], key, reason)
 
 
 def key_of(kind: str, axes: Sequence[Axis], body: Expr, *details: object) -> str:
@@ -50,9 +53,8 @@ def key_of(kind: str, axes: Sequence[Axis], body: Expr, *details: object) -> str
     numbers = {axis: number for number, axis in enumerate((*axes, *reduced))}
 
     def moves(index: Index) -> list[str]:
-        return [
-            f"{numbers[axis]}:{index.stride(axis)}" for axis in sorted(index.axes, key=numbers.__getitem__)
-        ]
+        ordered = sorted(index.axes, key=numbers.__getitem__)
+        return [f"{numbers[axis]}:{_nameless(index.stride(axis))}" for axis in ordered]
 
     def described(node: Expr) -> str:
         match node:
@@ -66,10 +68,14 @@ def key_of(kind: str, axes: Sequence[Axis], body: Expr, *details: object) -> str
 
     parts = sorted(Counter(filter(None, map(described, walk(body)))).items())
     shown = [moves(detail) if isinstance(detail, Index) else str(detail) for detail in details]
-    extents = [str(axis.extent) for axis in numbers]
+    extents = [_nameless(axis.extent) for axis in numbers]
     digest = hashlib.sha256(repr((extents, reduction and reduction.op, parts, shown)).encode()).hexdigest()
     shape = "_".join(letter + lengths(group) for letter, group in (("o", axes), ("k", reduced)) if group)
     return f"{kind} {shape or 'scalar'} {digest[:12]}"
+
+
+def _nameless(extent: Extent | None) -> str:
+    return f"about {typical(extent)}" if isinstance(extent, Symbolic) else str(extent)
 
 
 def lengths(axes: Sequence[Axis]) -> str:

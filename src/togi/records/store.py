@@ -32,7 +32,7 @@ class RecordFile:
         return cls(Cache.from_environment().directory / _NAME)
 
     def read(self) -> list[Record]:
-        """None if there is no file yet. A line that cannot be read is skipped with a notice."""
+        """Empty if there is no file yet. A line that cannot be read is skipped with a notice."""
         records, damage = _parse(self._content())
         _report(self.path, damage)
         return records

@@ -11,6 +11,7 @@ from togi.tensor import Axis, Constant
 
 # Multiply-adds in one pass of the innermost loop. Each is an instruction, so this bounds the time to compile.
 MOST_UNROLLED = 1024
+_MOST_BLOCKS = 16
 
 
 def fault_in(schedule: Schedule, nest: Nest, target: Target) -> str | None:
@@ -53,5 +54,7 @@ def _faults(schedule: Schedule, nest: Nest, target: Target) -> Iterator[str]:
         yield f"the tiles of {schedule.mixed} must have one size"
     if any(b.axis not in outputs or b.step % schedule.step(b.axis) for b in schedule.blocks):
         yield "a block must be a whole number of an output axis's tiles"
+    if len(schedule.blocks) > _MOST_BLOCKS:
+        yield f"it has more than {_MOST_BLOCKS} blocks"
     if math.prod(loop.step for loop in schedule.loops) > MOST_UNROLLED * lanes * schedule.group:
         yield f"its tile has more than {MOST_UNROLLED} terms"

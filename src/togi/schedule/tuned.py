@@ -13,7 +13,7 @@ def schedule_key(nest: Nest, target: Target) -> str:
 
 
 def tuned_schedule(choices: Choices, nest: Nest, target: Target) -> Schedule:
-    if choices.answers and (text := choices.answers.get(key := schedule_key(nest, target))):
+    if choices.answers and (text := choices.answers.get(key := schedule_key(nest, target))) is not None:
         schedule = Schedule.parse(text)
         fault = fault_in(schedule, nest, target) if schedule else "it is not a schedule"
         if schedule and not fault:

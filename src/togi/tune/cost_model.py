@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _FEWEST_SAMPLES = 16
 _SLOWEST_RATIO = 16
 _TREES = 120
+_REMEMBERED_SCHEDULES = 4096
 _PARAMETERS = {
     "objective": "regression",
     "learning_rate": 0.1,
@@ -42,7 +44,7 @@ class CostModel:
         self._labels: list[float] = []
         self._booster: Booster | None = None
         self._trained_on = 0
-        self._features: dict[tuple[Space, Schedule], Array] = {}
+        self._features = lru_cache(_REMEMBERED_SCHEDULES)(_features)
 
     def observe(self, space: Space, schedule: Schedule, ratio: float) -> None:
         self._rows.append(self._row(space, schedule))
@@ -67,13 +69,12 @@ class CostModel:
 
     def _row(self, space: Space, schedule: Schedule) -> Array:
         """Differences from the default come first. They carry over from one task to another."""
-        own, default = (self._of(space, each) for each in (schedule, space.task.default))
+        own, default = (self._features(space, each) for each in (schedule, space.task.default))
         return np.concatenate([own - default, own, default[:1]])
 
-    def _of(self, space: Space, schedule: Schedule) -> Array:
-        if (space, schedule) not in self._features:
-            self._features[space, schedule] = np.array(features(schedule, space.profile), np.float32)
-        return self._features[space, schedule]
+
+def _features(space: Space, schedule: Schedule) -> Array:
+    return np.array(features(schedule, space.profile), np.float32)
 
 
 def _prior(rows: Array) -> Array:

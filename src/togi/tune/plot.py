@@ -47,13 +47,17 @@ def as_text(curve: Sequence[Point]) -> str:
     labels = [f"{milliseconds(high)} ms", *[""] * (_ROWS - 2), f"{milliseconds(low)} ms"]
     lines = [f"{label:>10} |{''.join(row)}".rstrip() for label, row in zip(labels, cells, strict=True)]
     legend = "# confirmed   . estimated".center(_COLUMNS - 12)
-    return "\n".join([*lines, f"{'':>10} +{'-' * _COLUMNS}", f"{'':>10}  0 s{legend}{end:>7.0f} s"])
+    return "\n".join([*lines, f"{'':>10} +{'-' * _COLUMNS}", f"{'':>10}  0 s{legend}{_seconds(end):>9}"])
 
 
 def save_plot(curve: Sequence[Point], path: Path) -> None:
     marks = list(_marks(curve))
     with write_atomically(path) as file:
         file.write(_svg(marks) if path.suffix.lower() == ".svg" else _png(marks))
+
+
+def _seconds(elapsed: float) -> str:
+    return f"{elapsed:.{int(0 < elapsed < 10)}f} s"
 
 
 def _limits(curve: Sequence[Point]) -> tuple[float, float, float]:
@@ -66,9 +70,8 @@ def _marks(curve: Sequence[Point]) -> Iterator[_Line | _Label]:
     low, high, end = _limits(curve)
 
     def place(elapsed: float, latency: float) -> tuple[float, float]:
-        return _LEFT + elapsed / end * (_RIGHT - _LEFT), _TOP + (high - latency) / (high - low) * (
-            _BOTTOM - _TOP
-        )
+        across, down = elapsed / end, (high - latency) / (high - low)
+        return _LEFT + across * (_RIGHT - _LEFT), _TOP + down * (_BOTTOM - _TOP)
 
     for tick in range(_TICKS + 1):
         elapsed, latency = end * tick / _TICKS, low + (high - low) * tick / _TICKS
@@ -76,11 +79,11 @@ def _marks(curve: Sequence[Point]) -> Iterator[_Line | _Label]:
         yield _Line([(_LEFT, y), (_RIGHT, y)], _GRID)
         yield _Line([(x, _TOP), (x, _BOTTOM)], _GRID)
         yield _Label(_LEFT / 2, y, milliseconds(latency))
-        yield _Label(x, _BOTTOM + 18, f"{elapsed:.0f} s")
+        yield _Label(x, _BOTTOM + 18, _seconds(elapsed))
     yield _Label(200, 20, "Latency on one thread, in ms, against time spent")
     yield _Label(480, 20, "estimated", _ESTIMATE)
     yield _Label(600, 20, "confirmed", _CONFIRMED)
-    yield _Line([place(*point[:2]) for point in curve[:-1]], _ESTIMATE, 2)
+    yield _Line([place(*point[:2]) for point in curve], _ESTIMATE, 2)
     for x, y in (place(*point[:2]) for point in curve if point.confirmed):
         yield _Line([(x - 4, y), (x + 4, y)], _CONFIRMED, 8)
 

@@ -14,7 +14,9 @@ from togi.tune.subject import Answers, Subject
 # A change must gain this much of its region's time on average, and may lose this much on any thread count.
 _LEAST_GAIN = 0.015
 _MOST_LOSS = 0.01
-_COMPARING_SECONDS = 1.0
+# One comparison takes this share of the budget, within these bounds.
+_COMPARING = 1 / 40
+_SHORTEST_SECONDS, _LONGEST_SECONDS = 0.25, 1.0
 
 _log = logging.getLogger(__name__)
 
@@ -43,14 +45,18 @@ class Verdict:
 class Referee:
     """Holds the fastest whole model that is known, and the answers that make it."""
 
-    def __init__(self, subject: Subject, runner: Runner, answers: Answers) -> None:
+    def __init__(self, subject: Subject, runner: Runner, answers: Answers, budget: float) -> None:
         self._subject, self._runner, self.answers = subject, runner, dict(answers)
+        self._seconds = min(max(_COMPARING * budget, _SHORTEST_SECONDS), _LONGEST_SECONDS)
         start = time.perf_counter()
         self._build = runner.build(subject, Choices(answers))
-        self.heats = runner.compare(subject, self._build, self._build, _COMPARING_SECONDS / 4)
+        self.heats = runner.compare(subject, self._build, self._build, _SHORTEST_SECONDS)
         """`second` is the model that is held."""
-        self.round_seconds = time.perf_counter() - start + _COMPARING_SECONDS
-        """What it takes to judge one set of changes."""
+        self._overhead = time.perf_counter() - start - _SHORTEST_SECONDS
+
+    def seconds_to_settle(self, rounds: int) -> float:
+        """What it takes to judge so many sets of changes, and to adopt the best."""
+        return (rounds + 1) * self._overhead + (rounds + 2) * self._seconds
 
     @property
     def kernels(self) -> tuple[KernelInfo, ...]:
@@ -58,16 +64,17 @@ class Referee:
 
     @property
     def kernel_seconds(self) -> Sequence[float]:
-        """On one thread."""
-        times, work = self.heats[0].second, [k.operations + k.bytes_moved + 1 for k in self.kernels]
-        return times.kernels or [times.total * own / sum(work) for own in work]
+        """On one thread. They are scaled to add up, since in a loop each kernel's time spans the others'."""
+        times = self.heats[0].second
+        shares = times.kernels or [kernel.operations + kernel.bytes_moved + 1 for kernel in self.kernels]
+        whole = sum(shares) or 1
+        return [times.total * share / whole for share in shares]
 
     def judge(self, changes: Sequence[Change]) -> list[Verdict]:
         """Makes all the changes at once, and tells their effects apart by the kernels' times."""
-        build, heats = self._challenge(changes, _COMPARING_SECONDS)
-        groups = [change.nodes for change in changes] + [
-            frozenset(k.nodes) for k in self.kernels + build.kernels
-        ]
+        build, heats = self._challenge(changes, self._seconds)
+        groups = [frozenset(kernel.nodes) for kernel in self.kernels + build.kernels]
+        groups += (change.nodes for change in changes)
         if not all(heat.first.kernels and heat.second.kernels for heat in heats):
             groups = [frozenset[str]().union(*groups)]
         verdicts = []
@@ -90,7 +97,7 @@ class Referee:
                 taken |= verdict.nodes
         if not changes:
             return []
-        build, heats = self._challenge(changes, 2 * _COMPARING_SECONDS)
+        build, heats = self._challenge(changes, 2 * self._seconds)
         if not heats or any(heat.second.total >= heat.first.total for heat in heats):
             return []
         self._build, self.answers = build, _changed(self.answers, changes)
@@ -105,8 +112,8 @@ class Referee:
             heats = self._runner.compare(self._subject, self._build, build, seconds)
         except TrialError as error:
             _log.warning("Dropping a candidate for the whole model, because %s.", error)
-            heats = []
-        self.round_seconds = time.perf_counter() - start
+            return build, []
+        self._overhead = time.perf_counter() - start - seconds
         return build, heats
 
 
@@ -115,13 +122,13 @@ def _changed(answers: Answers, changes: Iterable[Change]) -> dict[str, str]:
     return {key: answer for key, answer in merged.items() if answer is not None}
 
 
-def _regions(groups: Iterable[frozenset[str]]) -> set[frozenset[str]]:
+def _regions(groups: Iterable[frozenset[str]]) -> list[frozenset[str]]:
     """Groups that share a node are joined."""
     region_of: dict[str, frozenset[str]] = {}
     for group in groups:
         joined = group.union(*(region_of.get(node, ()) for node in group))
         region_of.update(dict.fromkeys(joined, joined))
-    return set(region_of.values())
+    return sorted(set(region_of.values()), key=min)
 
 
 def _time_in(region: frozenset[str], kernels: Sequence[KernelInfo]) -> Callable[[Times], float]:

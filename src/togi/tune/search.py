@@ -31,7 +31,7 @@ class Progress:
         self.ratios = {stake.task.default: 1.0}
         self.history: list[float] = []
         """The best before each round."""
-        self.exhausted = False
+        self.exhausted = not stake.seconds  # No gain can be confirmed in a branch that is not taken.
 
     @property
     def best(self) -> float:
@@ -39,7 +39,8 @@ class Progress:
 
     @property
     def incumbent(self) -> float:
-        return self.ratios.get(self.stake.incumbent, 1.0)
+        ratio = self.ratios.get(self.stake.incumbent, _FAILED)
+        return 1.0 if ratio == _FAILED else ratio
 
     @property
     def seconds(self) -> float:
@@ -48,7 +49,7 @@ class Progress:
 
     @property
     def speed(self) -> float:
-        return example(self.stake.task.nest.operations) * self.stake.calls / max(self.seconds, 1e-9)
+        return self.seconds and example(self.stake.task.nest.operations) * self.stake.calls / self.seconds
 
     def gradient(self, fastest: float) -> float:
         """The seconds that one more round may save. `fastest` is the best speed of any like task."""
@@ -79,7 +80,7 @@ class Search:
         return count
 
     def round(self, target: str) -> list[Record]:
-        """None when every schedule has been tried. `target` is for the records."""
+        """Empty when every schedule has been tried. `target` is for the records."""
         self.model.train()
         trials: list[Trial] = []
         for progress in sorted(self._open_tasks(), key=self._gradient, reverse=True):
@@ -96,11 +97,6 @@ class Search:
             records.append(Record("trial", *what, time.time(), outcome.ratio, outcome.failure))
         return records
 
-    @property
-    def saving(self) -> float:
-        """The seconds that the best schedules so far should take off an inference."""
-        return sum(progress.stake.seconds - progress.seconds for progress in self.tasks.values())
-
     def _open_tasks(self) -> list[Progress]:
         return [progress for progress in self.tasks.values() if not progress.exhausted]
 
@@ -113,8 +109,8 @@ class Search:
         return progress.gradient(max(alike) or math.inf)
 
     def _observe(self, progress: Progress, schedule: Schedule, ratio: float | None) -> None:
-        """A second measurement is averaged with the first."""
+        """A second measurement is averaged with the first. A failure stands."""
         if ratio is not None:
             self.model.observe(progress.space, schedule, ratio)
         earlier = progress.ratios.get(schedule, ratio or _FAILED)
-        progress.ratios[schedule] = math.sqrt(earlier * ratio) if ratio else _FAILED
+        progress.ratios[schedule] = math.sqrt(earlier * ratio) if ratio and earlier != _FAILED else _FAILED

@@ -112,7 +112,8 @@ class Space:
             axis: sizes.get(axis, 1) * self._unit(axis, sketch.vector) for axis in self._axes
         } | self._fixed
         row = [nest.row.name] if nest.row else []
-        order = [*row, *(sketch.order or genes.order), *(axis for axis in self._fixed if axis not in row)]
+        unrolled = [axis.name for axis in nest.axes if axis in nest.unrolled and axis is not nest.row]
+        order = [*row, *(sketch.order or genes.order), *unrolled]
         blocks = dict.fromkeys(Loop(axis, tiles * steps[axis]) for axis, tiles in genes.blocks)
         weighted = any(read.weights and sketch.vector in read.strides for read in self.kernel.reads)
         schedule = Schedule(

@@ -61,14 +61,14 @@ def find_tasks(plan: Plan, choices: Choices, target: Target, seconds: Sequence[f
 
 def _symbols(nest: Nest, kernel: NestKernel) -> dict[Symbol, int]:
     """Values that can hold together: the example's dimensions, and the first block or step."""
-    rows = {kernel.blocking.rows} if kernel.blocking else set()
-    extents = [axis.extent for axis in (*nest.axes, *nest.reduce_axes)]
-    lengths = rows | symbols_of(*extents)
-    values = {}
-    for symbol in nest.symbols:
-        values[symbol] = example(symbol.most) if symbol in lengths else symbol.least
-        values[symbol] = values[symbol] if symbol.example is None else symbol.example
-    return values
+    lengths = symbols_of(*(axis.extent for axis in (*nest.axes, *nest.reduce_axes)))
+
+    def value(symbol: Symbol) -> int:
+        if (blocking := kernel.blocking) and symbol is blocking.rows:
+            return min(blocking.size, example(blocking.extent))
+        return example(symbol.extent) if symbol in lengths or symbol.example is not None else symbol.least
+
+    return {symbol: value(symbol) for symbol in nest.symbols}
 
 
 def example(extent: Extent) -> int:

@@ -1,7 +1,8 @@
-"""One run of tuning: the plan's alternatives, then the search for schedules, then the finals."""
+"""One run of tuning, in stages of three steps: the plan's alternatives, the search, and the finals."""
 
+import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from togi.plan import Choices
 from togi.records import Record, RecordFile
 from togi.records.store import answers_in
 from togi.tune.alternatives import rounds_of_alternatives
+from togi.tune.finalists import PROMISING, expected_saving, rounds_of_finalists
 from togi.tune.referee import Change, Referee, Verdict
 from togi.tune.runners import Runner, TrialError
 from togi.tune.search import Search
@@ -17,11 +19,12 @@ from togi.tune.sketches import Rule
 from togi.tune.subject import Subject
 from togi.tune.tasks import find_tasks
 
-# Shares of the budget.
+# A long run confirms its gains this often, so that one that is stopped has something to show.
+_LONGEST_STAGE_SECONDS = 300
+# Shares of a stage.
 _ALTERNATIVES = 0.25
 _FINALS = 0.2
 _MOST_FINALS = 4
-_PROMISING = 0.99
 
 
 class Point(NamedTuple):
@@ -57,79 +60,115 @@ class Tuner:
         rules: Sequence[Rule],
         show: Callable[[Report], None],
     ) -> None:
-        self._subject, self._runner, self._file, self._rules, self._show = (
-            subject,
-            runner,
-            records,
-            rules,
-            show,
-        )
+        self._subject, self._runner, self._rules = subject, runner, rules
+        self._file, self._show = records, show
         self._target = subject.named.core_key
         self._start = time.perf_counter()
+        self._trials: list[Record] = []
+        self._judged: set[tuple[str, str | None]] = set()
+        self._latest_choice = 0.0
+        self._round_seconds = 0.0
         self.report = Report()
 
     def run(self, budget: float) -> Report:
         """However small the budget, there is one round of trials, and its winners are judged."""
         self._file.append([])  # A file that cannot be written must show now.
-        records = self._file.read()
-        trials = [record for record in records if record.kind == "trial" and record.target == self._target]
+        records = [record for record in self._file.read() if record.target == self._target]
+        self._trials = [record for record in records if record.kind == "trial"]
+        self._latest_choice = max((record.time for record in records if record.kind == "choice"), default=0)
         try:
-            referee = Referee(self._subject, self._runner, answers_in(records, self._target))
+            referee = Referee(self._subject, self._runner, answers_in(records, self._target), budget)
         except TrialError as error:
             raise InputError(f"The model cannot be timed on seeded inputs: {error}.") from None
         self.report.before = {heat.threads: heat.second.total for heat in referee.heats}
         self._confirmed(referee)
-        self._try_alternatives(referee, trials, self._elapsed + _ALTERNATIVES * budget)
-
-        choices = Choices(referee.answers)
-        stakes = find_tasks(
-            self._subject.plan(choices), choices, self._subject.target, referee.kernel_seconds
-        )
-        search = Search(stakes, self._rules, self._runner, seed=len(trials))
-        self.report.tasks, self.report.resumed = len(stakes), search.resume(trials)
-        finals = min(max(int(_FINALS * budget / referee.round_seconds) - 1, 1), _MOST_FINALS)
-        self._search(search, referee, budget - (finals + 1.5) * referee.round_seconds)
-
-        self._announce("Confirming the winners on the whole model")
-        self._adopt(referee, [v for changes in _finalists(search, finals) for v in referee.judge(changes)])
+        while self._stage(referee, budget - self._elapsed):
+            if self._elapsed + self._round_seconds + referee.seconds_to_settle(1) > budget:
+                break
         return self.report
 
     @property
     def _elapsed(self) -> float:
         return time.perf_counter() - self._start
 
-    def _try_alternatives(self, referee: Referee, earlier: Iterable[Record], deadline: float) -> None:
-        lost = {(record.kernel, record.answer) for record in earlier if (record.ratio or 1) > _PROMISING}
+    def _stage(self, referee: Referee, left: float) -> bool:
+        """Whether there was anything to try."""
+        span = left / max(math.ceil(left / _LONGEST_STAGE_SECONDS), 1)
+        start, tried = self._elapsed, (len(self._trials), len(self._judged))
+        search = self._new_search(referee)  # First, so that a faulty rule shows at once.
+        if self._try_alternatives(referee, start + _ALTERNATIVES * span):
+            search = self._new_search(referee)
+        affordable = (n for n in range(2, _MOST_FINALS + 1) if referee.seconds_to_settle(n) < _FINALS * span)
+        finals = max(affordable, default=1)
+        self._search(search, referee, finals, start + span)
+        self._hold_finals(search, referee, finals, start + span)
+        return tried != (len(self._trials), len(self._judged))
+
+    def _new_search(self, referee: Referee) -> Search:
+        subject, choices = self._subject, Choices(referee.answers)
+        stakes = find_tasks(subject.plan(choices), choices, subject.target, referee.kernel_seconds)
+        search = Search(stakes, self._rules, self._runner, seed=len(self._trials))
+        earlier = len(self._trials) - self.report.trials
+        self.report.tasks, self.report.resumed = len(stakes), search.resume(self._trials[:earlier])
+        search.resume(self._trials[earlier:])
+        return search
+
+    def _try_alternatives(self, referee: Referee, deadline: float) -> bool:
+        """Whether any was adopted."""
+        if self._elapsed + referee.seconds_to_settle(1) > deadline:
+            return False
+        lost = {(record.kernel, record.answer) for record in self._trials if (record.ratio or 1) > PROMISING}
         verdicts: list[Verdict] = []
         for changes in rounds_of_alternatives(
-            self._subject, referee.answers, referee.kernels, referee.kernel_seconds, lost
+            self._subject, referee.answers, referee.kernels, referee.kernel_seconds, lost | self._judged
         ):
-            if self._elapsed + 2 * referee.round_seconds > deadline:
-                break
             self._announce("Trying other algorithms and chains")
-            verdicts += (new := referee.judge(changes))
+            verdicts += (new := self._judge(referee, changes))
             self._record(
                 Record("trial", self._target, change.key, change.answer, time.time(), verdict.ratio)
                 for verdict in new
                 for change in verdict.changes
             )
-        self._adopt(referee, verdicts)
+            if self._elapsed + referee.seconds_to_settle(1) > deadline:
+                break
+        return bool(verdicts) and self._adopt(referee, verdicts)
 
-    def _search(self, search: Search, referee: Referee, deadline: float) -> None:
+    def _search(self, search: Search, referee: Referee, finals: int, end: float) -> None:
+        """Until the finals need the time that is left."""
+        self._announce("Searching")
+        start = self._elapsed
         while records := search.round(self._target):
             self._record(records)
-            self.report.curve.append(
-                Point(self._elapsed, referee.heats[0].second.total - search.saving, False)
-            )
+            self._round_seconds, start = self._elapsed - start, self._elapsed
+            estimate = referee.heats[0].second.total - expected_saving(search, self._judged)
+            self.report.curve.append(Point(self._elapsed, estimate, False))
             self._announce("Searching")
-            if self._elapsed > deadline:
+            rounds = min(len(rounds_of_finalists(search, self._judged, finals)), finals) or 1
+            if self._elapsed + self._round_seconds + referee.seconds_to_settle(rounds) > end:
                 break
 
-    def _adopt(self, referee: Referee, verdicts: Sequence[Verdict]) -> None:
-        changes, now = referee.adopt(verdicts), time.time()
+    def _hold_finals(self, search: Search, referee: Referee, finals: int, end: float) -> None:
+        verdicts: list[Verdict] = []
+        for changes in rounds_of_finalists(search, self._judged, finals):
+            self._announce("Confirming the winners on the whole model")
+            verdicts += self._judge(referee, changes)
+            if self._elapsed + referee.seconds_to_settle(1) > end:
+                break
+        self._adopt(referee, verdicts)
+
+    def _judge(self, referee: Referee, changes: Sequence[Change]) -> list[Verdict]:
+        self._judged.update((change.key, change.answer) for change in changes)
+        return referee.judge(changes)
+
+    def _adopt(self, referee: Referee, verdicts: Sequence[Verdict]) -> bool:
+        replaced, changes = referee.answers, referee.adopt(verdicts)
+        # Records from a machine whose clock is ahead must not overrule this.
+        self._latest_choice = now = max(time.time(), math.nextafter(self._latest_choice, math.inf))
         self._file.append(Record("choice", self._target, c.key, c.answer, now) for c in changes)
+        self._judged.update((c.key, beaten) for c in changes for beaten in (replaced.get(c.key), None))
         self.report.adopted |= {change.key: change.answer for change in changes}
         self._confirmed(referee)
+        return bool(changes)
 
     def _confirmed(self, referee: Referee) -> None:
         self.report.after = {heat.threads: heat.second.total for heat in referee.heats}
@@ -138,28 +177,10 @@ class Tuner:
     def _record(self, trials: Iterable[Record]) -> None:
         trials = list(trials)
         self._file.append(trials)
+        self._trials += trials
         self.report.trials += len(trials)
         self.report.failures += sum(trial.failure is not None for trial in trials)
 
     def _announce(self, step: str) -> None:
         self.report.step = step
         self._show(self.report)
-
-
-def _finalists(search: Search, rounds: int) -> Iterator[list[Change]]:
-    """Each task's best, then its second best, and so on.
-
-    Last come the defaults, because what another model has confirmed may not suit this one.
-    """
-    ranks: list[list[Change]] = [[] for _ in range(rounds + 1)]
-    for key, progress in search.tasks.items():
-        stake, ratios = progress.stake, progress.ratios
-        better = sorted(
-            (s for s in ratios if ratios[s] < _PROMISING * progress.incumbent), key=ratios.__getitem__
-        )
-        for changes, schedule in zip(ranks[:-1], better, strict=False):
-            answer = None if schedule == stake.task.default else str(schedule)
-            changes.append(Change(key, answer, frozenset(stake.nodes)))
-        if stake.incumbent != stake.task.default:
-            ranks[-1].append(Change(key, None, frozenset(stake.nodes)))
-    return filter(None, ranks)

@@ -53,9 +53,11 @@ class LocalRunner(Runner):
         return compare(self._workers[0], (first.file, second.file), subject.inputs, self._threads, seconds)
 
     def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
-        for worker in self._workers:
-            worker.stop()
+        # The first pass ends the jobs under way, and the second any process that a thread started meanwhile.
+        for wait in False, True:
+            self._pool.shutdown(wait, cancel_futures=True)
+            for worker in self._workers:
+                worker.stop()
 
     def _build(self, trial: Trial) -> Image | Outcome:
         worker = self._idle.get()

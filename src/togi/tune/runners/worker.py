@@ -14,6 +14,9 @@ from togi.tune.runners.workshop import Workshop
 from togi.tune.tasks import Task
 
 _START = f"from {__name__} import serve; serve()"
+# A task holds its weights, and LLVM never frees some of what it allocates for a module.
+_MOST_TASKS = 8
+_MOST_JOBS = 1000
 
 
 class Worker:
@@ -22,12 +25,19 @@ class Worker:
     def __init__(self, workshop: type[Workshop] = Workshop) -> None:
         self._workshop = workshop
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
-        self._known: set[str] = set()
+        self._known: list[str] = []
+        """The keys of the tasks that the process holds, the latest last."""
+        self._jobs = 0
 
     def on_task(self, job: str, limit: float, task: Task, *arguments: object) -> Any:
+        if self._jobs >= _MOST_JOBS:
+            self.stop()
         if task.key not in self._known:
+            if len(self._known) == _MOST_TASKS:
+                self.call("forget", limit, self._known.pop(0))
             self.call("learn", limit, task)
-            self._known.add(task.key)
+        self._known = [*(key for key in self._known if key != task.key), task.key]
+        self._jobs += 1
         return self.call(job, limit, task.key, *arguments)
 
     def call(self, job: str, limit: float, *arguments: object) -> Any:
@@ -36,6 +46,8 @@ class Worker:
         try:
             connection.send((job, limit, arguments))
             succeeded, result = connection.recv()
+        except RecursionError:
+            raise TrialError("its expression is too deep to be sent to a worker") from None
         except (EOFError, OSError):
             status = process.wait()
             self.stop()
@@ -46,7 +58,7 @@ class Worker:
 
     def stop(self) -> None:
         """From any thread."""
-        running, self._running, self._known = self._running, None, set()
+        running, self._running, self._known, self._jobs = self._running, None, [], 0
         if running:
             running[0].kill()
             running[0].wait()
@@ -58,6 +70,7 @@ class Worker:
                 [sys.executable, "-P", "-c", _START, str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
                 start_new_session=True,  # Ctrl-C is for the tuner, and must not look like a crash.

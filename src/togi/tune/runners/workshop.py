@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from togi import codegen, host
-from togi.runtime.artifact import Artifact
+from togi.errors import InputError
 from togi.runtime.artifact_file import read_artifact
 from togi.schedule import Schedule
 from togi.specs import Array
@@ -25,6 +25,9 @@ class Workshop:
         """Other jobs name it by its key, since its weights may be large."""
         self._tasks[task.key] = task
 
+    def forget(self, key: str) -> None:
+        del self._tasks[key]
+
     def build(self, key: str, schedule: Schedule) -> codegen.Image:
         task = self._tasks[key]
         return codegen.build_image(Rig(task).functions(schedule), task.target)
@@ -41,8 +44,12 @@ class Workshop:
     def compare(
         self, files: Sequence[bytes], inputs: Sequence[Array], threads: Sequence[int], seconds: float
     ) -> list[Heat]:
-        artifacts: list[Artifact] = [read_artifact(io.BytesIO(file), "The candidate") for file in files]
-        return [run_heat(artifacts, inputs, count, seconds / len(threads)) for count in threads]
+        self._reference.cache_clear()
+        artifacts = [read_artifact(io.BytesIO(file), "The candidate") for file in files]
+        try:
+            return [run_heat(artifacts, inputs, count, seconds / len(threads)) for count in threads]
+        except InputError as error:
+            raise TrialError(f"it refused its inputs ({str(error).rstrip('.')})") from None
 
     def _prepare_reference(self, key: str) -> tuple[Rig, Array, Contestant, Array, int]:
         rig = Rig(task := self._tasks[key])
