@@ -125,10 +125,10 @@ def test_the_code_version_follows_the_source_and_llvmlite(tmp_path, monkeypatch)
     monkeypatch.setattr(cache_module, "__file__", str(tmp_path / "togi" / "runtime" / "cache.py"))
     monkeypatch.delitem(sys.modules, "llvmlite", raising=False)
     monkeypatch.syspath_prepend(tmp_path)
-    versions = {cache_module._code_version.__wrapped__()}
+    versions = {cache_module.code_version.__wrapped__()}
     for file in files:
         file.write_text("edited")
-        versions.add(cache_module._code_version.__wrapped__())
+        versions.add(cache_module.code_version.__wrapped__())
     assert len(versions) == 3
 
 

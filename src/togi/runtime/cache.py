@@ -138,11 +138,11 @@ class Cache:
 
 def cache_key(*parts: object) -> str:
     """The key of a result that depends on `parts`, which are JSON values, and on the compiler's own code."""
-    return hashlib.sha256(json.dumps([_code_version(), *parts]).encode()).hexdigest()
+    return hashlib.sha256(json.dumps([code_version(), *parts]).encode()).hexdigest()
 
 
 @functools.cache
-def _code_version() -> str:
+def code_version() -> str:
     """A digest of togi's source and llvmlite's version. A release number would miss edits to a checkout."""
     package = Path(__file__).parents[1]
     sources = {path.relative_to(package).as_posix(): path for path in package.rglob("*.py")}
