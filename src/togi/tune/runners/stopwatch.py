@@ -18,7 +18,8 @@ from togi.tune.runners.interface import Heat, Times, TrialError
 
 _SAMPLE_SECONDS = 1e-4
 _LONGEST_SAMPLE_SECONDS = 1e-3
-# After so many pairs of samples, a candidate goes on only if its ratio is below this.
+# After so many pairs of samples, a candidate goes on only if its ratio is below this. Of two ratios the
+# lower counts, so that one interruption does not write it off.
 _HURDLES = {2: 1.5, 5: 1.04, 11: 0.99, 25: 0.0}
 _TURN_SECONDS = 0.004
 _FEWEST_TURNS = 7
@@ -64,9 +65,9 @@ def passes_for(rig: Rig, seconds: float, weight_bytes: int) -> int:
 def time_ratio(candidate: Contestant, default: Contestant) -> float:
     candidate.seconds(), default.seconds()
     ratios: list[float] = []
-    while not ratios or statistics.median(ratios) < _HURDLES.get(len(ratios), np.inf):
+    while not ratios or statistics.median_low(ratios) < _HURDLES.get(len(ratios), np.inf):
         ratios.append(candidate.seconds() / default.seconds())
-    return statistics.median(ratios)
+    return statistics.median_low(ratios)
 
 
 def run_heat(artifacts: Sequence[Artifact], inputs: Sequence[Array], threads: int, seconds: float) -> Heat:
