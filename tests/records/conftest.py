@@ -1,0 +1,1 @@
+from cli.conftest import togi_command  # noqa: F401
