@@ -81,3 +81,16 @@ def test_the_microcontroller_table_has_each_model(monkeypatch):
     rows = json.loads(script.stdout)
     assert len(rows) == 4
     assert all(0 < row["used_stack_bytes"] <= row["stack_bytes"] and row["instructions"] for row in rows)
+
+
+@pytest.mark.slow
+def test_the_search_benchmark_gives_the_same_table_from_saved_measurements(tmp_path):
+    pytest.importorskip("lightgbm")
+    saved, sizes = tmp_path / "measured.json", ["--trials", "2", "--held-out", "3", "--repeats", "1"]
+    script = run_script("search.py", "--operators", "matmul", *sizes, "--save", saved)
+    assert script.returncode == 0, script.stderr
+    assert "| matmul |" in script.stdout
+    assert run_script("search.py", "--load", saved).stdout == script.stdout
+    measured = json.loads(saved.read_text())["operators"]["matmul"]
+    assert [len(measured[part]) for part in ("guided", "random", "held_out")] == [2, 2, 3]
+    assert measured["held_out"].keys().isdisjoint(measured["guided"] | measured["random"])
