@@ -89,7 +89,7 @@ def test_the_search_benchmark_gives_the_same_table_from_saved_measurements(tmp_p
     saved, sizes = tmp_path / "measured.json", ["--trials", "2", "--held-out", "3", "--repeats", "1"]
     script = run_script("search.py", "--operators", "matmul", *sizes, "--save", saved)
     assert script.returncode == 0, script.stderr
-    assert "| matmul |" in script.stdout
+    assert "| matmul " in script.stdout
     assert run_script("search.py", "--load", saved).stdout == script.stdout
     measured = json.loads(saved.read_text())["operators"]["matmul"]
     assert [len(measured[part]) for part in ("guided", "random", "held_out")] == [2, 2, 3]

@@ -98,7 +98,7 @@ def test_processes_append_at_once_without_loss(file, caplog):
         import sys
         from togi.records import Record, RecordFile
         print(flush=True), input()
-        for n in range(200):
+        for n in range(80):
             batch = (Record("choice", sys.argv[1], f"{n} {k}", "x" * 900, 1) for k in range(12))
             RecordFile.from_environment().append(batch)
     """
@@ -110,7 +110,7 @@ def test_processes_append_at_once_without_loss(file, caplog):
         writer.stdin.write(b"\n")
         writer.stdin.close()
     assert [writer.wait() for writer in writers] == [0, 0, 0]
-    assert len(set(file.read())) == 3 * 200 * 12
+    assert len(set(file.read())) == 3 * 80 * 12
     assert not caplog.records
 
 

@@ -45,4 +45,4 @@ class FaultyWorkshop(Workshop):
         return super().measure(key, schedule, image)
 
     def holdings(self):
-        return os.getpid(), len(self._tasks)
+        return list(self._tasks)

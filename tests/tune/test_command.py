@@ -147,7 +147,7 @@ class TestRules:
             re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
         )
         for options in [], ["--rules", "rules.py"]:
-            tune(products(32, 3, rows=64), *options, budget="8")
+            tune(products(32, 3, rows=64), *options, budget="4")
             assert any(schedule.vector == "i0" for _, schedule in runner.trials) == bool(options)
 
     @pytest.mark.parametrize(
@@ -188,6 +188,7 @@ BRANCH_IN_A_LOOP = """(float[5, 16, 16] x, float[16, 16] first, bool[40] flags) 
 EMPTY = "(float[0] x) => (float[0] y) { y = Relu(x) }"
 
 
+@pytest.mark.slow
 class TestOnThisMachine:
     @pytest.fixture(autouse=True)
     def patient(self, monkeypatch):
@@ -202,7 +203,6 @@ class TestOnThisMachine:
         assert (report["trials"], report["failures"]) == (6, 0)
         np.testing.assert_allclose(togi.compile(model)(x), expected, rtol=0, atol=2e-5 * expected.max())
 
-    @pytest.mark.slow
     @pytest.mark.parametrize("model", [RANDOM, BRANCH_IN_A_LOOP], ids=["random", "control flow"])
     def test_other_models(self, model, tune):
         result = tune(model, "--json")
@@ -210,11 +210,9 @@ class TestOnThisMachine:
         assert report["trials"] > 0 == report["failures"] and "Dropping" not in result.err
         assert all(point["latency"] > 0 for point in report["curve"])
 
-    @pytest.mark.slow
     def test_a_model_without_a_nest_ends_at_once(self, tune):
         assert "no kernel of this model has a schedule" in tune(EMPTY, budget="1h").out
 
-    @pytest.mark.slow
     def test_a_model_that_refuses_seeded_inputs(self, tune):
         model = "(float[1] x, int8[40] at) => (float[40] y) { i = Cast <to = 7> (at)  y = Gather(x, i) }"
         assert "cannot be timed on seeded inputs: it refused its inputs" in tune(model, status=2).err

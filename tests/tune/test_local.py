@@ -1,7 +1,6 @@
 """Real workers, on this machine."""
 
 import itertools
-import os
 from contextlib import closing
 from dataclasses import replace
 from types import SimpleNamespace
@@ -25,7 +24,7 @@ CAUSES = {
     "wrong": "it gave a wrong answer",
     "stray": "it wrote outside its output",
 }
-KILLING = {"crash in building", "hang"}
+KILLING = {"crash in building", "crash", "hang"}
 
 
 @pytest.fixture(scope="module")
@@ -84,15 +83,11 @@ def test_slow_spells_of_the_machine_are_divided_out():
 
 
 @pytest.mark.slow
-def test_a_worker_holds_few_tasks_and_is_renewed(monkeypatch):
+def test_a_worker_holds_few_tasks_and_learns_the_others_again(monkeypatch):
     monkeypatch.setattr("togi.tune.runners.worker._MOST_TASKS", 2)
-    monkeypatch.setattr("togi.tune.runners.worker._MOST_JOBS", 4)
-    tasks, worker, holdings = tasks_of(products(8, 9, 10, 11)), Worker(FaultyWorkshop), []
-    for task in (*tasks, *tasks[:2]):
-        worker.on_task("build", PATIENCE, task, task.default)
-        holdings.append(worker.call("holdings", PATIENCE))
+    tasks, worker, held = tasks_of(products(8, 9, 10, 11)), Worker(FaultyWorkshop), []
+    for number in 0, 1, 0, 2, 1:
+        worker.on_task("build", PATIENCE, tasks[number], tasks[number].default)
+        held.append({[task.key for task in tasks].index(key) for key in worker.call("holdings", PATIENCE)})
     worker.stop()
-    assert [count for _, count in holdings] == [1, 2, 2, 2, 1]
-    for process in {process for process, _ in holdings}:
-        with pytest.raises(ProcessLookupError):
-            os.kill(process, 0)
+    assert held == [{0}, {0, 1}, {0, 1}, {0, 2}, {1, 2}]

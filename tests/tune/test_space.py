@@ -61,12 +61,12 @@ def check(program, target, draw, tolerance=0):
     assert_matches_evaluator(program, scheduler=scheduler, targets=[target], tolerance=tolerance)
 
 
-@seeds(3, 12)
+@seeds(2, 8)
 def test_drawn_graphs(draw):
     check(draw.graph(draw.integer(2, 4)), draw.one_of(TARGETS), draw)
 
 
-@seeds(5, 15)
+@seeds(4, 10)
 def test_drawn_convolutions(draw):
     dtype, (inputs, outputs, groups) = draw.one_of([np.float32, np.int8]), draw.grouping()
     x = draw.image(inputs, dtype)

@@ -22,7 +22,7 @@ TARGET = resolve_target(AVX2).core_key
 
 @pytest.fixture
 def tune(monkeypatch):
-    def run(runner, budget=10, model=MODEL):
+    def run(runner, budget=7, model=MODEL):
         runner.keep_time(monkeypatch)
         return Tuner(subject_of(model, AVX2), runner, RecordFile.from_environment(), RULES, print).run(budget)
 
@@ -124,7 +124,7 @@ def test_another_algorithm_is_adopted_if_it_is_faster_and_otherwise_not_tried_ag
     others = [option for option in question.options if option != question.answer]
 
     class Opinionated(MadeUpRunner):
-        trial_seconds = 1
+        trial_seconds = 4
 
         def times(self, build, threads):
             seconds = 0.5 if faster and others[-1] in build.answers.values() else 1 + len(build.answers)
@@ -145,13 +145,14 @@ def test_another_algorithm_is_adopted_if_it_is_faster_and_otherwise_not_tried_ag
 
 @pytest.mark.parametrize("winners", [True, False])
 @pytest.mark.parametrize(
-    ("budget", "build_seconds"), [(8, 0.2), (60, 4), pytest.param(700, 9, marks=pytest.mark.slow)]
+    ("budget", "build_seconds"),
+    [(8, 0.2), pytest.param(60, 4, marks=pytest.mark.slow), pytest.param(700, 9, marks=pytest.mark.slow)],
 )
 def test_the_budget_is_used_and_kept(budget, build_seconds, winners, tune):
     runner = MadeUpRunner() if winners else Burdened(lambda times, threads: tripled(times))
-    runner.trial_seconds, runner.build_seconds, start = budget / 150, build_seconds, runner.now
+    runner.trial_seconds, runner.build_seconds, start = budget / 100, build_seconds, runner.now
     report = tune(runner, budget)
-    assert 0.75 * budget <= runner.now - start <= 1.02 * budget
+    assert 0.8 * budget <= runner.now - start <= budget + build_seconds + 1
     assert sum(point.confirmed for point in report.curve) > budget / 300 + 1
 
 

@@ -81,8 +81,8 @@ def tune(
     with progress() as say:
         runner, resolved = open_runner(on, target, check_threads(threads))
         with closing(runner):
-            say("Timing the model")
             subject = _open_subject(model, resolved, shapes, rounding, runner.for_export)
+            say("Timing the model")
             tuner = Tuner(subject, runner, records, all_rules, _status_line(say, deadline))
             try:
                 report = tuner.run(deadline - time.perf_counter())
@@ -119,7 +119,7 @@ def _open_subject(
             f"Only a model that is one piece of generated code can be tuned. {error}"
         ) from None
     for spec, array in zip(program.inputs, subject.inputs, strict=True):
-        if not (for_export or is_fixed(spec)):
+        if not (for_export or program.default_shapes or is_fixed(spec)):
             notice(
                 f"Timing '{spec.name}' at {format_shape(array.shape)}. --shapes tunes for one shape alone."
             )

@@ -50,9 +50,10 @@ class Referee:
         self._seconds = min(max(_COMPARING * budget, _SHORTEST_SECONDS), _LONGEST_SECONDS)
         start = time.perf_counter()
         self._build = runner.build(subject, Choices(answers))
+        # The first comparison is left out, since it also starts the runner.
+        self._overhead = time.perf_counter() - start
         self.heats = runner.compare(subject, self._build, self._build, _SHORTEST_SECONDS)
         """`second` is the model that is held."""
-        self._overhead = time.perf_counter() - start - _SHORTEST_SECONDS
 
     def seconds_to_settle(self, rounds: int) -> float:
         """What it takes to judge so many sets of changes, and to adopt the best."""

@@ -83,7 +83,8 @@ class Tuner:
         self.report.before = {heat.threads: heat.second.total for heat in referee.heats}
         self._confirmed(referee)
         while self._stage(referee, budget - self._elapsed):
-            if self._elapsed + self._round_seconds + referee.seconds_to_settle(1) > budget:
+            # A last stage often finds nothing to adopt, so that step may overrun.
+            if self._elapsed + self._round_seconds + referee.seconds_to_settle(0) > budget:
                 break
         return self.report
 

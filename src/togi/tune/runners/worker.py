@@ -14,9 +14,8 @@ from togi.tune.runners.workshop import Workshop
 from togi.tune.tasks import Task
 
 _START = f"from {__name__} import serve; serve()"
-# A task holds its weights, and LLVM never frees some of what it allocates for a module.
+# A task holds its weights, so each worker would otherwise end up with a copy of the model.
 _MOST_TASKS = 8
-_MOST_JOBS = 1000
 
 
 class Worker:
@@ -27,17 +26,13 @@ class Worker:
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
         self._known: list[str] = []
         """The keys of the tasks that the process holds, the latest last."""
-        self._jobs = 0
 
     def on_task(self, job: str, limit: float, task: Task, *arguments: object) -> Any:
-        if self._jobs >= _MOST_JOBS:
-            self.stop()
         if task.key not in self._known:
             if len(self._known) == _MOST_TASKS:
                 self.call("forget", limit, self._known.pop(0))
             self.call("learn", limit, task)
         self._known = [*(key for key in self._known if key != task.key), task.key]
-        self._jobs += 1
         return self.call(job, limit, task.key, *arguments)
 
     def call(self, job: str, limit: float, *arguments: object) -> Any:
@@ -58,7 +53,7 @@ class Worker:
 
     def stop(self) -> None:
         """From any thread."""
-        running, self._running, self._known, self._jobs = self._running, None, [], 0
+        running, self._running, self._known = self._running, None, []
         if running:
             running[0].kill()
             running[0].wait()
