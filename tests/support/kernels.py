@@ -199,7 +199,7 @@ def drawn_feeds(program, seed=0, lengths=None):
     return {t: drawn(random, [evaluated(n, lengths) for n in t.shape], t.dtype) for t in program.inputs}
 
 
-def compile_finely(program, target, scheduler=default_schedule):
+def compile_finely(program, target, scheduler=default_schedule, choices=None):
     """Compiles as if sharing work were free, so that even a tiny kernel is cut into chunks."""
     emulated = (dot for dot in target.dot_products if dot.intrinsic.startswith(_EMULATED))
     library = "".join(_emulation(dot, target.lanes) for dot in emulated)
@@ -207,12 +207,12 @@ def compile_finely(program, target, scheduler=default_schedule):
         mock.patch("togi.codegen.module._CHUNK_CYCLES", 1),
         mock.patch("togi.codegen.module_text", lambda *arguments: module_text(*arguments) + library),
     ):
-        return compile_program(program, target, scheduler)
+        return compile_program(program, target, scheduler, choices=choices)
 
 
-def run_generated(program, feeds, target, scheduler=default_schedule):
+def run_generated(program, feeds, target, scheduler=default_schedule, choices=None):
     return run_fenced(
-        compile_finely(program, target, scheduler), [feeds[tensor] for tensor in program.inputs]
+        compile_finely(program, target, scheduler, choices), [feeds[tensor] for tensor in program.inputs]
     )
 
 
@@ -228,12 +228,16 @@ def run_fenced(artifact, inputs):
     return results[0]
 
 
-def assert_matches_evaluator(program, feeds=None, scheduler=default_schedule, targets=TARGETS, tolerance=0):
+def assert_matches_evaluator(
+    program, feeds=None, scheduler=default_schedule, targets=TARGETS, tolerance=0, choices=None
+):
     """`tolerance` is for floats alone, as a share of an output's largest finite magnitude."""
     feeds = drawn_feeds(program) | (feeds or {})
     expected = evaluate(program.outputs, feeds, counts=program.counts)
     for target in targets:
-        _assert_close(run_generated(program, feeds, target, scheduler), expected, tolerance, target.name)
+        _assert_close(
+            run_generated(program, feeds, target, scheduler, choices), expected, tolerance, target.name
+        )
 
 
 def assert_matches_at(program, calls, target, scheduler=default_schedule, tolerance=0):

@@ -8,7 +8,7 @@ A scalar core with an FPU sums dense products as floats too. A microcontroller k
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -40,13 +40,15 @@ _FLOAT = np.dtype(np.float32)
 _SIGNED = np.dtype(np.int8)
 _EXACT_IN_FLOAT = 2**24
 _SHIFT = 128
+# Widening weights in the loop costs about 4%, and fetching twice the bytes costs more with 49 uses.
+_USES_OF_WIDE_WEIGHTS = 100
 
 
 @dataclass(frozen=True)
 class _Container:
     dtype: DType
     innermost: tuple[int, ...] = ()
-    wide_weights: bool = False
+    wide_weights: bool = field(default=False, compare=False)
     """Whether the weights are stored in its type too, and not widened as they are read."""
 
 
@@ -101,11 +103,9 @@ def _wish(product: IntegerProduct, target: Target) -> _Container | None:
         return _Container(_FLOAT)
     if not target.core.has_caches and dot.left == source.dtype:
         return None
-    return _Container(
-        dot.left,
-        (next(d for d, index in enumerate(source.indices) if channel in index.axes),),
-        dot.form is Form.WIDENING,
-    )
+    innermost = next(d for d, index in enumerate(source.indices) if channel in index.axes)
+    reused = dot.right == np.int16 and product.uses >= _USES_OF_WIDE_WEIGHTS
+    return _Container(dot.left, (innermost,), dot.form is Form.WIDENING or reused)
 
 
 def _suits(dot: DotProduct, product: IntegerProduct) -> bool:

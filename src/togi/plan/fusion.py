@@ -55,6 +55,8 @@ class Stage:
     """Dimensions of the output that its readers need last in memory, in this order."""
     largest: int | None = None
     """A bound on the magnitude of an integer output that is tighter than its type's."""
+    staggered: int | None = None
+    """A dimension of the output whose entries, though far apart, one register tile touches together."""
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,9 @@ def assign_layouts(given: Mapping[Tensor, Layout], fusion: Fusion, core: Core) -
             if not last and matrices_of(stage) and depths.get(outermost, ())[-1:] == (*preferred[-1:],):
                 last = depths.get(outermost, ())
             order = [dimension for dimension in preferred if dimension not in last]
-            layouts[outermost] = _allocate(outermost, [*order, *last], Region.ARENA, core)
+            layouts[outermost] = _allocate(
+                outermost, [*order, *last], Region.ARENA, core, staggered=stage.staggered
+            )
         for part in reversed(nesting):
             slot = fusion.slots[part]
             whole = layouts[slot.whole]
@@ -79,12 +81,17 @@ def as_block(tensor: Tensor, layout: Layout, starts: Mapping[int, tuple[Extent, 
 
 
 def _allocate(
-    tensor: Tensor, order: Sequence[int], region: Region, core: Core, ring: Ring | None = None
+    tensor: Tensor,
+    order: Sequence[int],
+    region: Region,
+    core: Core,
+    ring: Ring | None = None,
+    staggered: int | None = None,
 ) -> Layout:
     strides: list[Extent] = [0] * tensor.rank
     size: Extent = 1
     for depth, dimension in enumerate(reversed(order)):
-        if depth == 1 and size * tensor.dtype.itemsize % _CONFLICTING_STRIDE == 0:
+        if (depth == 1 or dimension == staggered) and size * tensor.dtype.itemsize % _CONFLICTING_STRIDE == 0:
             size += core.cache_line_bytes // tensor.dtype.itemsize
         strides[dimension] = size
         size *= ring.rows if ring and ring.dimension == dimension else tensor.shape[dimension]

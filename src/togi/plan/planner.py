@@ -19,6 +19,7 @@ from togi.plan.operands import packed_operands
 from togi.plan.partial_sums import partial_sums
 from togi.plan.products import with_narrow_sum
 from togi.plan.thrift import Thrift, find_thrifty_chains
+from togi.plan.window_rows import window_rows
 from togi.plan.winograd import winograd
 from togi.targets import Target
 from togi.tensor import (
@@ -35,6 +36,8 @@ from togi.tensor import (
     compute,
 )
 from togi.tensor.traversal import loads, post_order
+
+_ALGORITHMS = winograd, window_rows, partial_sums, packed_operands
 
 
 class Planner:
@@ -174,10 +177,8 @@ class Planner:
 def _stages(fusion: Fusion, target: Target, choices: Choices) -> Fusion:
     stages = []
     for stage in fusion.stages:
-        stage = with_narrow_sum(replace(stage, body=fold_into_weights(stage.body)))
-        offered = (
-            found for rule in (winograd, partial_sums, packed_operands) for found in rule(stage, target)
-        )
+        stage = with_narrow_sum(replace(stage, body=fold_into_weights(stage.body)), target)
+        offered = (found for rule in _ALGORITHMS for found in rule(stage, target))
         stages += chosen_stages("algorithm", stage, offered, choices)
     return choose_containers(replace(fusion, stages=tuple(stages)), target)
 

@@ -1,5 +1,6 @@
 """Recognises a sum of integer products: the heart of a quantised convolution or matrix product."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -7,8 +8,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from togi.plan.fusion import Stage
-from togi.tensor import Apply, Axis, Constant, Expr, Guarded, Load, Reduce, cast, evaluate_over
-from togi.tensor.traversal import is_constant, reduction_of, replaced, rewrite
+from togi.targets import Target
+from togi.tensor import Apply, Axis, Constant, Expr, Guarded, Load, Reduce, cast, constant, evaluate_over
+from togi.tensor.extent import typical
+from togi.tensor.traversal import is_constant, reduction_of, rewrite
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,12 @@ class IntegerProduct:
             node = node.value
         strides = [index.stride(axis) for index in self.source.indices if axis in index.axes]
         return axis if strides == [1] else None
+
+    @property
+    def uses(self) -> int:
+        """Of each weight, in one inference."""
+        pixels = self.activation.free_axes - self.weight.free_axes - set(self.reduction.axes)
+        return math.prod(typical(axis.extent) for axis in pixels)
 
     @property
     def largest_weight(self) -> int:
@@ -101,7 +110,7 @@ def find_product(stage: Stage, dtype: DTypeLike = np.int32) -> IntegerProduct | 
     )
 
 
-def with_narrow_sum(stage: Stage) -> Stage:
+def with_narrow_sum(stage: Stage, target: Target) -> Stage:
     """Sums in 32 bits what is declared in 64, if the weights prove that it fits.
 
     A quantiser gives a dead channel a bias near the limit of 32 bits, and that alone widens the declaration.
@@ -109,5 +118,17 @@ def with_narrow_sum(stage: Stage) -> Stage:
     product = find_product(stage, np.int64)
     if product is None or product.largest_sum(256**product.activation.dtype.itemsize) >= 2**31:
         return stage
-    total = cast(sum_of_products(product.activation, product.weight, product.reduction.axes), np.int64)
-    return replace(stage, body=replaced(stage.body, product.reduction, total))
+    narrow = sum_of_products(product.activation, product.weight, product.reduction.axes)
+    total = cast(narrow, np.int64)
+
+    def rule(node: Expr) -> Expr:
+        match node:
+            case Apply("cast", (Apply("add", (left, Load(Constant() as bias) as right)),)) if left is total:
+                # Few vector units convert 64-bit integers. A double holds this sum exactly.
+                doubles = target.lanes > 1 and target.has_double_fpu and np.abs(bias.values).max() < 2**52
+                if doubles and node.dtype.kind == "f":
+                    wide = constant(bias.values.astype(np.float64), bias.name)[right.indices]
+                    return cast(cast(narrow, np.float64) + wide, node.dtype)
+        return total if node is product.reduction else node
+
+    return replace(stage, body=rewrite(stage.body, rule))

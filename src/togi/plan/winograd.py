@@ -12,7 +12,7 @@ import numpy as np
 
 from togi.plan.algorithms import Algorithm, Algorithms
 from togi.plan.fusion import Stage
-from togi.plan.products import find_product
+from togi.plan.products import IntegerProduct, find_product
 from togi.targets import Target
 from togi.tensor import (
     Apply,
@@ -42,8 +42,8 @@ _MEMORY_BYTES_PER_CYCLE = 4
 _TRANSFORM_CYCLES = 5
 # The estimates are rough, and the direct form is more accurate and has smaller weights.
 _REQUIRED_GAIN = 1.25
-# F(2, 3)'s transformed weights are whole numbers once multiplied by this, so that integer sums stay exact.
-_INTEGER_SCALE = 4
+# How much faster than floats a core multiplies and adds 16-bit integers.
+_INTEGER_SPEED = 1.5
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,37 @@ class _Form:
     weights: list[list[float]]
     forward: Transform
     backward: Transform
+    divisor: int = 1
+    """A form for integers has whole weights, and so gives this multiple of the result."""
+    largest_patch: int | None = None
+    """Of the transformed values, where the input is 8-bit."""
 
     @property
     def points(self) -> int:
         return self.outputs + 2
+
+    @property
+    def shift(self) -> int:
+        """The divisor's factors of two."""
+        return (self.divisor & -self.divisor).bit_length() - 1
+
+    def divided(self, multiple: Expr) -> Expr:
+        """Sums may have wrapped. Modulo 2**32 an odd factor has an inverse, so only the shift needs room."""
+        if (odd := self.divisor >> self.shift) > 1:
+            multiple *= np.uint32(pow(odd, -1, 2**32)).view(np.int32).item()
+        return multiple >> self.shift if self.shift else multiple
+
+    def is_exact_for(self, product: IntegerProduct) -> bool:
+        growth = max(sum(map(abs, row)) for row in self.weights) ** 2
+        return product.largest_weight * growth < 2**15 and product.largest_sum(255) << self.shift < 2**31
+
+
+def _forward_2(d: Sequence[Expr]) -> list[Expr]:
+    return [d[0] - d[2], d[1] + d[2], d[2] - d[1], d[3] - d[1]]
+
+
+def _backward_2(m: Sequence[Expr]) -> list[Expr]:
+    return [m[0] + m[1] + m[2], m[1] - m[2] + m[3]]
 
 
 def _forward_4(d: Sequence[Expr]) -> list[Expr]:
@@ -72,18 +99,24 @@ def _backward_4(m: Sequence[Expr]) -> list[Expr]:
 
 def _weight_rows(points: Sequence[int], scales: Sequence[float]) -> list[list[float]]:
     """The filter as a polynomial at each point, and at infinity."""
-    return [[s, s * p, s * p * p] for p, s in zip(points, scales, strict=True)] + [[0, 0, 1]]
+    return [[s, s * p, s * p * p] for p, s in zip(points, scales[:-1], strict=True)] + [[0, 0, scales[-1]]]
 
 
-_FORMS = (
+_POINTS_2, _POINTS_4 = (0, 1, -1), (0, 1, -1, 2, -2)
+_FLOAT_FORMS = (
+    _Form(2, _weight_rows(_POINTS_2, (1, 1 / 2, 1 / 2, 1)), _forward_2, _backward_2),
+    _Form(4, _weight_rows(_POINTS_4, (1 / 4, -1 / 6, -1 / 6, 1 / 24, 1 / 24, 1)), _forward_4, _backward_4),
+)
+_INTEGER_FORMS = (
+    _Form(2, _weight_rows(_POINTS_2, (2, 1, 1, 2)), _forward_2, _backward_2, 2**2, 4 * 255),
+    # A last scale of 24 would overflow 16 bits, so a factor of 4 is left to the backward transform.
     _Form(
-        2,
-        _weight_rows((0, 1, -1), (1, 1 / 2, 1 / 2)),
-        lambda d: [d[0] - d[2], d[1] + d[2], d[2] - d[1], d[3] - d[1]],
-        lambda m: [m[0] + m[1] + m[2], m[1] - m[2] + m[3]],
-    ),
-    _Form(
-        4, _weight_rows((0, 1, -1, 2, -2), (1 / 4, -1 / 6, -1 / 6, 1 / 24, 1 / 24)), _forward_4, _backward_4
+        4,
+        _weight_rows(_POINTS_4, (6, -4, -4, 1, 1, 6)),
+        _forward_4,
+        lambda m: _backward_4([*m[:5], m[5] * 4]),
+        24**2,
+        (8 * 8 + 2 * 2) * 255,
     ),
 )
 
@@ -98,6 +131,7 @@ class _Convolution:
     taps: tuple[Axis, ...]
     channel_in: Axis
     channel_out: Axis
+    forms: Sequence[_Form]
 
     @property
     def of_integers(self) -> bool:
@@ -113,15 +147,14 @@ def winograd(stage: Stage, target: Target) -> Algorithms:
     # The transformed tensors are several times as large, which a core without caches has no memory for.
     if convolution is None or not target.core.has_caches:
         return
-    forms = _FORMS[:1] if convolution.of_integers else _FORMS
-    best = min(forms, key=lambda form: _cycles(convolution, form, target))
+    best = min(convolution.forms, key=lambda form: _cycles(convolution, form, target))
     gains = _cycles(convolution, best, target) * _REQUIRED_GAIN <= _cycles(convolution, None, target)
-    for form in forms:
+    for form in convolution.forms:
         declare = partial(_declare, stage, convolution, form)
         yield Algorithm(f"winograd{form.outputs}", declare, gains and form is best)
 
 
-def _factors(stage: Stage, target: Target) -> tuple[Reduce, Expr, Expr] | None:
+def _factors(stage: Stage, target: Target) -> tuple[Reduce, Expr, Expr, Sequence[_Form]] | None:
     """Not for integers that have a byte-wide dot product: transformed ones need twice the width."""
     if product := find_product(stage):
         if not target.dot_products:
@@ -129,11 +162,11 @@ def _factors(stage: Stage, target: Target) -> tuple[Reduce, Expr, Expr] | None:
         activation, weight, fastest = product.activation, product.weight, target.dot_products[0]
         if activation.dtype.itemsize > 1 or (fastest.group > 2 and np.can_cast(weight.dtype, fastest.right)):
             return None
-        fits = product.largest_weight * 9 < 2**15 and product.largest_sum(255 * _INTEGER_SCALE) < 2**31
-        return (product.reduction, activation, weight) if fits else None
+        forms = [form for form in _INTEGER_FORMS if form.is_exact_for(product)]
+        return (product.reduction, activation, weight, forms) if forms else None
     match reduction := reduction_of(stage.body):
         case Reduce("add", Apply("mul", (left, right))) if reduction.dtype == np.float32:
-            return reduction, left, right
+            return reduction, left, right, _FLOAT_FORMS
     return None
 
 
@@ -141,7 +174,7 @@ def _match(stage: Stage, target: Target) -> _Convolution | None:
     reduction = reduction_of(stage.body)
     if reduction is None or len(reduction.axes) != 3 or not (factors := _factors(stage, target)):
         return None
-    reduction, activation, weight = factors
+    reduction, activation, weight, forms = factors
     indices = [index for node in walk(activation) for index in node.indices_used]
     if not (isinstance(weight, Load) and is_constant(weight)):
         return None
@@ -160,7 +193,7 @@ def _match(stage: Stage, target: Target) -> _Convolution | None:
     batch = tuple(axis for axis in moving if axis not in windows)
     taps = tuple(windows.values())
     return _Convolution(
-        reduction, activation, weight, batch, tuple(windows), taps, channels_in[0], channels_out[0]
+        reduction, activation, weight, batch, tuple(windows), taps, channels_in[0], channels_out[0], forms
     )
 
 
@@ -174,14 +207,14 @@ def _cycles(convolution: _Convolution, form: _Form | None, target: Target) -> fl
     )
     transforms = values * (vectors_in + vectors_out) * _TRANSFORM_CYCLES if form else 0
     weight_bytes = 2 if convolution.of_integers else 4
+    arithmetic /= _INTEGER_SPEED if convolution.of_integers else 1
     return max(arithmetic, weight_bytes * products * inputs * outputs / _MEMORY_BYTES_PER_CYCLE) + transforms
 
 
 def _declare(stage: Stage, convolution: _Convolution, form: _Form) -> list[Stage]:
     size, points, name = form.outputs, form.points, stage.output.name
     patches = convolution.patches(size)
-    integers = convolution.of_integers
-    stored, summed = (np.int16, np.int32) if integers else (np.float32, np.float32)
+    stored, summed = (np.int16, np.int32) if convolution.of_integers else (np.float32, np.float32)
 
     def input_patch(row: Index, column: Index, *place: Index) -> Expr:
         *batch, patch_row, patch_column, channel = place
@@ -205,7 +238,7 @@ def _declare(stage: Stage, convolution: _Convolution, form: _Form) -> list[Stage
         (*convolution.taps, convolution.channel_in, convolution.channel_out), convolution.weight
     )
     rows = np.array(form.weights)
-    transform = np.kron(rows, rows).astype(np.float32) * (_INTEGER_SCALE if integers else 1)
+    transform = np.kron(rows, rows).astype(np.float32)
     weights = constant(
         (transform @ filters.reshape(9, -1))
         .reshape(points, points, *filters.shape[2:])
@@ -234,14 +267,12 @@ def _declare(stage: Stage, convolution: _Convolution, form: _Form) -> list[Stage
     )
     row, column = (axis.index % size for axis in convolution.pixels)
     result = _transformed(form.backward, lambda i, j: products[(i, j, *place)], points, row, column)
-    if integers:
-        result >>= _INTEGER_SCALE.bit_length() - 1
-    body = rewrite(stage.body, lambda node: result if node is convolution.reduction else node)
+    body = rewrite(stage.body, lambda node: form.divided(result) if node is convolution.reduction else node)
 
     def helper(tensor: Computed, largest: int | None = None) -> Stage:
-        return Stage(tensor, tensor.body, stage.fused, innermost=tuple(range(tensor.rank)), largest=largest)
+        return Stage(tensor, tensor.body, stage.fused, tuple(range(tensor.rank)), largest, staggered=1)
 
-    return [helper(inputs, 4 * 255 if integers else None), helper(products), replace(stage, body=body)]
+    return [helper(inputs, form.largest_patch), helper(products), replace(stage, body=body)]
 
 
 def _transformed(

@@ -76,6 +76,8 @@ class Target:
     core: Core
     float_vector_bytes: int | None = None
     """Where floats have wider instructions than integers."""
+    packs_integers: bool = False
+    """Whether the cheapest way to narrow a vector saturates, and a float out of range rounds to the least."""
 
     def for_floats(self) -> "Target":
         """The better choice for a program that does little with integers."""

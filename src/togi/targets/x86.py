@@ -63,6 +63,7 @@ def x86_target(name: str, available: frozenset[str], core: Core, system: System 
         ignores_nan=False,
         dot_products=_dot_products(features),
         core=core,
+        packs_integers="sse4.1" in features and not features >= _V4,
     )
 
 

@@ -93,6 +93,8 @@ class InstructionWriter:
                 return f"fneg {typed(operands[0])}"
             case "cast", _:
                 return self._cast(operands[0], kind)
+            case "nearest", _:
+                return self._nearest(operands[0], kind)
             case "reinterpret", _:
                 return f"bitcast {typed(operands[0])} to {type_text(kind)}"
             case "extract" | "insert", _:
@@ -194,12 +196,13 @@ class InstructionWriter:
             op = "trunc" if source.itemsize > result.itemsize else "bitcast"
         return f"{op} {typed(value)} to {type_text(kind)}"
 
+    def _nearest(self, real: Value, kind: Type) -> str:
+        return self._call(f"llvm.lrint.{overload_suffix(kind)}.{overload_suffix(real.type)}", kind, [real])
+
     def _truncate_by_rounding(self, real: Value, kind: Type) -> str:
         """The nearest integer, moved back by one where it lies further from zero."""
         suffix, truth = overload_suffix(real.type), Type(BOOL.dtype, kind.lanes)
-        nearest = self.temporary(
-            kind, self._call(f"llvm.lrint.{overload_suffix(kind)}.{suffix}", kind, [real])
-        )
+        nearest = self.temporary(kind, self._nearest(real, kind))
         magnitudes = [
             self.temporary(real.type, self._call(f"llvm.fabs.{suffix}", real.type, [x]))
             for x in (real, self.temporary(real.type, self._cast(nearest, real.type)))

@@ -4,6 +4,7 @@ An instruction is one of the scalar primitives of `togi.tensor`, applied lane by
 
     fma a b c              a * b + c, rounded once where the target can
     rem a b                the remainder of `div`
+    nearest x              the nearest integer, ties to even; the target says what becomes of the rest
     splat x                a scalar in every lane
     extract v              lane `detail`
     insert v x             v with lane `detail` replaced

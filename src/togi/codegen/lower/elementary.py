@@ -170,6 +170,9 @@ def _truncate(x: Expr, dtype: DType, target: Target) -> Expr:
 def _quantize(node: Apply, target: Target) -> Expr:
     real, *limits = node.operands
     zero_point, low, high = (int(limit.value) for limit in limits if isinstance(limit, Literal))
+    narrow = real.dtype == np.float32 and node.dtype.itemsize <= 2 and node.dtype.kind != "f"
+    if target.packs_integers and narrow and low == 0 <= zero_point:
+        return _packed(real, zero_point, high, node.dtype)
     held = minimum(apply("max", low - zero_point, real), high - zero_point)
     if target.ignores_nan and real.dtype == np.float32:
         held = apply("min_number", apply("max_number", real, low - zero_point), high - zero_point)
@@ -182,6 +185,12 @@ def _quantize(node: Apply, target: Target) -> Expr:
         # An even zero point leaves ties as they were, and the rounder's own bits are all above the lowest 16.
         return cast(_bits(held + (rounder + zero_point)), node.dtype)
     return cast(_bits(held + rounder) + (zero_point - _bits(Literal(rounder, real.dtype))), node.dtype)
+
+
+def _packed(real: Expr, zero_point: int, high: int, dtype: DType) -> Expr:
+    """The instruction that narrows also clamps at zero, which is where NaN and the least floats land."""
+    whole = Apply("nearest", (minimum(real, high - zero_point),), np.dtype(np.int32))
+    return cast(clamp(whole + zero_point if zero_point else whole, 0, 256**dtype.itemsize - 1), dtype)
 
 
 def _bits(x: Expr) -> Expr:
