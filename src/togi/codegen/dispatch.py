@@ -1,5 +1,6 @@
 """Binds each kernel's functions to their memory, and steps chains through rows and groups through blocks."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -28,25 +29,32 @@ class Call:
         return self.schedule.step(self.schedule.parallel)
 
     @property
+    def rereads_weights(self) -> bool:
+        """Whether a loop over weights lies outside the one that threads share."""
+        outside = itertools.takewhile(lambda loop: loop.axis != self.schedule.parallel, self.schedule.loops)
+        weighted = {axis.name for tiled in self.packing.tiled.values() for axis in tiled.steps}
+        return any(loop.axis in weighted for loop in outside)
+
+    @property
     def extent(self) -> Extent:
         return next((axis.extent for axis in self.nest.axes if axis.name == self.schedule.parallel), 1)
 
 
 def dispatch_function(tasks: Sequence[Function]) -> Function:
-    builder = Builder([POINTER, WORD, WORD, WORD, WORD])
-    context, thread, task, begin, end = builder.parameters
+    builder = Builder([POINTER, *[WORD] * 5])
+    context, thread, task, *steps = builder.parameters
     for number in builder.cases(task, len(tasks)):
-        builder.do("call", context, thread, begin, end, detail=tasks[number].name)
+        builder.do("call", context, thread, *steps, detail=tasks[number].name)
     return builder.finish(DISPATCH)
 
 
 class TaskWriter:
-    """Writes `name(context, thread, begin, end)`, which runs those steps of one kernel."""
+    """Writes the function that `executor.task_name` describes."""
 
     def __init__(self, name: str, arena: Arena) -> None:
         self._name, self._memory = name, arena.memory
-        self._builder = Builder([POINTER, WORD, WORD, WORD])
-        context, thread, self._begin, self._end = self._builder.parameters
+        self._builder = Builder([POINTER, *[WORD] * 4])
+        context, thread, self._since, self._begin, self._end = self._builder.parameters
         self._places = Places(self._builder, context, thread, arena)
 
     def of_nests(self, kernel: NestKernel, calls: Sequence[Call]) -> Function:
@@ -55,10 +63,10 @@ class TaskWriter:
             self._blocks(kernel.blocking, calls)
         elif kernel.serial:
             descending = kernel in self._memory.descending
-            rows = word(0), self._places.extent(calls[-1].extent)
+            rows = word(0), word(0), self._places.extent(calls[-1].extent)
             self._chain(kernel.windows_when(descending), calls, *rows, descending)
         elif kernel.windows:
-            self._chain(kernel.windows, calls, self._begin, self._end)
+            self._chain(kernel.windows, calls, self._since, self._begin, self._end)
         else:
             self._call(calls[0], *(builder.words("mul", n, calls[0].tile) for n in (self._begin, self._end)))
         return builder.finish(self._name)
@@ -88,17 +96,14 @@ class TaskWriter:
         self,
         windows: Sequence[RowWindow],
         calls: Sequence[Call],
+        since: Value,
         begin: Value,
         end: Value,
         descending: bool = False,
     ) -> None:
         """Before each row of a nest, the nest before it catches up to the last row that this one reads."""
         builder, words = self._builder, self._builder.words
-        first_rows: list[Value] = [begin]
-        for window in reversed(windows):
-            first = words("add", words("mul", first_rows[0], window.stride), window.first)
-            first_rows.insert(0, words("max", first, 0))
-        next_rows = [builder.variable(row) for row in first_rows]
+        next_rows = [builder.variable(row) for row in self._rows_reached(windows, calls, since, begin)]
 
         def catch_up(number: int, until: Value) -> None:
             rows = self._places.extent(calls[number].extent)
@@ -114,6 +119,20 @@ class TaskWriter:
                 builder.set(next_rows[number], following)
 
         catch_up(len(calls) - 1, end)
+
+    def _rows_reached(
+        self, windows: Sequence[RowWindow], calls: Sequence[Call], since: Value, begin: Value
+    ) -> list[Value]:
+        """Each nest's next row, once the last nest has done its rows `since:begin`."""
+        words = self._builder.words
+        first, reached = since, [begin]
+        for window, call in zip(reversed(windows), reversed(calls[:-1]), strict=True):
+            begun = words("less", first, reached[0])
+            first = words("max", words("add", words("mul", first, window.stride), window.first), 0)
+            read = words("add", words("mul", reached[0], window.stride), window.last + 1 - window.stride)
+            after = words("max", words("min", read, self._places.extent(call.extent)), first)
+            reached.insert(0, self._builder.pure("select", WORD, begun, after, first))
+        return reached
 
     def _call(self, call: Call, begin: Value, end: Value) -> None:
         places = self._places

@@ -1,8 +1,7 @@
 """The entry points, and the code by which threads share the task graph.
 
-Every thread walks the tasks in order. It first claims chunks from its own part of a task, so that it keeps
-working on the rows that are in its cache, and then from the parts of others. No worker is ever waited for
-unless it holds a chunk, so one that is asleep or late costs only its help.
+Every thread walks the tasks in order, and claims chunks of each as `claims` describes. No worker is ever
+waited for unless it holds a chunk, so one that is asleep or late costs only its help.
 
 Loops and branches are the calling thread's business. It opens each span of tasks between them to the workers.
 
@@ -14,6 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
+from togi.codegen.claims import own_chunks, stolen_chunks
 from togi.codegen.families import Family, family_of
 from togi.codegen.loops import BOOL, INT64, POINTER, WORD, Builder, Function, Immediate, Value, word
 from togi.codegen.places import Arena, Places, field, int64_at, word_at
@@ -25,7 +25,7 @@ from togi.runtime.abi import Context, Status, Team
 from togi.targets import Target
 
 DISPATCH = "togi_dispatch"
-"""`togi_dispatch(context, thread, task, begin, end)` runs steps `begin:end` of a task."""
+"""`togi_dispatch(context, thread, task, since, begin, end)` calls a task's function."""
 
 _RUN_CHUNK, _WORK, _RUN_SPAN = "togi_run_chunk", "togi_work", "togi_run_span"
 _STEPS, _MOST_CHUNKS = attrgetter("steps"), attrgetter("most_chunks")
@@ -59,7 +59,10 @@ def executor_functions(plan: Plan, tasks: Sequence[Task], arena: Arena, target: 
 
 
 def task_name(number: int) -> str:
-    """Of the function `(context, thread, begin, end)` that runs those steps of one kernel."""
+    """Of the function `(context, thread, since, begin, end)`, which runs steps `begin:end` of one kernel.
+
+    The same thread has just run the steps `since:begin`, and its scratch is as they left it.
+    """
     return f"task{number}"
 
 
@@ -93,8 +96,8 @@ def _column(builder: Builder, entries: Sequence[int], row: Value) -> Value:
 
 
 def _run_chunk(task_count: int, family: Family) -> Function:
-    builder = Builder([POINTER, WORD, WORD, WORD, WORD])
-    context, thread, task, _, _ = builder.parameters
+    builder = Builder([POINTER, *[WORD] * 5])
+    context, thread, task, *_ = builder.parameters
     trace = field(builder, context, Context.TRACE, POINTER)
     with builder.when(builder.pure("equal", BOOL, trace, Immediate(0, POINTER))):
         builder.do("call", *builder.parameters, detail=DISPATCH)
@@ -148,20 +151,34 @@ def _work(table: _Table, family: Family) -> Function:
         with builder.when(words("less_equal", first_task, number)):
             _wait_until(builder, family, team, over)
 
-    def run_chunks(number: Value, owner: Value, owners: Value, each: Value) -> None:
-        row = word_at(
-            builder, finished, words("mul", words("add", owner, 1), abi.counter_row_words(len(tasks)))
-        )
+    def run_chunks(number: Value, owners: Value, each: Value) -> None:
         steps, chunks = table.size(builder, context, _STEPS, number), words("mul", owners, each)
-        with builder.repeat():
-            # Looking first spares the owner's cache line a write from every thread that comes too late.
-            builder.do("leave_if", words("less_equal", each, _shared(builder, row, number)))
-            claimed = builder.observe("atomic_add", WORD, word_at(builder, row, number), word(1))
-            builder.do("leave_if", words("less_equal", each, claimed))
-            chunk = words("add", words("mul", owner, each), claimed)
-            begin, end = (words("div", words("mul", words("add", chunk, n), steps), chunks) for n in (0, 1))
-            builder.do("call", context, thread, number, begin, end, detail=_RUN_CHUNK)
+
+        def counter(owner: Value) -> Value:
+            row = words("mul", words("add", owner, 1), abi.counter_row_words(len(tasks)))
+            return word_at(builder, finished, words("add", row, number))
+
+        def step(owner: Value, chunk: Value) -> Value:
+            return words("div", words("mul", words("add", words("mul", owner, each), chunk), steps), chunks)
+
+        def run(since: Value, begin: Value, end: Value) -> None:
+            builder.do("call", context, thread, number, since, begin, end, detail=_RUN_CHUNK)
+
+        def report(begin: Value, end: Value) -> None:
             builder.observe("atomic_add", WORD, word_at(builder, finished, number), words("sub", end, begin))
+
+        start = step(thread, word(0))
+        reached = builder.variable(start)
+        for chunk in own_chunks(builder, counter(thread), each):
+            run(start, builder.get(reached), end := step(thread, words("add", chunk, 1)))
+            builder.set(reached, end)
+        report(start, builder.get(reached))
+        with builder.loop(words("add", thread, 1), words("add", thread, owners)) as neighbour:
+            owner = words("rem", neighbour, owners)
+            for stolen in stolen_chunks(builder, counter(owner), each):
+                begin, end = (step(owner, chunk) for chunk in stolen)
+                run(begin, begin, end)
+                report(begin, end)
 
     with builder.loop(first_task, end_task) as number:
         most = table.size(builder, context, _MOST_CHUNKS, number)
@@ -174,8 +191,7 @@ def _work(table: _Table, family: Family) -> Function:
                 builder.do("return")
             allowed = table.size(builder, context, lambda task: task.most_chunks_per_thread, number)
             each = words("min", words("div", most, owners), allowed)
-            with builder.loop(thread, words("add", thread, owners)) as neighbour:
-                run_chunks(number, words("rem", neighbour, owners), owners, each)
+            run_chunks(number, owners, each)
     return builder.finish(_WORK)
 
 
@@ -192,7 +208,7 @@ def _run_span(table: _Table, family: Family) -> Function:
     with builder.loop(first, end) as task:
         steps = table.size(builder, context, _STEPS, task)
         with builder.when(builder.words("equal", _shared(builder, context, Context.CANCEL), 0)):
-            builder.do("call", context, word(0), task, word(0), steps, detail=_RUN_CHUNK)
+            builder.do("call", context, word(0), task, word(0), word(0), steps, detail=_RUN_CHUNK)
     return builder.finish(_RUN_SPAN)
 
 
@@ -207,7 +223,7 @@ def _run_together(builder: Builder, family: Family, team: Value, task_count: int
         builder.do("store", word_at(builder, team, name), value)
     builder.observe("atomic_add", WORD, word_at(builder, team, Team.ROUND), word(1))
     builder.do("call", context, team, word(0), detail=_WORK)
-    # Every chunk has now been claimed, so the span is over when the workers have left it.
+    # What is not done is now with a worker inside the span, so it is over when they have all left.
     builder.observe("atomic_add", WORD, word_at(builder, team, Team.ROUND), word(1))
     _wait_until(builder, family, team, lambda: words("equal", _shared(builder, team, Team.ACTIVE), 0))
 
@@ -222,7 +238,7 @@ def _call_in_turn(builder: Builder, tasks: Sequence[Task], span: range, arena: A
     for number in span:
         with builder.when(builder.words("equal", field(builder, context, Context.CANCEL), 0)):
             steps = places.size(tasks[number].steps)
-            builder.do("call", context, word(0), word(0), steps, detail=task_name(number))
+            builder.do("call", context, *[word(0)] * 3, steps, detail=task_name(number))
 
 
 def _run(plan: Plan, arena: Arena, target: Target, run_span: Callable[[Builder, range], None]) -> Function:

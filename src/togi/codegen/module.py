@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from togi.codegen.claims import MOST_CHUNKS_PER_THREAD
 from togi.codegen.dispatch import Call, TaskWriter, dispatch_function
 from togi.codegen.executor import Task, executor_functions, task_name
 from togi.codegen.loops import Function
@@ -22,9 +23,9 @@ Scheduler = Callable[[Nest, Target], Schedule]
 
 # Handing a chunk to another thread costs about as much as this many cycles of work.
 _CHUNK_CYCLES = 3000
-# A thread's part is cut finer, so that others can take some of it, only into pieces of this many cycles.
-_BALANCING_CYCLES = 60_000
-_MOST_CHUNKS_PER_THREAD = 4
+# Where every chunk reads all the weights again, a thread's part is cut only into pieces of this many cycles.
+_REREADING_CYCLES = 60_000
+_MOST_REREADS = 4
 _BYTES_PER_CYCLE = 8
 
 
@@ -68,10 +69,8 @@ class Module:
         moved = sum(call.packing.bytes for call in calls) + _activation_bytes(kernel)
         steps = kernel.blocking.steps if kernel.blocking else -(-last.extent // last.tile)
         steps = 1 if kernel.serial else steps
-        # Each further chunk of a chain computes the rows at its edge again.
-        overlaps = any(window.rows > window.stride for window in kernel.windows)
         cycles = self._cycles(kernel, 4 * self._target.lanes, moved)
-        self._add_task(steps, cycles, 1 if overlaps else _MOST_CHUNKS_PER_THREAD, dependencies)
+        self._add_task(steps, cycles, dependencies, len(calls) == 1 and last.rereads_weights)
         schedules = "; ".join(str(call.schedule) for call in calls)
         self._describe(kernel, shape_name(last.nest, last.schedule), schedules, moved)
 
@@ -80,9 +79,7 @@ class Module:
         self.functions.append(function)
         self._entries.append(writer.of_routine(kernel, function.name))
         moved = _activation_bytes(kernel)
-        self._add_task(
-            kernel.routine.steps, self._cycles(kernel, 1, moved), _MOST_CHUNKS_PER_THREAD, dependencies
-        )
+        self._add_task(kernel.routine.steps, self._cycles(kernel, 1, moved), dependencies)
         self._describe(kernel, "routine", "scalar", moved)
 
     def _call(self, nest: Nest) -> Call:
@@ -109,7 +106,7 @@ class Module:
         return apply("add", computing, apply("div", self._most(moved), _BYTES_PER_CYCLE))
 
     def _add_task(
-        self, steps: Extent, cycles: Size, most_per_thread: int, dependencies: tuple[int, ...]
+        self, steps: Extent, cycles: Size, dependencies: tuple[int, ...], rereads: bool = False
     ) -> None:
         apply = self.tape.apply
 
@@ -117,7 +114,10 @@ class Module:
             return 1 if most == 1 else apply("min", apply("max", apply("div", cycles, cycles_each), 1), most)
 
         count = apply("max", self._most(steps), 1)
-        per_thread = pieces(2 * _BALANCING_CYCLES, most_per_thread)
+        grain, most = (
+            (_REREADING_CYCLES, _MOST_REREADS) if rereads else (_CHUNK_CYCLES, MOST_CHUNKS_PER_THREAD)
+        )
+        per_thread = pieces(2 * grain, most)
         self._tasks.append(Task(count, pieces(_CHUNK_CYCLES, count), per_thread, dependencies))
 
     def _describe(self, kernel: Kernel, shape: str, schedule: str, moved: Extent) -> None:

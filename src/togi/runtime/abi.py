@@ -66,7 +66,7 @@ class Team(IntEnum):
     ACTIVE = 16
     """How many workers are inside the inference."""
     COUNTERS = 32
-    """A row of the steps finished of each kernel, then for each thread a row of its chunks claimed."""
+    """A row of the steps finished of each kernel, then for each thread a row of the claims on its parts."""
 
 
 def counter_row_words(kernels: int) -> int:
