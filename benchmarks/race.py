@@ -45,12 +45,11 @@ def parse_arguments() -> argparse.Namespace:
     option("--models-dir", type=Path, default=corpus.DEFAULT_FOLDER, help="default: ../shared/models")
     option("--threads", type=positive_int, nargs="+", default=[1, 2], help="default: 1 2")
     option("--target", default="native", help="for togi; the peers use all that the CPU has")
-    option("--rounds", type=positive_int, help="default: 7")
-    option("--seconds", type=float, help="for each engine in each round; default: 0.5")
-    option("--quick", action="store_true", help="3 rounds of 0.15 s")
+    option("--rounds", type=positive_int, help="default: 40")
+    option("--seconds", type=float, help="for each engine in each round; default: 0.04")
+    option("--quick", action="store_true", help="10 rounds")
     option("--json", action="store_true", help="print JSON instead of a table")
-    rounds, seconds = (3, 0.15) if parser.parse_args().quick else (7, 0.5)
-    parser.set_defaults(rounds=rounds, seconds=seconds)
+    parser.set_defaults(rounds=10 if parser.parse_args().quick else 40, seconds=0.04)
     return parser.parse_args()
 
 

@@ -87,6 +87,8 @@ def _send(pipe: IO[bytes], message: object) -> None:
 
 def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     engine, work = pickle.load(requests)
+    if work.threads == 1 and hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])  # the same for all engines: cores may differ
     session = engine.load(work)
     session.infer()
     _send(replies, session.outputs())

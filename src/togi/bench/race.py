@@ -3,7 +3,8 @@
 Rounds alternate between the engines, so that a drift in the machine's speed falls on all of them alike.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import statistics
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
@@ -86,9 +87,16 @@ def race(
                 with handling_failure(process):
                     times[process].append(process.time_round(seconds))
 
-    latency = Latency.of(times.pop(ours))
-    results = (PeerResult(p.engine.name, Latency.of(times[p]), differences[p]) for p in times)
+    paces = _paces(times.values())
+    latency = Latency.of(times.pop(ours), paces)
+    results = (PeerResult(p.engine.name, Latency.of(times[p], paces), differences[p]) for p in times)
     return RaceResult(latency, tuple(results), left_out)
+
+
+def _paces(times: Iterable[Sequence[Round]]) -> list[float]:
+    """On a machine that swings between two speeds, plain medians could come from different ones."""
+    means = [statistics.geometric_mean(r.seconds for r in rounds) for rounds in zip(*times, strict=True)]
+    return [mean / statistics.median(means) for mean in means]
 
 
 def _rotated(processes: list[EngineProcess], by: int) -> list[EngineProcess]:

@@ -27,8 +27,11 @@ class Latency:
     worst_round: float
 
     @staticmethod
-    def of(rounds: Sequence[Round]) -> "Latency":
-        times = [round_.seconds for round_ in rounds]
+    def of(rounds: Sequence[Round], paces: Sequence[float] = ()) -> "Latency":
+        """`paces` say how much slower than usual the machine was in each round."""
+        times = [
+            round_.seconds / pace for round_, pace in zip(rounds, paces or [1] * len(rounds), strict=True)
+        ]
         cpu_seconds = statistics.median(round_.cpu_seconds for round_ in rounds)
         return Latency(statistics.median(times), cpu_seconds, min(times), max(times))
 
