@@ -1,7 +1,7 @@
 """The machine that this process runs on: its CPU, its memory and its files."""
 
 from togi.host.cores import usable_cores
-from togi.host.cpu import architecture, cache_sizes, cpu_features, cpu_name, system
+from togi.host.cpu import architecture, cache_sizes, cpu_features, cpu_name, integer_multipliers, system
 from togi.host.executable import ExecutableMemory
 from togi.host.files import write_atomically
 from togi.host.pages import allocate_pages
@@ -13,6 +13,7 @@ __all__ = [
     "cache_sizes",
     "cpu_features",
     "cpu_name",
+    "integer_multipliers",
     "system",
     "usable_cores",
     "write_atomically",

@@ -53,6 +53,11 @@ def cache_sizes() -> tuple[int, int]:
     return level1, level2
 
 
+def integer_multipliers() -> int:
+    """How many vectors of integers a core multiplies at once, as far as that is known."""
+    return x86.integer_multipliers() if architecture() == "x86_64" else 1
+
+
 def _linux_cache_sizes() -> dict[int, int]:
     try:
         return {

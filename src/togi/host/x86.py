@@ -33,6 +33,8 @@ XGETBV = bytes.fromhex(
 
 _EXTENDED = 0x8000_0000
 OSXSAVE_BIT = 27
+_CLFLUSHOPT_BIT = 23
+_ZEN_3_FAMILY = 0x19
 
 # The bits of XCR0 that say which registers the operating system saves on a context switch.
 _ALWAYS, _YMM, _ZMM = 0, 0b110, 0b1110_0110
@@ -76,6 +78,14 @@ def features() -> frozenset[str]:
 def brand() -> str:
     text = b"".join(struct.pack("<4I", *_cpuid(_EXTENDED + part)) for part in (2, 3, 4))
     return " ".join(text.partition(b"\0")[0].decode(errors="replace").split())
+
+
+def integer_multipliers() -> int:
+    """AMD's cores have two since Zen 3, and Intel's large ones since Skylake, which also brought CLFLUSHOPT."""
+    vendor, signature = _cpuid(0), _cpuid(1).eax
+    if struct.pack("<3I", vendor.ebx, vendor.edx, vendor.ecx) == b"GenuineIntel":
+        return 2 if "avx2" in features() and _cpuid(7).ebx >> _CLFLUSHOPT_BIT & 1 else 1
+    return 2 if (signature >> 8 & 0xF) + (signature >> 20 & 0xFF) >= _ZEN_3_FAMILY else 1
 
 
 def data_cache_sizes() -> dict[int, int]:

@@ -3,7 +3,7 @@
     a·v + b·w  =  (a + w)·(b + v)  -  a·b  -  v·w
 
 `v·w` is a constant, and `a·b` is shared by all output channels. Where a dot product needs a separate
-addition the instruction count stays the same, but many cores have three adders to one multiplier.
+addition the instruction count stays the same, which gains on a core with three adders to one multiplier.
 """
 
 import math
@@ -31,6 +31,8 @@ from togi.tensor.traversal import substitute
 _FEWEST_OUTPUT_CHANNELS = 24
 _FEWEST_INPUT_CHANNELS = 16
 _FEWEST_PIXELS = 8
+# With two multipliers the loop gains a tenth, which repays a further kernel only in a product this large.
+_LARGE = 128
 
 
 def paired_factors(stage: Stage, largest: Mapping[Tensor, int | None], target: Target) -> Algorithms:
@@ -53,7 +55,9 @@ def paired_factors(stage: Stage, largest: Mapping[Tensor, int | None], target: T
         or math.prod(axis.length for axis in stage.output.axes) < _FEWEST_OUTPUT_CHANNELS * pixel_count
     ):
         return
-    yield Algorithm("paired", partial(_declare, stage, product, channel, pixels), favoured=True)
+    large = len(product.reduction.axes) == 1 and min(channel.extent, product.uses) >= _LARGE
+    declare = partial(_declare, stage, product, channel, pixels)
+    yield Algorithm("paired", declare, favoured=large or target.core.integer_multipliers == 1)
 
 
 def _declare(stage: Stage, product: IntegerProduct, channel: Axis, pixels: tuple[Axis, ...]) -> list[Stage]:

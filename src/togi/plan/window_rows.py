@@ -4,6 +4,7 @@ A dot product takes neighbours in memory, and three colours make poor groups. In
 its padding and its channels last, a whole row of the window is one run.
 """
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -15,8 +16,8 @@ from togi.tensor import Axis, Expr, Guarded, Index, compute, constant, evaluate_
 from togi.tensor.traversal import replaced, substitute
 
 _MOST_CHANNELS = 3
-# A shorter run gains less than the copy costs.
-_FAVOURED_RUN = 16
+# A shorter sum gains no more than the copy costs.
+_FEWEST_TERMS = 32
 
 
 def window_rows(stage: Stage, target: Target) -> Algorithms:
@@ -41,7 +42,8 @@ def window_rows(stage: Stage, target: Target) -> Algorithms:
     )
     if separate and all(isinstance(axis.extent, int) for axis in own):
         declare = partial(_declare, stage, product, dimension, tap, channel)
-        yield Algorithm("rows", declare, tap.length * channel.length >= _FAVOURED_RUN)
+        terms = math.prod(axis.length for axis in reduced)
+        yield Algorithm("rows", declare, terms >= _FEWEST_TERMS and tap.length * channel.length > 3)
 
 
 def _sliding_taps(index: Index, reduced: tuple[Axis, ...]) -> Axis | None:

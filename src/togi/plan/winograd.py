@@ -38,6 +38,7 @@ Transform = Callable[[Sequence[Expr]], list[Expr]]
 
 # What one core draws from main memory, which bounds a product whose weights are each used only a few times.
 _MEMORY_BYTES_PER_CYCLE = 4
+_CACHE_BYTES_PER_CYCLE = 16
 # Transforming one vector of a patch, with its trip through the outer caches.
 _TRANSFORM_CYCLES = 5
 # The estimates are rough, and the direct form is more accurate and has smaller weights.
@@ -208,7 +209,9 @@ def _cycles(convolution: _Convolution, form: _Form | None, target: Target) -> fl
     transforms = values * (vectors_in + vectors_out) * _TRANSFORM_CYCLES if form else 0
     weight_bytes = 2 if convolution.of_integers else 4
     arithmetic /= _INTEGER_SPEED if convolution.of_integers else 1
-    return max(arithmetic, weight_bytes * products * inputs * outputs / _MEMORY_BYTES_PER_CYCLE) + transforms
+    weights = weight_bytes * products * inputs * outputs
+    rate = _MEMORY_BYTES_PER_CYCLE if weights > target.core.l2_bytes else _CACHE_BYTES_PER_CYCLE
+    return max(arithmetic, weights / rate) + transforms
 
 
 def _declare(stage: Stage, convolution: _Convolution, form: _Form) -> list[Stage]:

@@ -17,6 +17,7 @@ from togi.specs import Array, DType
 
 # A decoder's cache grows with every token, and a new arena costs a fault for each of its pages.
 _HEADROOM = 1.25
+_addressof, _first_byte, _TRACE = ctypes.addressof, ctypes.c_char.from_buffer, int(Context.TRACE)
 
 
 class Code:
@@ -84,8 +85,13 @@ class Workspace:
             self._workers.wake()
         if measures is not self._measures:
             self._fit(measures)
-        self._words[self._tensors] = [tensor.ctypes.data for tensor in tensors]
-        self._words[Context.TRACE] = 0 if trace is None else trace.ctypes.data
+        words = self._words
+        try:
+            # Several times as fast as `ctypes.data`, which takes as long as a small layer.
+            words[self._tensors] = [_addressof(_first_byte(tensor)) for tensor in tensors]
+        except (TypeError, ValueError):  # One is read-only or empty.
+            words[self._tensors] = [tensor.ctypes.data for tensor in tensors]
+        words[_TRACE] = 0 if trace is None else trace.ctypes.data
         self._code.run(self._address)
         if self._checks and self._failed.any():
             raise InputError(self._checks[self._failed.argmax()])

@@ -20,6 +20,8 @@ class Core:
     vector_ports: int = 2
     accumulate_latency: int = 5
     cache_line_bytes: int = 64
+    integer_multipliers: int = 1
+    """For vectors. A core with one loses more by being taken for one with two than the other way round."""
 
     @property
     def has_caches(self) -> bool:

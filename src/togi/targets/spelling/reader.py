@@ -109,4 +109,5 @@ def _native(name: str, words: Words) -> Target:
             "Name a target, and use `togi export`"
         )
     words = replace(words, system=words.system or host.system())
-    return readers[host.architecture()](name, host.cpu_features(), Core(*host.cache_sizes()), words)
+    core = Core(*host.cache_sizes(), integer_multipliers=host.integer_multipliers())
+    return readers[host.architecture()](name, host.cpu_features(), core, words)
