@@ -6,10 +6,12 @@ python benchmarks/race.py --quick --threads 1 --models v2_224_fp32.onnx
 
 import argparse
 import json
+import os
 import statistics
+import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +24,7 @@ from togi.bench.race import RaceResult, race
 from togi.bench.report import markdown_table, milliseconds, race_as_json
 from togi.cli.models import open_program, settled_artifact
 from togi.host import cpu_name
+from togi.specs import Array
 
 
 class Entry(NamedTuple):
@@ -48,6 +51,7 @@ def parse_arguments() -> argparse.Namespace:
     option("--rounds", type=positive_int, help="default: 40")
     option("--seconds", type=float, help="for each engine in each round; default: 0.04")
     option("--quick", action="store_true", help="10 rounds")
+    option("--tune", metavar="BUDGET", help="first run `togi tune` on each model; by default none is tuned")
     option("--json", action="store_true", help="print JSON instead of a table")
     parser.set_defaults(rounds=10 if parser.parse_args().quick else 40, seconds=0.04)
     return parser.parse_args()
@@ -73,11 +77,22 @@ def choose_models(options: argparse.Namespace) -> list[Path]:
     return list(dict.fromkeys(chosen))
 
 
+def tune(path: Path, inputs: Mapping[str, Array], options: argparse.Namespace) -> None:
+    shapes = (f"--shapes={name}={'x'.join(map(str, array.shape))}" for name, array in inputs.items())
+    flags = f"--budget={options.tune}", f"--target={options.target}", f"--threads={max(options.threads)}"
+    command = [sys.executable, "-m", "togi", "tune", path, *flags, *shapes]
+    if subprocess.run(command, stdout=sys.stderr).returncode:
+        raise togi.TogiError("Tuning failed.")
+
+
 def race_model(original: Path, options: argparse.Namespace) -> Iterator[Entry]:
     with tempfile.TemporaryDirectory() as scratch:
         path = corpus.with_weights(original, Path(scratch))
+        os.environ["TOGI_RECORDS"] = str(Path(scratch, "tuning.jsonl"))
         artifact = settled_artifact(open_program(path, options.target, shapes=None, cache=True))
         inputs = seeded_inputs(artifact.inputs)
+        if options.tune:
+            tune(path, inputs, options)
         for threads in options.threads:
             print(f"{path.name}, threads: {threads}", file=sys.stderr)
             work = Workload(path, inputs, threads, options.target)
@@ -109,6 +124,7 @@ def table_row(entry: Entry) -> list[str]:
 def as_markdown(entries: Sequence[Entry], options: argparse.Namespace) -> str:
     setting = (
         f"{cpu_name()}, target {options.target}, {options.rounds} rounds of {options.seconds} s. "
+        f"{f'Each model was tuned for {options.tune}.' if options.tune else 'Nothing is tuned.'} "
         "Times are in ms; the speed-up and the difference in outputs are against the fastest peer."
     )
     results = markdown_table(
@@ -129,6 +145,7 @@ def as_document(entries: Sequence[Entry], options: argparse.Namespace) -> dict[s
     return {
         "cpu": cpu_name(),
         "target": options.target,
+        "tuned_for": options.tune,
         "rounds": options.rounds,
         "seconds": options.seconds,
         "races": [{"model": e.model, "threads": e.threads, **race_as_json(e.result)} for e in entries],

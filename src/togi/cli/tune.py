@@ -47,7 +47,7 @@ def tune(
         str | None,
         typer.Option(
             metavar="ssh://HOST|ray://HOST",
-            help="Time on a board, or build and time on a Ray cluster. Its CPU is then the default target.",
+            help="Time on a board, whose CPU is then the default target, or spread over a Ray cluster.",
             show_default=False,
         ),
     ] = None,
@@ -82,7 +82,7 @@ def tune(
         runner, resolved = open_runner(on, target, check_threads(threads))
         with closing(runner):
             subject = _open_subject(model, resolved, shapes, rounding, runner.for_export)
-            say("Timing the model")
+            say(f"Timing the model, for the target {resolved.name}")
             tuner = Tuner(subject, runner, records, all_rules, _status_line(say, deadline))
             try:
                 report = tuner.run(deadline - time.perf_counter())

@@ -81,7 +81,7 @@ def brand() -> str:
 
 
 def integer_multipliers() -> int:
-    """AMD's cores have two since Zen 3, and Intel's large ones since Skylake, which also brought CLFLUSHOPT."""
+    """AMD's cores have two since Zen 3, and Intel's since Skylake, which also brought CLFLUSHOPT."""
     vendor, signature = _cpuid(0), _cpuid(1).eax
     if struct.pack("<3I", vendor.ebx, vendor.edx, vendor.ecx) == b"GenuineIntel":
         return 2 if "avx2" in features() and _cpuid(7).ebx >> _CLFLUSHOPT_BIT & 1 else 1

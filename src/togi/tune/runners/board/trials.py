@@ -1,6 +1,7 @@
 """Sends built candidates to the board in batches, and judges what `sources/trials.c` finds."""
 
 import math
+import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -108,7 +109,9 @@ class _Batch:
             expected = _patched(rig.arena, findings.files[f"patch{default}"])
             if fault := rig.fault_in(_patched(expected, patch), expected):
                 return Outcome(None, fault)
-        return Outcome(float(np.median(np.frombuffer(findings.files[f"ratios{candidate}"], "<f8"))))
+        return Outcome(
+            statistics.median_low(np.frombuffer(findings.files[f"ratios{candidate}"], "<f8").tolist())
+        )
 
 
 def _patched(arena: Array, patch: bytes) -> Array:
