@@ -68,8 +68,8 @@ def main() -> None:
     option("models", nargs="*", default=MODELS, help="files or hf: names with BERT's three inputs")
     option("--tokens", type=int, default=128, help="default: 128")
     option("--threads", type=int, nargs="+", default=[1, 2], help="default: 1 2")
-    option("--rounds", type=int, default=7, help="default: 7")
-    option("--seconds", type=float, default=0.5, help="for each engine in each round; default: 0.5")
+    option("--rounds", type=int, default=40, help="default: 40")
+    option("--seconds", type=float, default=0.04, help="for each engine in each round; default: 0.04")
     options = parser.parse_args()
     paths = [Path(hub.resolve(model)) for model in options.models]
 

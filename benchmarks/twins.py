@@ -35,8 +35,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--targets", nargs="+", default=["x86-64-v2", "x86-64-v3", "native"])
     parser.add_argument("--models-dir", type=Path, default=corpus.DEFAULT_FOLDER)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=0.2, help="for each model in each round")
+    parser.add_argument("--rounds", type=int, default=20)
+    parser.add_argument("--seconds", type=float, default=0.04, help="for each model in each round")
     options = parser.parse_args()
 
     rows = []

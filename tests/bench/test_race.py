@@ -12,8 +12,8 @@ from bench.fake_engines import dying_after_first_inference, fake, pid_of, refusi
 from togi import TogiError
 from togi.bench.compare import Difference
 from togi.bench.engines import Engine, Workload
-from togi.bench.race import PeerResult, RaceResult, race
-from togi.bench.timing import Latency
+from togi.bench.race import PeerResult, RaceResult, _paces, race
+from togi.bench.timing import Latency, Round
 
 needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -121,3 +121,10 @@ def test_the_speedup_is_over_the_fastest_peer():
     peers = tuple(PeerResult(name, latency(s), Difference(0, None)) for name, s in [("slow", 9), ("fast", 3)])
     assert RaceResult(latency(2), peers, {}).speedup == 1.5
     assert RaceResult(latency(2), (), {}).speedup is None
+
+
+def test_a_slow_spell_that_begins_within_a_round_does_not_change_the_ratio():
+    ours, rival = ([Round(seconds, 0) for seconds in own] for own in ([1, 1, 1, 2, 2], [3, 3, 6, 6, 6]))
+    paces = _paces([ours, rival])
+    assert Latency.of(rival).seconds / Latency.of(ours).seconds == 6
+    assert Latency.of(rival, paces).seconds / Latency.of(ours, paces).seconds == pytest.approx(3)

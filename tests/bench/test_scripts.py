@@ -94,3 +94,11 @@ def test_the_search_benchmark_gives_the_same_table_from_saved_measurements(tmp_p
     measured = json.loads(saved.read_text())["operators"]["matmul"]
     assert [len(measured[part]) for part in ("guided", "random", "held_out")] == [2, 2, 3]
     assert measured["held_out"].keys().isdisjoint(measured["guided"] | measured["random"])
+
+
+def test_the_roofline_names_a_models_worst_kernels(mnist):
+    script = run_script("roofline.py", mnist, "--kernels", "2", "--seconds", "0")
+    assert script.returncode == 0, script.stderr
+    _, name, _, share, kernels, _ = script.stdout.splitlines()[-1].split("|")
+    assert (name.strip(), kernels.count("`")) == ("mnist_cntk.onnx", 4)
+    assert 0 <= int(share.strip(" %")) <= 100

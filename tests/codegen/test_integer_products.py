@@ -8,7 +8,8 @@ from support.kernels import INTEGER_TARGETS, assert_matches_evaluator, program_o
 from support.layers import Window
 
 from togi.ops.patterns import elementwise, reshaped, transposed
-from togi.tensor import cast, concatenate, constant, placeholder, quantize
+from togi.plan import make_plan
+from togi.tensor import cast, compute, concatenate, constant, placeholder, quantize, sum_over
 
 
 def check(draw, *outputs):
@@ -111,3 +112,19 @@ def test_whole_row_of_padding_adds_the_zero_point():
     x = layers.channels_last(8, 4, 9, dtype=np.uint8)
     y = layers.convolution(x, 16, layers.SAME_3X3, filters=layers.weights(16, 8, 3, 3, dtype=np.int8), fill=3)
     assert_matches_evaluator(program_of(y), targets=INTEGER_TARGETS)
+
+
+def test_a_bias_beyond_32_bits_is_rounded_once():
+    x = layers.channels_last(8, 2, 3, dtype=np.uint8)
+    filters = layers.weights(9, 8, dtype=np.int8)
+    bias = constant(np.int64([2**31, -(2**31), 2**40 + 2**16, 2**24, 1, 0, -1, -(2**24), 2**51]))
+
+    def element(row, column, channel):
+        total = sum_over(
+            [8], lambda k: cast(x[0, k, row, column], np.int64) * cast(filters[channel, k], np.int64)
+        )
+        return cast(total + bias[channel], np.float32)
+
+    program = program_of(compute((2, 3, 9), element))
+    assert "float64" in str(make_plan(program, INTEGER_TARGETS[-1]))
+    assert_matches_evaluator(program, targets=INTEGER_TARGETS)

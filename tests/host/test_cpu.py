@@ -1,3 +1,4 @@
+import struct
 import subprocess
 import sys
 
@@ -59,3 +60,21 @@ def test_cache_sizes_have_defaults(monkeypatch, tmp_path):
     monkeypatch.setattr(cpu, "_LINUX_CACHES", tmp_path)
     monkeypatch.setattr(x86, "data_cache_sizes", dict)
     assert host.cache_sizes.__wrapped__() == (32 << 10, 256 << 10)
+
+
+@x86_only
+@pytest.mark.parametrize(
+    ("vendor", "signature", "has_clflushopt", "expected"),
+    [
+        pytest.param(b"AuthenticAMD", 0x830F10, True, 1, id="Zen 2"),
+        pytest.param(b"AuthenticAMD", 0xA00F11, True, 2, id="Zen 3"),
+        pytest.param(b"GenuineIntel", 0x306F2, False, 1, id="Haswell"),
+        pytest.param(b"GenuineIntel", 0x506E3, True, 2, id="Skylake"),
+    ],
+)
+def test_integer_multipliers(vendor, signature, has_clflushopt, expected, monkeypatch):
+    ebx, edx, ecx = struct.unpack("<3I", vendor)
+    leaves = {0: (7, ebx, ecx, edx), 1: (signature,), 7: (0, has_clflushopt << 23)}
+    monkeypatch.setattr(x86, "_cpuid", lambda leaf: x86._Registers(*leaves[leaf]))
+    monkeypatch.setattr(x86, "features", lambda: {"avx2"})
+    assert host.integer_multipliers() == expected

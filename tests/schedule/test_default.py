@@ -10,6 +10,7 @@ from support.kernels import program_of
 from togi.ops.patterns import transposed
 from togi.plan import make_plan
 from togi.schedule import Loop, Schedule, default_schedule
+from togi.schedule.legality import fault_in
 from togi.targets import resolve_target, x86
 from togi.tensor import placeholder
 
@@ -22,22 +23,7 @@ def scheduled(program, target):
 
 
 def assert_legal(nest, schedule, target):
-    outer, inner = ({axis.name for axis in axes} for axes in (nest.axes, nest.reduce_axes))
-    order = [loop.axis for loop in schedule.loops]
-    assert sorted(order[: len(outer)]) == sorted(outer)
-    assert sorted(order[len(outer) :]) == sorted(inner)
-    assert schedule.parallel in {None, *outer}
-    assert schedule.window in {None, *inner}
-    assert schedule.vector is None or schedule.step(schedule.vector) % target.lanes == 0
-    assert all(
-        block.axis in outer and block.step % schedule.step(block.axis) == 0 for block in schedule.blocks
-    )
-    assert schedule.group == 1 or schedule.step(nest.reduce_axes[-1].name) % schedule.group == 0
-    for axis, step in nest.unrolled.items():
-        assert axis.name != schedule.vector
-        assert schedule.step(axis.name) % step == 0
-    if nest.row:
-        assert (schedule.parallel, schedule.step(nest.row.name)) == (nest.row.name, 1)
+    assert fault_in(schedule, nest, target) is None
 
 
 @seeds(10, 50)

@@ -38,7 +38,7 @@ from togi.specs import Array
 
 _BUILT_IN = "MobileNetV2 224×224 with seeded, untrained weights"
 _TOLERANCE = 1e-4
-_ROUNDS = 5
+_ROUNDS = 15
 
 
 @dataclass
