@@ -159,7 +159,8 @@ def test_blocks_of_rows(draw):
 
 @pytest.mark.parametrize("length", [100, FreeDraw(0).length()])
 def test_attention_is_one_kernel_that_stores_no_scores(length):
-    q, k, v = (placeholder("x", (2, 3, length, 32)) for _ in range(3))
+    q, v = (placeholder("x", (2, 3, length, 32)) for _ in range(2))
+    k = transposed(placeholder("x", (2, 3, 32, length)), (0, 1, 3, 2))  # or it would first be packed
     artifact = compile_finely(program_of(attention(q, k, v)), TARGETS[-1])
     assert len(artifact.kernels) == 1
     assert artifact.arena_bytes == 0

@@ -40,8 +40,8 @@ def test_pages_are_private():
 
 @linux_only
 def test_the_tail_is_not_rounded_up_to_a_huge_page():
-    pages = allocate_pages(2 * MEGABYTE + 1)
-    pages[:] = 1
+    pages = allocate_pages(3 * MEGABYTE)
+    pages[: 2 * MEGABYTE + 1] = 1
     resident = np.zeros(2 * MEGABYTE // mmap.PAGESIZE, np.uint8)
     tail = ctypes.c_void_p(pages.ctypes.data + 2 * MEGABYTE)
     assert ctypes.CDLL(None).mincore(tail, ctypes.c_size_t(MEGABYTE), resident.ctypes) == 0

@@ -2,11 +2,9 @@
 
 import itertools
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from togi.export.variant import Variant, compile_variant
-from togi.host import usable_cores
 from togi.plan import Choices
 from togi.remote import Login
 from togi.targets import Target
@@ -15,11 +13,11 @@ from togi.tune.runners.board.driver import Driver
 from togi.tune.runners.board.heats import run_heats
 from togi.tune.runners.board.trials import Pairing, run_trials
 from togi.tune.runners.board.workshop import Contestant, CrossWorkshop
+from togi.tune.runners.crew import Crew
 from togi.tune.runners.interface import Build, Heat, Outcome, Runner, Trial, TrialError
 from togi.tune.runners.worker import Worker
 from togi.tune.subject import Subject
 
-_MOST_WORKERS = 8
 _BUILDING_SECONDS = 10.0
 
 
@@ -35,13 +33,12 @@ class BoardRunner(Runner):
 
     def __init__(self, login: Login, target: Target, threads: int | None = None) -> None:
         self._driver, self._threads = Driver(login, target), threads
-        self._workers = [Worker(CrossWorkshop) for _ in range(min(usable_cores(), _MOST_WORKERS))]
-        self._pool = ThreadPoolExecutor(len(self._workers))
+        self._crew = Crew(CrossWorkshop)
         self._numbers = itertools.count()  # which keep apart the symbols of two builds
 
     def try_schedules(self, trials: Sequence[Trial]) -> list[Outcome]:
         rigs = {trial.task: Rig(trial.task) for trial in trials}
-        built = self._build_all([*(Trial(task, task.default) for task in rigs), *trials])
+        built = self._crew.map(_build, [*(Trial(task, task.default) for task in rigs), *trials])
         defaults = dict(zip(rigs, built, strict=False))
         outcomes: dict[int, Outcome] = {}
         pairings: dict[int, Pairing] = {}
@@ -64,16 +61,7 @@ class BoardRunner(Runner):
         return run_heats(self._driver, subject, (first.variant, second.variant), self._threads, seconds)
 
     def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
-        for worker in self._workers:
-            worker.stop()
-
-    def _build_all(self, trials: Sequence[Trial]) -> list[Contestant | TrialError]:
-        """In waves, so that no worker has two jobs at once."""
-        built: list[Contestant | TrialError] = []
-        for first in range(0, len(trials), len(self._workers)):
-            built += self._pool.map(_build, self._workers, trials[first:])
-        return built
+        self._crew.stop()
 
 
 def _build(worker: Worker, trial: Trial) -> Contestant | TrialError:
