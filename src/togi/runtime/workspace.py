@@ -2,8 +2,9 @@
 
 import ctypes
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from togi.specs import Array, DType
 
 # A decoder's cache grows with every token, and a new arena costs a fault for each of its pages.
 _HEADROOM = 1.25
-_addressof, _first_byte, _TRACE = ctypes.addressof, ctypes.c_char.from_buffer, int(Context.TRACE)
+_TRACE = int(Context.TRACE)
+_first_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 
 
 class Code:
@@ -88,7 +90,7 @@ class Workspace:
         words = self._words
         try:
             # Several times as fast as `ctypes.data`, which takes as long as a small layer.
-            words[self._tensors] = [_addressof(_first_byte(tensor)) for tensor in tensors]
+            words[self._tensors] = [ctypes.addressof(_first_byte(tensor)) for tensor in tensors]
         except (TypeError, ValueError):  # One is read-only or empty.
             words[self._tensors] = [tensor.ctypes.data for tensor in tensors]
         words[_TRACE] = 0 if trace is None else trace.ctypes.data
