@@ -79,9 +79,8 @@ def _channels_last(stage: Stage, reduction: Reduce, target: Target) -> Algorithm
         case _:
             return
     channels = [d for d, index in enumerate(source.indices) if index.axes and index.axes <= weight.free_axes]
-    if len(channels) != 1 or typical(tensor.shape[channels[0]]) < target.lanes:
-        return
-    if all(extent == 1 for extent in tensor.shape[channels[0] + 1 :]):
+    channels = [d for d in channels if typical(tensor.shape[d]) >= target.lanes]
+    if len(channels) != 1 or all(extent == 1 for extent in tensor.shape[channels[0] + 1 :]):
         return
 
     def declare() -> list[Stage]:
