@@ -1,4 +1,4 @@
-"""Real files through `togi.compile`, on each x86 level that this CPU runs, against the peers."""
+"""Real files through `togi.compile`, on the x86 levels that this CPU runs, against the peers."""
 
 import pytest
 from support.kernels import LEVELS
@@ -18,12 +18,14 @@ from togi.bench.inputs import seeded_inputs
 from togi.frontends import input_specs, read_model
 
 QUICK = ["mnist_cntk", "hello_world_fp32", "mlperf_tiny_anomaly_fp32"]
+# They take minutes, and have no kind of layer that the others lack.
+HEAVY = ["light_densenet121", "light_inception_v2", "light_vgg19", "light_zfnet512"]
 
 
-def assert_matches(source, oracle):
+def assert_matches(source, oracle, levels=LEVELS):
     shapes = {spec.name: free_dimensions_fixed(spec.shape) for spec in input_specs(read_model(source))}
     feeds = expected = None
-    for level in LEVELS:
+    for level in levels:
         model = togi.compile(source, target=level, threads=2, shapes=shapes, cache=False)
         feeds = feeds or seeded_inputs(model.inputs)
         expected = expected or oracle(feeds)
@@ -36,7 +38,7 @@ def assert_matches(source, oracle):
 @pytest.mark.parametrize("name", tiered(FLOAT_ONNX, QUICK))
 def test_onnx(name):
     proto = comparable_onnx(name)
-    assert_matches(proto, lambda feeds: run_onnxruntime(proto, feeds))
+    assert_matches(proto, lambda feeds: run_onnxruntime(proto, feeds), LEVELS[-1:] if name in HEAVY else LEVELS)
 
 
 @pytest.mark.parametrize("name", tiered(FLOAT_TFLITE, QUICK))

@@ -79,14 +79,17 @@ def _channels_last(stage: Stage, reduction: Reduce, target: Target) -> Algorithm
         case _:
             return
     channels = [d for d, index in enumerate(source.indices) if index.axes and index.axes <= weight.free_axes]
-    channels = [d for d in channels if typical(tensor.shape[d]) >= target.lanes]
-    if len(channels) != 1 or all(extent == 1 for extent in tensor.shape[channels[0] + 1 :]):
+    # A side that the window covers whole looks like channels too.
+    channel = max(channels, key=lambda d: typical(tensor.shape[d]), default=None)
+    if channel is None or typical(tensor.shape[channel]) < target.lanes:
+        return
+    if all(extent == 1 for extent in tensor.shape[channel + 1 :]):
         return
 
     def declare() -> list[Stage]:
         copy = compute(tensor.shape, lambda *at: tensor[at], f"{tensor.name}/channels last")
         return [
-            _copying(copy, stage, tuple(channels)),
+            _copying(copy, stage, (channel,)),
             replace(stage, body=replaced(stage.body, source, copy[source.indices])),
         ]
 
