@@ -73,11 +73,11 @@ def test_unsupported_operators_are_listed_together():
     model = unpack(tflite_file("hello_world_fp32").read_bytes())
     graph = model.subgraphs[0]
     first, _, last = graph.operators
-    custom, lstm = schema.BuiltinOperator.CUSTOM, schema.BuiltinOperator.LSTM
-    model.operatorCodes += [schema.OperatorCodeT(custom, "Magic"), schema.OperatorCodeT(lstm)]
+    custom, call = schema.BuiltinOperator.CUSTOM, schema.BuiltinOperator.CALL
+    model.operatorCodes += [schema.OperatorCodeT(custom, "FlexErf"), schema.OperatorCodeT(call)]
     first.opcodeIndex, last.opcodeIndex = 1, 2
     graph.tensors[first.outputs[0]].name, graph.tensors[last.outputs[0]].name = "head", "tail"
-    with pytest.raises(UnsupportedError, match="CUSTOM Magic: 'head'\n  LSTM: 'tail'"):
+    with pytest.raises(UnsupportedError, match="FlexErf: 'head'\n  CALL: 'tail'\n.*SELECT_TF_OPS"):
         read_model(pack(model))
 
 

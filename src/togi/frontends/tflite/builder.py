@@ -4,7 +4,7 @@ Converters know only real numbers. The builder dequantises what they read and qu
 a quantised operator becomes a standard quantised group, and later an integer operator.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -21,7 +21,7 @@ from togi.specs import Array, Quantization
 OPSET = 21  # The first in which QuantizeLinear has 16 bits.
 
 Operand = Tensor | ir.Value | Array | None
-Attribute = int | float | str | Sequence[int]
+Attribute = int | float | str | bytes | Sequence[int] | Sequence[float] | Sequence[str] | ir.Attr
 
 # A converter returns its outputs as values that it emitted, or as arrays where it folded a constant.
 # It raises UnsupportedError with words that can follow the operator's kind, such as "with shuffled weights".
@@ -49,10 +49,14 @@ class Builder:
         for tensor in subgraph.inputs:
             self._define(tensor, _declared(ir.Value(), tensor))
             self._graph.inputs.append(self._values[tensor])
+        self._variables = [t for t in subgraph.tensors if t.is_variable and t not in subgraph.inputs]
+        for tensor in self._variables:
+            self._values[tensor] = _declared(ir.Value(name=f"togi.state/{tensor.name}"), tensor)
+            self._graph.inputs.append(self._values[tensor])
 
-    def convert(self, operator: Operator, converter: Converter) -> None:
+    def convert(self, operator: Operator, converter: Converter, arithmetic: Arithmetic | None = None) -> None:
         self._name_prefix = operator.name
-        self._arithmetic = arithmetic_of(operator)
+        self._arithmetic = arithmetic or arithmetic_of(operator)
         check_parameters(operator, self._arithmetic)
         returned = converter(self, operator)
         results = [returned] if isinstance(returned, ir.Value | np.ndarray) else returned
@@ -76,6 +80,10 @@ class Builder:
                 self._name_prefix = tensor.name
                 value = self.emit("Identity", value)
             self._graph.outputs.append(_declared(value, tensor))
+        for tensor in self._variables:
+            value = self.emit("Identity", tensor)
+            value.name = f"togi.next_state/{tensor.name}"
+            self._graph.outputs.append(_declared(value, tensor))
         return self._graph
 
     def emit(self, op_type: str, *operands: Operand, **attributes: Attribute) -> ir.Value:
@@ -84,13 +92,32 @@ class Builder:
     def emit_many(
         self, op_type: str, output_count: int, *operands: Operand, **attributes: Attribute
     ) -> Sequence[ir.Value]:
+        return self.emit_node(op_type, output_count, operands, attributes)
+
+    def emit_node(
+        self,
+        op_type: str,
+        output_count: int,
+        operands: Sequence[Operand],
+        attributes: Mapping[str, Attribute],
+    ) -> Sequence[ir.Value]:
+        """`op_type` may start with a domain and two colons."""
+        domain, op_type = op_type.split("::", 1) if "::" in op_type else ("", op_type)
+        self._graph.opset_imports.setdefault(domain, 1)
         name = self._node_names.claim(f"{self._name_prefix}/{op_type}")
         inputs = [self._input(operand, f"{name}/input_{i}") for i, operand in enumerate(operands)]
         while inputs and inputs[-1] is None:
             inputs.pop()
         outputs = [ir.Value(name=self._value_names.claim(name)) for _ in range(output_count)]
-        self._graph.append(ir.node(op_type, inputs, attributes, outputs=outputs, name=name))
+        self._graph.append(ir.node(op_type, inputs, attributes, domain=domain, outputs=outputs, name=name))
         return outputs
+
+    def assign(self, variable: Tensor, stored: ir.Value) -> None:
+        """Gives a variable the value that later operators, and the next inference, read."""
+        if not variable.is_variable:
+            raise DamageError(f"its state '{variable.name}' is not a variable")
+        self._values[variable] = stored
+        self._dequantized.pop(variable, None)
 
     def is_constant(self, tensor: Tensor) -> bool:
         return tensor.data is not None or tensor in self._folded

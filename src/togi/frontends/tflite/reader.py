@@ -8,18 +8,25 @@ import onnx_ir as ir
 from togi.errors import UnsupportedError
 from togi.frontends.source import DamageError, Format, Source, naming_the_model
 from togi.frontends.tflite.builder import Builder, Converter
-from togi.frontends.tflite.flatbuffer import DECODING_ERRORS, decode
+from togi.frontends.tflite.flatbuffer import decode
 from togi.frontends.tflite.operators import CONVERTERS
+from togi.frontends.tflite.operators.foreign import foreign
+from togi.frontends.tflite.quantization import Arithmetic
 from togi.frontends.tflite.records import Operator, Subgraph
+from togi.frontends.tflite.tables import DECODING_ERRORS
 
 _IR_VERSION = 10  # The one that came with the builder's opset.
 _NAMES_SHOWN = 8
+_ABOUT_FLEX = (
+    "A Flex operator is not part of TFLite: it calls TensorFlow's own kernel, and needs all of TensorFlow at "
+    "run time. Convert the model again without `tf.lite.OpsSet.SELECT_TF_OPS`, or export it to ONNX."
+)
 
 
 def read_tflite(source: Source) -> ir.Model:
     with naming_the_model(source.label, Format.TFLITE):
         # A copy, because the weights are views of it and must outlast a rewrite of the file.
-        subgraph = decode(bytes(source.content))
+        subgraph = decode(bytes(source.content)).subgraphs[0]
         return ir.Model(_convert(subgraph), ir_version=_IR_VERSION, producer_name="togi")
 
 
@@ -28,7 +35,8 @@ def _convert(subgraph: Subgraph) -> ir.Graph:
     unsupported: dict[str, list[str]] = defaultdict(list)
     for operator in subgraph.operators:
         try:
-            builder.convert(operator, _converter(operator))
+            converter = _converter(operator)
+            builder.convert(operator, converter, Arithmetic.VERBATIM if converter is foreign else None)
         except UnsupportedError as condition:
             unsupported[f"{operator.kind} {condition}".strip()].append(operator.name)
             builder.skip(operator)
@@ -44,14 +52,18 @@ def _convert(subgraph: Subgraph) -> ir.Graph:
 
 
 def _converter(operator: Operator) -> Converter:
-    if operator.kind not in CONVERTERS:
+    if _is_flex(operator.kind) or (operator.kind not in CONVERTERS and operator.custom_code is None):
         raise UnsupportedError
     for tensor in (*operator.inputs, *operator.outputs):
         if tensor.unsupported_kind:
             raise UnsupportedError(f"on {tensor.unsupported_kind} tensors")
         if tensor.quantization and tensor.data is None and not tensor.is_quantized:
             raise UnsupportedError(f"on quantised {tensor.dtype.name.lower()} activations")
-    return CONVERTERS[operator.kind]
+    return CONVERTERS.get(operator.kind, foreign)
+
+
+def _is_flex(kind: str) -> bool:
+    return kind.startswith("CUSTOM Flex")
 
 
 def _listing(unsupported: Mapping[str, Sequence[str]]) -> str:
@@ -60,4 +72,6 @@ def _listing(unsupported: Mapping[str, Sequence[str]]) -> str:
         shown = ", ".join(f"'{name}'" for name in names[:_NAMES_SHOWN])
         rest = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
         lines.append(f"  {description}: {shown}{rest}")
-    return "\n".join([*lines, "Export the model without them."])
+    return "\n".join(
+        [*lines, _ABOUT_FLEX if any(map(_is_flex, unsupported)) else "Export the model without them."]
+    )

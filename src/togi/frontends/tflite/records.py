@@ -1,6 +1,6 @@
 """A TFLite graph as plain records, for the converters to read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,9 +37,11 @@ class Tensor:
     shape: tuple[int | None, ...] | None  # None where the file does not record even the rank.
     data: Array | None  # As stored, so still quantised.
     quantization: AffineQuantization | None
-    unsupported_kind: str | None  # Such as "sparse": why no operator on this tensor can be imported.
+    unsupported_kind: str | None  # Such as "STRING": why no operator on this tensor can be imported.
     recorded_shape: tuple[int, ...] = ()
     """The shape that LiteRT gives it until an input is resized."""
+    is_variable: bool = False
+    """Whether it keeps its value from one inference to the next, and its reader writes it."""
 
     @property
     def rank(self) -> int | None:
@@ -67,6 +69,13 @@ class Operator:
     outputs: tuple[Tensor, ...]
     options_type: str
     options_table: tuple[bytes, int] | None
+    custom_options: bytes = b""
+    intermediates: tuple[Tensor, ...] = ()
+    """Tensors that only carry the scales of values inside the operator."""
+
+    @property
+    def custom_code(self) -> str | None:
+        return self.kind.removeprefix("CUSTOM ") if self.kind.startswith("CUSTOM ") else None
 
     @property
     def name(self) -> str:
@@ -105,3 +114,19 @@ class Subgraph:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     operators: tuple[Operator, ...]  # In the order of execution.
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A way into the model, with names of its own for a subgraph's inputs and outputs."""
+
+    subgraph: Subgraph
+    inputs: Mapping[str, Tensor]
+    outputs: Mapping[str, Tensor]
+
+
+@dataclass(frozen=True)
+class File:
+    subgraphs: tuple[Subgraph, ...]  # The first is the main one.
+    signatures: Mapping[str, Signature]
+    metadata: Mapping[str, bytes]
