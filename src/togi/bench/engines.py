@@ -15,6 +15,7 @@ from typing import Any
 import togi
 from togi.bench.peers import import_onnxruntime, import_openvino
 from togi.errors import UnsupportedError
+from togi.net_files import find_net_files
 from togi.specs import Array, Rounding
 
 
@@ -70,6 +71,7 @@ def _load_togi(work: Workload, pinned: bool = True) -> Session:
 
 
 def _load_onnxruntime(work: Workload) -> Session:
+    _refuse_caffe2(work.path)
     if _is_tflite(work.path):
         raise UnsupportedError("it does not read TFLite files")
     onnxruntime = import_onnxruntime()
@@ -104,6 +106,7 @@ def _load_onnxruntime(work: Workload) -> Session:
 
 
 def _load_litert(work: Workload) -> Session:
+    _refuse_caffe2(work.path)
     if not _is_tflite(work.path):
         raise UnsupportedError("it reads only TFLite files")
     from ai_edge_litert.interpreter import Interpreter
@@ -122,6 +125,7 @@ def _load_litert(work: Workload) -> Session:
 
 
 def _load_openvino(work: Workload) -> Session:
+    _refuse_caffe2(work.path)
     openvino = import_openvino()
     core = openvino.Core()
     model = core.read_model(work.path)
@@ -143,6 +147,11 @@ def _load_openvino(work: Workload) -> Session:
         lambda: request.infer(share_outputs=True),
         lambda: {name: request.get_tensor(port).data for port in compiled.outputs for name in port.names},
     )
+
+
+def _refuse_caffe2(path: Path) -> None:
+    if find_net_files(path):
+        raise UnsupportedError("it does not read Caffe2 models")
 
 
 def _is_tflite(path: Path) -> bool:

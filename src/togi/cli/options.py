@@ -15,9 +15,8 @@ from togi.specs import Rounding
 
 def model_argument(kinds: str, metavar: str = "MODEL", default: str | bool = False) -> Any:
     """A command gets the path of a file on this machine, even where the user names one on the hub."""
-    return typer.Argument(
-        metavar=metavar, help=f"{kinds} file, or hf:OWNER/REPO/FILE.", show_default=default, callback=_fetched
-    )
+    sources = f"{kinds} file, a Caffe2 folder, or hf:OWNER/REPO/FILE."
+    return typer.Argument(metavar=metavar, help=sources, show_default=default, callback=_fetched)
 
 
 def _fetched(context: typer.Context, model: Path | None) -> Path | None:

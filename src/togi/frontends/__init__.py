@@ -1,6 +1,7 @@
 """Turns a model file of any supported format into one graph of ONNX operators."""
 
 import os
+from pathlib import Path
 
 import onnx_ir as ir
 from onnx import ModelProto
@@ -11,8 +12,10 @@ from togi.frontends.onnx.reader import external_files, read_onnx, read_onnx_prot
 from togi.frontends.randomness import may_draw, random_state_of, with_random_state
 from togi.frontends.signature import input_specs, output_specs, recorded_shapes
 from togi.frontends.source import Format, Source
+from togi.net_files import find_net_files
 
 __all__ = [
+    "Source",
     "external_files",
     "inferred_types",
     "input_specs",
@@ -21,6 +24,7 @@ __all__ = [
     "output_specs",
     "random_state_of",
     "read_model",
+    "read_nets",
     "recorded_shapes",
     "set_type",
     "with_random_state",
@@ -28,7 +32,7 @@ __all__ = [
 
 
 def read_model(source: str | os.PathLike[str] | bytes | ModelProto, *, any_opset: bool = False) -> ir.Model:
-    """Reads an ONNX or TFLite model, whose format is recognised by content.
+    """Reads an ONNX or TFLite model, whose format is recognised by content, or a Caffe2 model's files.
 
     In the result, nodes are in topological order and have unique names, every value has a definition,
     no function is left to call, and no initializer is also an input. Weights may be read-only.
@@ -42,6 +46,9 @@ def read_model(source: str | os.PathLike[str] | bytes | ModelProto, *, any_opset
     """
     if isinstance(source, ModelProto):
         return read_onnx_proto(source, any_opset)
+    if isinstance(source, str | os.PathLike) and (files := find_net_files(Path(source))):
+        predict, init, value_info = files
+        return read_nets(Source.open(predict), *(path and Source.open(path) for path in (init, value_info)))
     opened = Source.open(source)
     if opened.recognise() is Format.TFLITE:
         # Imported here so that reading ONNX does not pay for the schema's two hundred modules.
@@ -49,3 +56,10 @@ def read_model(source: str | os.PathLike[str] | bytes | ModelProto, *, any_opset
 
         return read_tflite(opened)
     return read_onnx(opened, any_opset)
+
+
+def read_nets(predict: Source, init: Source | None, value_info: Source | None) -> ir.Model:
+    """As `read_model`, for the contents of a Caffe2 model's files."""
+    from togi.frontends.caffe2.reader import read_caffe2  # Other formats need not pay for its import.
+
+    return read_caffe2(predict, init, value_info)

@@ -12,7 +12,7 @@ from typing import Self
 
 from togi.errors import InputError, ModelError, UnsupportedError
 
-_PASS_A_MODEL = "Pass an .onnx or .tflite model."
+_PASS_A_MODEL = "Pass an .onnx or .tflite model, or a folder with Caffe2's init and predict nets."
 _DOWNLOAD_AGAIN = "Download or export it again."
 
 # What people mistake for a model: its first bytes, what it is, and what to do.
@@ -38,8 +38,8 @@ _LOOKALIKES = (
     (rb"\x1f\x8b|\xfd7zXZ|BZh\d|\x28\xb5\x2f\xfd|.{257}ustar", "an archive", "Unpack it first."),
     (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|BM.{4}\0{4}|RIFF.{4}WEBP", "a picture", _PASS_A_MODEL),
     (rb"\x93NUMPY", "a NumPy array", _PASS_A_MODEL),
-    (rb"[\t\n\r -~]+\Z", "text", _PASS_A_MODEL),
 )
+_TEXT = re.compile(rb"[\t\n\r -~]+\Z")
 _HEADER_BYTES = 512
 
 # The protobuf tags of ModelProto's fields. ONNX has no magic number, but a file starts with one of these.
@@ -49,6 +49,7 @@ _ONNX_FIRST_BYTES = b"\x08\x12\x1a\x22\x28\x32\x3a\x42\x72\xa2\xca"
 class Format(enum.Enum):
     ONNX = "ONNX"
     TFLITE = "TFLite"
+    CAFFE2 = "Caffe2"
 
 
 class DamageError(Exception):
@@ -76,19 +77,26 @@ class Source:
         return f"'{self.path}'" if self.path else "The model data"
 
     def recognise(self) -> Format:
+        """For a model in one file, which a Caffe2 model never is."""
         header = bytes(self.content[:_HEADER_BYTES])
         if not header:
             raise ModelError(f"{self.label} is empty. {_DOWNLOAD_AGAIN}")
         if header[4:8] == b"TFL3":
             return Format.TFLITE
-        for pattern, kind, advice in _LOOKALIKES:
-            if re.match(pattern, header, re.DOTALL):
-                raise ModelError(f"{self.label} is {kind}, not an ONNX or TFLite model. {advice}")
+        self.refuse_lookalikes("an ONNX or TFLite model")
+        if _TEXT.match(header):
+            raise ModelError(f"{self.label} is text, not an ONNX or TFLite model. {_PASS_A_MODEL}")
         if header[0] in _ONNX_FIRST_BYTES:
             return Format.ONNX
         raise ModelError(
             f"{self.label} is not an ONNX or TFLite model: it starts with {header[:8]!r}. {_PASS_A_MODEL}"
         )
+
+    def refuse_lookalikes(self, wanted: str) -> None:
+        header = bytes(self.content[:_HEADER_BYTES])
+        for pattern, kind, advice in _LOOKALIKES:
+            if re.match(pattern, header, re.DOTALL):
+                raise ModelError(f"{self.label} is {kind}, not {wanted}. {advice}")
 
 
 @contextlib.contextmanager
@@ -105,8 +113,6 @@ def naming_the_model(label: str, model_format: Format) -> Iterator[None]:
 
 
 def _read_file(path: Path) -> memoryview:
-    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where a parent is unreadable)
-        raise ModelError(f"'{path}' is a directory. Pass the .onnx or .tflite file itself.")
     try:
         with path.open("rb") as file:
             try:

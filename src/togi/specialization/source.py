@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from togi.errors import InputError, ModelError
+from togi.net_files import NetFiles, find_net_files
 
 if TYPE_CHECKING:
     import onnx_ir as ir
@@ -33,6 +34,9 @@ class MemorySource:
     def __init__(self, content: bytes) -> None:
         self._content = content
         self.digest = hashlib.sha256(content).hexdigest()
+
+    def content(self) -> bytes:
+        return self._content
 
     def digest_data_files(self, names: Iterable[str]) -> dict[str, str]:
         return {}
@@ -64,7 +68,7 @@ class FileSource:
         """A model in one file travels whole. One with data files, which can be gigabytes, goes by path."""
         if self._data_digests:
             return FileSource, (self._path, self.digest, self._data_digests)
-        return MemorySource, (self._original_content(),)
+        return MemorySource, (self.content(),)
 
     def digest_data_files(self, names: Iterable[str]) -> dict[str, str]:
         """From now on, a change to these files counts as a change to the model."""
@@ -86,7 +90,7 @@ class FileSource:
     def parsed(self) -> Iterator["ir.Model"]:
         """Raises, at the latest when the block ends, if the model is no longer the one that was digested."""
         if _file_digest(self._path) != self.digest and not self._data_digests:
-            yield _parse(self._original_content())
+            yield _parse(self.content())
             return
         self._check_unchanged()
         yield _parse(self._path)
@@ -97,7 +101,8 @@ class FileSource:
             if _file_digest(self._path.parent / name) != digest:
                 raise _changed(self._path.parent / name)
 
-    def _original_content(self) -> bytes:
+    def content(self) -> bytes:
+        """As it was digested."""
         if self._descriptor is not None:
             # Mapped and not read, because a forked process shares the descriptor's position.
             with (
@@ -109,7 +114,32 @@ class FileSource:
         raise _changed(self._path)
 
 
-Source = MemorySource | FileSource
+class NetsSource:
+    """A Caffe2 model, which is up to three files. Each is kept, and travels, like a model in one file."""
+
+    def __init__(self, paths: NetFiles) -> None:
+        self._files = [path and (path, _open_file(path)) for path in paths]
+        digests = [file and file[1].digest for file in self._files]
+        self.digest = hashlib.sha256(repr(digests).encode()).hexdigest()
+
+    def digest_data_files(self, names: Iterable[str]) -> dict[str, str]:
+        return {}
+
+    def data_files(self, model: "ir.Model") -> list[str]:
+        return []
+
+    @contextmanager
+    def parsed(self) -> Iterator["ir.Model"]:
+        from togi import frontends
+
+        predict, init, value_info = (
+            file and frontends.Source(memoryview(file[1].content()), file[0]) for file in self._files
+        )
+        assert predict is not None
+        yield frontends.with_random_state(frontends.read_nets(predict, init, value_info))
+
+
+Source = MemorySource | FileSource | NetsSource
 
 
 def open_source(model: ModelLike | Source) -> Source:
@@ -118,13 +148,14 @@ def open_source(model: ModelLike | Source) -> Source:
     if isinstance(model, bytes | bytearray | memoryview):
         return MemorySource(bytes(model))
     if isinstance(model, str | os.PathLike):
-        return _open_path(Path(model))
+        nets = find_net_files(Path(model))
+        return NetsSource(nets) if nets else _open_file(Path(model))
     if isinstance(model, ModelProto):
         return MemorySource(_serialize(model))
     raise InputError(f"A model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}.")
 
 
-def _open_path(path: Path) -> Source:
+def _open_file(path: Path) -> MemorySource | FileSource:
     if digest := _file_digest(path):
         return FileSource(path.absolute(), digest, {})
     with suppress(OSError):

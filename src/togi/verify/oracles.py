@@ -18,6 +18,7 @@ from togi.bench.peers import import_onnxruntime, import_openvino
 from togi.errors import InputError, UnsupportedError
 from togi.frontends.source import Format, Source
 from togi.graph import evaluate_model
+from togi.net_files import find_net_files
 from togi.specs import Array, Rounding
 from togi.verify.probes import with_outputs
 
@@ -36,8 +37,10 @@ def evaluator(model: ir.Model, rounding: Rounding) -> Oracle:
 def peer(choice: str, path: Path) -> Oracle:
     """A peer reads the file itself, so that it checks togi's importer too."""
     chosen = _PEERS[choice]
-    if (file_format := Source.open(path).recognise()) not in chosen.formats:
-        able = " or ".join(name for name, other in _PEERS.items() if file_format in other.formats)
+    file_format = Format.CAFFE2 if find_net_files(path) else Source.open(path).recognise()
+    if file_format not in chosen.formats:
+        peers = [name for name, other in _PEERS.items() if file_format in other.formats]
+        able = " or ".join(peers or ["evaluator"])
         raise InputError(f"{chosen.engine.name} does not read files like '{path}'. Use --against {able}.")
     if not chosen.engine.installed:
         raise InputError(f"{chosen.engine.name} is not installed. Run: pip install 'togi[peers]'")
