@@ -13,6 +13,7 @@ _COPYING = frozenset(
         "DEPTH_TO_SPACE",
         "EXPAND_DIMS",
         "GATHER",
+        "GATHER_ND",
         "RESHAPE",
         "SLICE",
         "SPACE_TO_DEPTH",

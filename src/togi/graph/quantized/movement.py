@@ -13,6 +13,7 @@ _MOVERS = frozenset(
         "Expand",
         "Flatten",
         "Gather",
+        "GatherND",
         "Identity",
         "Reshape",
         "Slice",

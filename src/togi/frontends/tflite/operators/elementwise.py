@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 import tflite
 
-from togi.frontends.tflite.builder import Builder, Converter, Result
+from togi.frontends.tflite.builder import Builder, Converter, Result, int64s
 from togi.frontends.tflite.operators.activation import clip, fused_activation
 from togi.frontends.tflite.records import Operator
 
@@ -51,6 +51,23 @@ def not_equal(builder: Builder, operator: Operator) -> ir.Value:
     return builder.emit("Not", builder.emit("Equal", operator.input(0), operator.input(1)))
 
 
+def floor_div(builder: Builder, operator: Operator) -> ir.Value:
+    dividend, divisor = operator.input(0), operator.input(1)
+    if dividend.real_dtype.kind == "f":
+        return builder.emit("Floor", builder.emit("Div", dividend, divisor))
+    # Div truncates, so the remainder, which has the divisor's sign, is taken off first.
+    return builder.emit("Div", builder.emit("Sub", dividend, builder.emit("Mod", dividend, divisor)), divisor)
+
+
+def select(builder: Builder, operator: Operator) -> ir.Value:
+    """A vector of conditions chooses along the first axis."""
+    condition, chosen, other = map(operator.input, range(3))
+    if condition.rank == 1 and chosen.rank and chosen.rank > 1:
+        rows = builder.emit("Unsqueeze", condition, int64s(range(1, chosen.rank)))
+        return builder.emit("Where", rows, chosen, other)
+    return builder.emit("Where", condition, chosen, other)
+
+
 def cast(builder: Builder, operator: Operator) -> ir.Value:
     return builder.emit("Cast", operator.input(0), to=operator.outputs[0].dtype)
 
@@ -78,6 +95,7 @@ CONVERTERS: dict[str, Converter] = {
     "EQUAL": direct("Equal", arity=2),
     "EXP": direct("Exp"),
     "FLOOR": direct("Floor"),
+    "FLOOR_DIV": floor_div,
     "GREATER": direct("Greater", arity=2),
     "GREATER_EQUAL": direct("GreaterOrEqual", arity=2),
     "HARD_SWISH": direct("HardSwish"),
@@ -103,6 +121,7 @@ CONVERTERS: dict[str, Converter] = {
     "RELU_N1_TO_1": clamp(-1, 1),
     "ROUND": direct("Round"),
     "RSQRT": rsqrt,
+    "SELECT": select,
     "SELECT_V2": direct("Where", arity=3),
     "SIN": direct("Sin"),
     "SQRT": direct("Sqrt"),

@@ -37,6 +37,10 @@ def gather(builder: Builder, operator: Operator) -> ir.Value:
     return builder.emit("Gather", operator.input(0), operator.input(1), axis=options.Axis())
 
 
+def gather_nd(builder: Builder, operator: Operator) -> ir.Value:
+    return builder.emit("GatherND", operator.input(0), builder.indices(operator.input(1)))
+
+
 def slice_by_size(builder: Builder, operator: Operator) -> ir.Value:
     begin, size = (int64s(builder.constant(operator.input(position))) for position in (1, 2))
     return builder.emit("Slice", operator.input(0), begin, np.where(size < 0, _PAST_LAST, begin + size))
@@ -98,6 +102,7 @@ def _bounds(entry: _IndexEntry) -> tuple[int, int, int]:
 
 CONVERTERS: dict[str, Converter] = {
     "GATHER": gather,
+    "GATHER_ND": gather_nd,
     "SLICE": slice_by_size,
     "SPLIT": split,
     "STRIDED_SLICE": strided_slice,
