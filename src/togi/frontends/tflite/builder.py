@@ -28,6 +28,14 @@ Attribute = int | float | str | bytes | Sequence[int] | Sequence[float] | Sequen
 Result = ir.Value | Array
 Converter = Callable[["Builder", Operator], Result | Sequence[Result]]
 
+_VERBATIM_CONVERTERS: set[Converter] = set()
+
+
+def verbatim(converter: Converter) -> Converter:
+    """Marks a converter that reads and returns tensors as they are stored, whatever their scales."""
+    _VERBATIM_CONVERTERS.add(converter)
+    return converter
+
 
 def int64s(integers: Sequence[int] | Array) -> Array:
     """Shapes, axes and indices, which are int32 in TFLite, as ONNX wants them."""
@@ -54,9 +62,11 @@ class Builder:
             self._values[tensor] = _declared(ir.Value(name=f"togi.state/{tensor.name}"), tensor)
             self._graph.inputs.append(self._values[tensor])
 
-    def convert(self, operator: Operator, converter: Converter, arithmetic: Arithmetic | None = None) -> None:
+    def convert(self, operator: Operator, converter: Converter) -> None:
         self._name_prefix = operator.name
-        self._arithmetic = arithmetic or arithmetic_of(operator)
+        self._arithmetic = (
+            Arithmetic.VERBATIM if converter in _VERBATIM_CONVERTERS else arithmetic_of(operator)
+        )
         check_parameters(operator, self._arithmetic)
         returned = converter(self, operator)
         results = [returned] if isinstance(returned, ir.Value | np.ndarray) else returned
@@ -118,6 +128,12 @@ class Builder:
             raise DamageError(f"its state '{variable.name}' is not a variable")
         self._values[variable] = stored
         self._dequantized.pop(variable, None)
+
+    def dequantized(self, stored: Operand, like: Tensor) -> ir.Value:
+        """For a verbatim converter: the numbers that values of the type and scale of `like` stand for."""
+        if like.quantization is None:
+            return self.emit("Identity", stored)
+        return self._emit_linear("DequantizeLinear", stored, like)
 
     def is_constant(self, tensor: Tensor) -> bool:
         return tensor.data is not None or tensor in self._folded
@@ -201,7 +217,7 @@ class Builder:
             self._graph[-1].metadata_props[REFERENCE_ROUNDING] = "true"
         return value
 
-    def _emit_linear(self, op_type: str, operand: Result, tensor: Tensor) -> ir.Value:
+    def _emit_linear(self, op_type: str, operand: Operand, tensor: Tensor) -> ir.Value:
         assert tensor.quantization is not None
         axis = tensor.quantization.axis
         shape = () if axis is None else (-1,)

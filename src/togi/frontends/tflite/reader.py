@@ -11,7 +11,6 @@ from togi.frontends.tflite.builder import Builder, Converter
 from togi.frontends.tflite.flatbuffer import decode
 from togi.frontends.tflite.operators import CONVERTERS
 from togi.frontends.tflite.operators.foreign import foreign
-from togi.frontends.tflite.quantization import Arithmetic
 from togi.frontends.tflite.records import Operator, Subgraph
 from togi.frontends.tflite.tables import DECODING_ERRORS
 
@@ -35,8 +34,7 @@ def _convert(subgraph: Subgraph) -> ir.Graph:
     unsupported: dict[str, list[str]] = defaultdict(list)
     for operator in subgraph.operators:
         try:
-            converter = _converter(operator)
-            builder.convert(operator, converter, Arithmetic.VERBATIM if converter is foreign else None)
+            builder.convert(operator, _converter(operator))
         except UnsupportedError as condition:
             unsupported[f"{operator.kind} {condition}".strip()].append(operator.name)
             builder.skip(operator)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from togi.frontends.tflite.builder import Builder
+from togi.frontends.tflite.builder import Builder, verbatim
 from togi.frontends.tflite.flexbuffer import decode_options
 from togi.frontends.tflite.records import Operator
 
 DOMAIN = "tflite"
 
 
+@verbatim
 def foreign(builder: Builder, operator: Operator) -> Sequence[ir.Value]:
     """A node on the tensors as they are stored. Options that an attribute can hold become attributes."""
     options = decode_options(operator.custom_options)
