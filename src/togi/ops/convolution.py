@@ -1,14 +1,15 @@
 """Convolutions, in any number of dimensions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from togi.ops.node import Node, require
 from togi.ops.patterns import reshaped
 from togi.ops.registry import operator
 from togi.ops.shapes import checked_shape, numbers, same_shape
 from togi.ops.window import Window, sliding_windows, transposed_windows
-from togi.tensor import Expr, Index, Tensor, Within, compute, guarded, padded, sum_over
+from togi.specs import DType
+from togi.tensor import Expr, Index, Tensor, Within, cast, compute, guarded, padded, sum_over
 from togi.tensor.extent import agree
 
 
@@ -36,18 +37,30 @@ def conv(node: Node) -> Tensor:
 
 @operator("ConvTranspose")
 def conv_transpose(node: Node) -> Tensor:
-    """One plain convolution for each phase of the stride, interleaved.
+    windows, filters = filters_by_phase(node, node.input(1))
+    bias = _bias(node, int(filters.shape[0]))
+
+    def finish(total: Expr, at: Sequence[Index]) -> Expr:
+        return total if bias is None else total + bias[at[0]]
+
+    return convolution_by_phase(node.input(0), 0, filters, windows, filters.dtype, finish)
+
+
+def convolution_by_phase(
+    x: Tensor,
+    fill: int,
+    filters: Tensor,
+    windows: Sequence[Window],
+    dtype: DType,
+    finish: Callable[[Expr, Sequence[Index]], Expr],
+) -> Tensor:
+    """One plain convolution for each phase of the stride, interleaved. `finish` is told [output, *phases].
 
     Along a dimension, the output at `cell * stride + phase` receives the input at `cell - tap` through the
     weight at `tap * stride + phase`. So the indices stay affine, and no inserted zero is multiplied.
     """
-    x, weights, groups = checked_operands(node)
-    channels, outputs_per_group, *kernel = numbers(weights.shape)
-    require(agree(x.shape[1], channels), _mismatch(x, weights, groups))
-    outputs, channels_per_group, rank = outputs_per_group * groups, channels // groups, len(kernel)
-    bias = _bias(node, outputs)
-    windows = transposed_windows(node, x.shape[2:], kernel)
-    filters = _filters_by_phase(weights, windows, groups)
+    (outputs, channels_per_group), rank = numbers(filters.shape[:2]), len(windows)
+    outputs_per_group = outputs * channels_per_group // int(x.shape[1])
 
     def element(image: Index, output: Index, *at: Index) -> Expr:
         cells, phases = at[:rank], at[rank:]
@@ -56,11 +69,10 @@ def conv_transpose(node: Node) -> Tensor:
         def product(*along: Index) -> Expr:
             *taps, channel = along
             stops = [c + w.pad_before // w.stride - t for c, w, t in zip(cells, windows, taps, strict=True)]
-            value = padded(x, (image, first_channel + channel, *stops), 0)
-            return value * filters[(output, channel, *taps, *phases)]
+            value = padded(x, (image, first_channel + channel, *stops), fill)
+            return cast(value, dtype) * cast(filters[(output, channel, *taps, *phases)], dtype)
 
-        total = sum_over([*filters.shape[2:-rank], channels_per_group], product)
-        return total if bias is None else total + bias[output]
+        return finish(sum_over([*filters.shape[2:-rank], channels_per_group], product), (output, *phases))
 
     strides = [window.stride for window in windows]
     cell_counts = [-(-(w.pad_before % w.stride + w.extent) // w.stride) for w in windows]
@@ -100,8 +112,14 @@ def col2im(node: Node) -> Tensor:
     return compute((*blocks.shape[:2], *extents), element)
 
 
-def _filters_by_phase(weights: Tensor, windows: Sequence[Window], groups: int) -> Tensor:
-    """The weights as [output, channel of its group, *taps, *phases], with zero where a phase has no tap."""
+def filters_by_phase(node: Node, weights: Tensor) -> tuple[list[Window], Tensor]:
+    """A ConvTranspose's windows, and its weights as [output, channel of its group, *taps, *phases].
+
+    They are zero where a phase has no tap.
+    """
+    x, _, groups = checked_operands(node)
+    require(agree(x.shape[1], weights.shape[0]), _mismatch(x, weights, groups))
+    windows = transposed_windows(node, x.shape[2:], numbers(weights.shape[2:]))
     channels_per_group, outputs_per_group, rank = weights.shape[0] // groups, weights.shape[1], len(windows)
 
     def element(output: Index, channel: Index, *at: Index) -> Expr:
@@ -115,7 +133,7 @@ def _filters_by_phase(weights: Tensor, windows: Sequence[Window], groups: int) -
 
     taps = [(window.size - 1) * window.dilation // window.stride + 1 for window in windows]
     strides = [window.stride for window in windows]
-    return compute((outputs_per_group * groups, channels_per_group, *taps, *strides), element)
+    return windows, compute((outputs_per_group * groups, channels_per_group, *taps, *strides), element)
 
 
 def checked_operands(node: Node) -> tuple[Tensor, Tensor, int]:

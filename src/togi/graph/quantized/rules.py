@@ -79,6 +79,14 @@ def _conv(group: Group) -> ir.Value:
     return _weighted_sum(group, "Conv", x, weights, 0, optional_input(node, 2), node.attributes)
 
 
+def _conv_transpose(group: Group) -> ir.Value:
+    node = group.node
+    if setting(node, "group", 1) != 1:
+        raise NoIntegerFormError("it has groups")
+    x, weights = group.activation(optional_input(node, 0)), _weights(group, optional_input(node, 1))
+    return _weighted_sum(group, "ConvTranspose", x, weights, 1, optional_input(node, 2), node.attributes)
+
+
 def _gemm(group: Group) -> ir.Value:
     node = group.node
     if setting(node, "transA", 0) or (setting(node, "alpha", 1), setting(node, "beta", 1)) != (1, 1):
@@ -172,6 +180,7 @@ _RULES: dict[str, Callable[[Group], ir.Value]] = {
     "Add": _add,
     "AveragePool": _namesake(1),
     "Conv": _conv,
+    "ConvTranspose": _conv_transpose,
     "Gemm": _gemm,
     "GlobalAveragePool": _namesake(1),
     "HardSigmoid": _namesake(1),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from togi.ops.convolution import checked_operands
+from togi.ops.convolution import checked_operands, convolution_by_phase, filters_by_phase
 from togi.ops.integer.coding import Operand, check_scales, operand_of, result_of, sum_type
 from togi.ops.integer.conversion import with_flipped_sign
 from togi.ops.integer.fixed_point import Multiplier
@@ -20,7 +20,7 @@ from togi.ops.registry import operator
 from togi.ops.shapes import broadcasts_to, numbers
 from togi.ops.window import Window, sliding_windows
 from togi.specs import Array, DType
-from togi.tensor import Constant, Expr, Index, Tensor, cast, compute, constant, padded, sum_over
+from togi.tensor import Constant, Expr, Index, Tensor, cast, compute, constant, evaluate, padded, sum_over
 from togi.tensor.extent import agree
 
 _Finish = Callable[[Expr, Sequence[Index]], Expr]
@@ -43,6 +43,24 @@ def conv(node: Node) -> Tensor:
         return rescaled(total if x.is_byte or y.is_fast else cast(total, np.int64), ratios, y, at)
 
     return _convolution(node, x.tensor, x.zero_point, weights, bias.dtype, finish)
+
+
+@operator("togi.ConvTranspose")
+def conv_transpose(node: Node) -> Tensor:
+    """As `togi.Conv`. Each phase of the stride has weights of its own, and so a bias of its own."""
+    x, y = operand_of(node), result_of(node)
+    windows, by_phase = filters_by_phase(node, _weights(node))
+    (filters,), rank = evaluate([by_phase]), len(windows)
+    rows = filters.reshape(len(filters), -1, *filters.shape[-rank:])
+    bias = _folded_bias(node, x, rows)
+    ratios = (_sum_scales(node, x, len(rows)) / y.scale).reshape(-1, *[1] * rank)
+
+    def finish(total: Expr, at: Sequence[Index]) -> Expr:
+        total += bias[tuple(at)]
+        return rescaled(total if x.is_byte or y.is_fast else cast(total, np.int64), ratios, y, at)
+
+    weights = constant(np.ascontiguousarray(filters), node.input(1).name)
+    return convolution_by_phase(x.tensor, x.zero_point, weights, windows, bias.dtype, finish)
 
 
 @operator("togi.FullyConnected")
@@ -147,13 +165,16 @@ def _narrowed(values: Array) -> Array:
 
 
 def _folded_bias(node: Node, x: Operand, by_output: Array) -> Constant:
-    """`bias - zero_point * sum(weights)`, in a type that holds every total that the layer can reach."""
+    """`bias - zero_point * sum(weights)`, in a type that holds every total that the layer can reach.
+
+    The weights are [output, term of the sum, *phases], where only a transposed convolution has phases.
+    """
     bias = np.zeros(len(by_output), np.int64) if node.optional(2) is None else node.known(2).astype(np.int64)
     require(
         bias.shape == (len(by_output),),
         f"a bias of {list(bias.shape)} does not suit {len(by_output)} channels",
     )
-    limits = np.iinfo(x.tensor.dtype)
+    bias, limits = bias.reshape(-1, *[1] * (by_output.ndim - 2)), np.iinfo(x.tensor.dtype)
     magnitudes = np.abs(by_output, dtype=np.int32).sum(axis=1, dtype=np.int64)
     bound = (magnitudes * max(x.reach, limits.max, -limits.min) + abs(bias)).max()
     folded = bias - x.zero_point * by_output.sum(axis=1, dtype=np.int64)
