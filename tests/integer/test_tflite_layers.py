@@ -267,7 +267,7 @@ def test_impossible_scale_names_the_tensor(culprit, scale):
 @pytest.mark.parametrize(
     ("filters", "message"),
     [
-        (weights(codes(I8, 2, 2), [0.5] * 3), "3 scales of tensor 'x1'"),
+        (weights(codes(I8, 2, 2), [0.5] * 3), "tensor 'x1' has 3 scales"),
         (weights(codes(I8, 2, 2), 0.5, 300), "tensor 'x1' has a zero point of 300"),
     ],
 )
