@@ -35,6 +35,14 @@ SETS = {
         "tflite/mlperf_tiny_resnet8_int8.tflite",
         "tflite/mlperf_tiny_vww_int8.tflite",
     ),
+    "tflite": (
+        "tflite/ssd_mobilenet_v1_coco_uint8.tflite",
+        "tflite/deeplabv3_mnv2_dm05_uint8.tflite",
+        "tflite/movenet_lightning_int8.tflite",
+        "tflite/blazeface_front_fp16.tflite",
+        "tflite/lstm_mnist_fp32.tflite",
+        "tflite/lstm_mnist_int8.tflite",
+    ),
 }
 
 

@@ -80,6 +80,7 @@ CASES = {
     "ConvTranspose SAME_LOWER": single(
         "ConvTranspose", IMAGE, noise(4, 2, 3, 3), strides=[2, 2], auto_pad="SAME_LOWER"
     ),
+    "Resize of one row": single("Resize", noise(1, 3, 1, 4), None, floats([1, 1, 5, 2]), mode="linear"),
     "CumSum": single("CumSum", noise(3, 37), np.array(1), exclusive=1, reverse=1),
     "Einsum of three": single("Einsum", IMAGE, noise(6, 3), noise(4, 3), equation="b c h w, wk, ck -> khb"),
     "Einsum that broadcasts": single("Einsum", IMAGE, noise(1, 4, 6, 3), equation="...ij,...jk"),

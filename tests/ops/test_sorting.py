@@ -60,3 +60,15 @@ def test_unique_counts_nans_as_one_value(run):
     x = floats([np.nan, 2, np.nan, -np.inf, 2])
     for found, expected in zip(run(*unique(x)).values(), np.unique(x, True, True, True), strict=True):
         np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("last", [0, 1])
+@pytest.mark.parametrize("operator", ["ArgMax", "ArgMin"])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])
+def test_the_extreme_of_narrow_integers_breaks_ties_by_position(run, dtype, operator, last):
+    limits = np.iinfo(dtype)
+    x = np.array([limits.min, limits.min + 1, 7, limits.max], dtype)[tied(40, 5, dtype=int, kinds=4)]
+    find = getattr(np, operator.lower())
+    expected = 4 - find(x[:, ::-1], axis=1) if last else find(x, axis=1)
+    outputs = run(*one_node(operator, [x], [np.int64], axis=1, keepdims=0, select_last_index=last))
+    np.testing.assert_array_equal(outputs["y0"], expected, strict=True)

@@ -8,7 +8,7 @@ from support.layers import Window
 
 from togi.ops.patterns import elementwise, reduced, reshaped, transposed
 from togi.plan import Region, make_plan
-from togi.tensor import Apply, Constant, concatenate, constant, maximum, placeholder
+from togi.tensor import Apply, Constant, compute, concatenate, constant, maximum, placeholder
 from togi.tensor.traversal import walk
 
 TARGET = TARGETS[-1]
@@ -141,3 +141,11 @@ def test_channels_go_innermost_between_convolutions():
     (channels,) = (axis for axis in first.axes if axis.extent == 8)
     assert first.output.region is Region.ARENA
     assert first.address.stride(channels) == 1
+
+
+def test_a_broadcast_part_leaves_a_concatenation_channels_last():
+    pooled = layers.convolution(layers.channels_last(4, 1, 1), 8)
+    everywhere = compute(FEATURES.shape, lambda n, c, h, w: pooled[n, c, 0, 0])
+    *_, last = nests(layers.convolution(concatenate([everywhere, FEATURES], 1), 8))
+    (read,) = (load for load in last.loads if not isinstance(load.tensor, Constant))
+    assert last.flat_index(read).stride(last.reduce_axes[-1]) == 1

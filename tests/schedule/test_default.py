@@ -5,7 +5,7 @@ import math
 import pytest
 from support import layers
 from support.drawing import seeds
-from support.kernels import program_of
+from support.kernels import assert_matches_evaluator, program_of
 
 from togi.ops.patterns import transposed
 from togi.plan import make_plan
@@ -75,3 +75,12 @@ def test_schedule_is_plain_data():
 
     assert len({build(), build()}) == 1
     assert str(build()) == "blocks(i0:60) loops(i0:6 i1:16 k0) vector(i1) parallel(i0) prefetch"
+
+
+@by_target
+def test_the_pixels_of_a_dilated_window_share_their_loads(target):
+    dilated = layers.depthwise(layers.channels_last(64, 33, 33), [layers.Window(3, 1, 2, 2, 2)] * 2)
+    program = program_of(channels_last_result(dilated))
+    ((nest, schedule),) = scheduled(program, target)
+    assert schedule.window == nest.reduce_axes[-1].name
+    assert_matches_evaluator(program)

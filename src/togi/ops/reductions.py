@@ -10,7 +10,7 @@ from togi.ops.node import Node
 from togi.ops.patterns import averaged, broadcast, counting, elementwise, reduced, reshaped
 from togi.ops.registry import operator
 from togi.ops.shapes import dimension_of
-from togi.tensor import Expr, Index, Tensor, compute, position, select
+from togi.tensor import Expr, Index, Tensor, cast, compute, constant, position, select
 
 
 class _Recipe(NamedTuple):
@@ -61,21 +61,47 @@ def reduce_log_sum_exp(node: Node) -> Tensor:
 
 @operator("ArgMax", "ArgMin")
 def arg_extreme(node: Node) -> Tensor:
-    """Finds the extreme value, then the first or last place that holds it."""
     x, last = node.input(0), node.flag("select_last_index")
     dimension = dimension_of(node.integer("axis", 0), x.rank)
     extent = x.shape[dimension]
     node.check(compute((), lambda: position(extent) > 0), f"axis {dimension} is empty")
-    extremes = reduced(node.operator.removeprefix("Arg").lower(), x.shape, [dimension], lambda at: x[at])
+    is_narrow = x.dtype.kind in "iu" and x.dtype.itemsize <= 2
+    has_room = is_narrow and isinstance(extent, int) and extent <= 2 ** _spare_bits(x)
+    find = _place_by_key if has_room else _place_of_value
+    places = find(node.operator.removeprefix("Arg").lower(), x, dimension, last)
+    return with_kept_dimensions(node, places, [dimension])
+
+
+def _spare_bits(x: Tensor) -> int:
+    return 31 - 8 * x.dtype.itemsize
+
+
+def _place_by_key(op: str, x: Tensor, dimension: int, last: bool) -> Tensor:
+    """One pass, over keys that have the value in their high bits and a rank for ties in their low ones."""
+    unit, places = 2 ** _spare_bits(x), np.arange(int(x.shape[dimension]), dtype=np.int32)
+    ascending = last == (op == "max")
+    ranks = constant(places if ascending else unit - 1 - places, "ranks")
+
+    def place(key: Expr) -> Expr:
+        rank = key & (unit - 1)
+        return cast(rank if ascending else unit - 1 - rank, np.int64)
+
+    return reduced(
+        op, x.shape, [dimension], lambda at: cast(x[at], np.int32) * unit + ranks[at[dimension]], place
+    )
+
+
+def _place_of_value(op: str, x: Tensor, dimension: int, last: bool) -> Tensor:
+    """Finds the extreme value, then the first or last place that holds it."""
+    extent = x.shape[dimension]
+    extremes = reduced(op, x.shape, [dimension], lambda at: x[at])
     positions = counting(extent)
     worst = position(0 if last else extent - 1)
 
     def candidate(at: tuple[Index, ...]) -> Expr:
         return select(equal(x[at], broadcast(extremes, at)), positions[at[dimension]], worst)
 
-    return with_kept_dimensions(
-        node, reduced("max" if last else "min", x.shape, [dimension], candidate), [dimension]
-    )
+    return reduced("max" if last else "min", x.shape, [dimension], candidate)
 
 
 def reduced_dimensions(node: Node) -> list[int]:

@@ -40,7 +40,9 @@ def resize(node: Node) -> Tensor:
     for dimension, scaling in passes_of(node):
         if is_integer(x.dtype):
             raise UnsupportedError(f"it is supported for floats, not {x.dtype}")
-        if scaling.is_free and not (scaling.crop or node.flag("antialias") or node.flag("exclude_outside")):
+        if scaling.before == 1:
+            x = repeated(x, dimension, scaling)
+        elif scaling.is_free and not (scaling.crop or node.flag("antialias") or node.flag("exclude_outside")):
             x = _interpolated(node, x, dimension, scaling)
         else:
             sources, weights = filter_taps(node, mode, scaling)
@@ -91,6 +93,12 @@ def filtered(x: Tensor, dimension: int, sources: Array, weights: Array) -> Tenso
         return sum_over([taps], product)
 
     return compute(replaced(x.shape, [dimension], [extent]), element)
+
+
+def repeated(x: Tensor, dimension: int, scaling: Scaling) -> Tensor:
+    """The pass along a dimension of one element, which is all that any filter can mix."""
+    shape = replaced(x.shape, [dimension], [scaling.after])
+    return compute(shape, lambda *at: x[replaced(at, [dimension], [Index()])])
 
 
 def _interpolated(node: Node, x: Tensor, dimension: int, scaling: Scaling) -> Tensor:

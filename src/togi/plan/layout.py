@@ -146,7 +146,11 @@ def _preferred_order(stage: Stage, layouts: Mapping[Tensor, Layout]) -> list[int
     distances = [_distance(leader, layouts[leader.tensor], axis) for axis in axes]
     matrices = matrices_of(stage)
     batch = matrices[0].free_axes & matrices[1].free_axes if matrices else frozenset()
-    return sorted(range(len(axes)), key=lambda d: (axes[d] not in batch, -distances[d]))
+    # Along an axis that nothing varies with, whole runs of the other axes repeat.
+    repeating = {axis for axis in axes if axis.extent != 1} - stage.body.free_axes
+    return sorted(
+        range(len(axes)), key=lambda d: (axes[d] not in batch, axes[d] not in repeating, -distances[d])
+    )
 
 
 def _distance(load: Load, layout: Layout, axis: Axis) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 
 from togi.plan import Nest
@@ -59,14 +60,25 @@ class Profile:
     def group(self, vector: Axis | None) -> int:
         return self.dots[vector].group if vector in self.dots else 1
 
-    def slides(self, pixel: Axis, tap: Axis) -> int:
-        """The taps that one step of `pixel` moves a window by, or 0 if the two read no element in common."""
+    def slides(self, pixel: Axis, tap: Axis) -> Fraction:
+        """The taps that one step of `pixel` moves a window by, or 0 if the two read no element in common.
+
+        A dilated window moves by less than one.
+        """
         for stream in self.term_streams:
             jump, step = stream.strides.get(pixel), stream.strides.get(tap)
-            taps = exact_quotient(jump, step) if jump and step and not stream.constant else None
-            if isinstance(taps, int) and 0 < taps < tap.length:
-                return taps
-        return 0
+            if stream.constant or not (jump and step):
+                continue
+            if isinstance(taps := exact_quotient(jump, step), int) and 0 < taps < tap.length:
+                return Fraction(taps)
+            if isinstance(pixels := exact_quotient(step, jump), int) and 1 < pixels < pixel.length:
+                return Fraction(1, pixels)
+        return Fraction(0)
+
+
+def window_reads(slide: Fraction, pixels: int, taps: int) -> int:
+    """The distinct elements under the windows of neighbouring pixels."""
+    return min((pixels - 1) * slide.numerator + (taps - 1) * slide.denominator + 1, pixels * taps)
 
 
 def _operations(nodes: Iterable[Expr]) -> int:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from togi.schedule.profile import Profile, Stream
+from togi.schedule.profile import Profile, Stream, window_reads
 from togi.schedule.schedule import tile_sizes
 from togi.targets import Form, Target
 from togi.tensor import Axis
@@ -199,7 +199,7 @@ def _values(stream: Stream, tile: Tile, vectors: int, pixels: int, profile: Prof
         return across * down
     if stream.constant or tile.pixel not in stream.strides:
         return across * down * tile.window.length
-    return across * ((pixels - 1) * profile.slides(tile.pixel, tile.window) + tile.window.length)
+    return across * window_reads(profile.slides(tile.pixel, tile.window), pixels, tile.window.length)
 
 
 def _load_cost(stream: Stream, tile: Tile, target: Target) -> float:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from togi.schedule import Schedule
-from togi.schedule.profile import Profile, Stream
+from togi.schedule.profile import Profile, Stream, window_reads
 from togi.schedule.schedule import tile_sizes
 from togi.schedule.tiles import Tile, cycles, registers_for, registers_needed
 from togi.tensor import Axis
@@ -108,7 +108,7 @@ class _Tiling:
         tile, counts = self.tile, {axis: self.counts[axis] for axis in stream.strides}
         if tile.window in counts and tile.pixel in counts and not stream.constant:
             slide = self._profile.slides(tile.pixel, tile.window)
-            counts[tile.pixel] = (counts[tile.pixel] - 1) * slide + counts.pop(tile.window)
+            counts[tile.pixel] = window_reads(slide, counts[tile.pixel], counts.pop(tile.window))
         return math.prod(counts.values())
 
     def rows_in_one_set(self, stream: Stream) -> int:

@@ -8,7 +8,7 @@ from togi.ops.integer.rescaling import rescaled
 from togi.ops.node import Node, require
 from togi.ops.patterns import elementwise
 from togi.ops.registry import operator
-from togi.ops.resize import filter_taps, filtered, passes_of
+from togi.ops.resize import filter_taps, filtered, passes_of, repeated
 from togi.specs import Array
 from togi.tensor import Tensor, cast
 
@@ -21,10 +21,15 @@ _MOST_BITS_IN_ALL = 33
 def resize(node: Node) -> Tensor:
     x, y, mode = operand_of(node), result_of(node), node.choice("mode", "linear")
     require(x.is_byte, f"tensor '{x.tensor.name}' must have 8 bits")
-    passes = passes_of(node)
+    sums, passes = x.tensor, []
+    for dimension, scaling in passes_of(node):
+        if scaling.before == 1:
+            sums = repeated(sums, dimension, scaling)
+        else:
+            passes.append((dimension, scaling))
     bits = min(_MOST_WEIGHT_BITS, _MOST_BITS_IN_ALL // max(len(passes), 1))
     unit = 1 << bits * len(passes)
-    dtype, sums = sum_type(255 * unit), x.tensor
+    dtype = sum_type(255 * unit)
     for dimension, scaling in passes:
         sources, weights = filter_taps(node, mode, scaling)
         sums = filtered(sums, dimension, sources, _fixed(weights, bits).astype(dtype))
