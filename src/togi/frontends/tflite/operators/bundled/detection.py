@@ -104,18 +104,14 @@ def _best_of_each_anchor(
 def _best_of_each_class(
     builder: Builder, options: _Options, boxes: ir.Value, scores: ir.Value, coding: Tensor
 ) -> _Detections:
-    """Regular suppression. The classes are taken last first, since LiteRT gives a tie to the later one."""
-    emit, last = builder.emit, options.classes - 1
-    backwards = emit("Slice", scores, *map(int64s, ([last], [-last - 2], [1], [-1])))
-    per_class = min(options.detections_per_class, options.detections)
-    pairs = _survivors(
-        builder, options, boxes, builder.dequantized(backwards, coding), per_class, options.classes
-    )
-    places, anchors = _sliced(builder, pairs, 0, 1), _sliced(builder, pairs, 1, 2)
-    classes = emit("Sub", int64s(last), emit("Max", places, int64s(0)))
+    """Regular suppression: the classes do not compete until the end, when a tie goes to the first."""
+    emit, per_class = builder.emit, min(options.detections_per_class, options.detections)
+    real = builder.dequantized(scores, coding)
+    pairs = _survivors(builder, options, boxes, real, per_class, options.classes)
+    classes, anchors = _sliced(builder, pairs, 0, 1), _sliced(builder, pairs, 1, 2)
     found = emit("GreaterOrEqual", anchors, int64s(0))
-    real = builder.dequantized(emit("GatherND", scores, emit("Concat", anchors, classes, axis=1)), coding)
-    ranked = emit("Where", found, emit("Unsqueeze", real, int64s([1])), np.array(-np.inf, np.float32))
+    theirs = builder.dequantized(emit("GatherND", scores, emit("Concat", anchors, classes, axis=1)), coding)
+    ranked = emit("Where", found, emit("Unsqueeze", theirs, int64s([1])), np.array(-np.inf, np.float32))
     top_scores, order = builder.emit_many("TopK", 2, ranked, int64s([options.detections]), axis=0)
     found, anchors, classes = (emit("GatherND", column, order) for column in (found, anchors, classes))
     return _Detections(found, anchors, classes, top_scores, 1)
