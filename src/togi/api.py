@@ -16,7 +16,7 @@ from togi.runtime.shared_library import find_shared_library
 from togi.shared_model import SharedModel
 from togi.specialization import Specializer
 from togi.specialization.shapes import fixed_shapes
-from togi.specialization.source import ModelLike, Source
+from togi.specialization.source import ModelLike, Source, with_signature
 from togi.specs import Rounding
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ def compile(
     shapes: Mapping[str, Sequence[int]] | None = None,
     rounding: Rounding | None = None,
     cache: bool = True,
+    signature: str | None = None,
 ) -> Model:
     """Compiles an ONNX or TFLite model into native code.
 
@@ -46,6 +47,8 @@ def compile(
         rounding: How a quantised model rounds. "fast" goes through float32; "reference" uses integers alone
             and reproduces LiteRT's reference kernels. The default is "fast" wherever there is an FPU.
         cache: Whether to reuse compiled code from the disk, and to keep it there.
+        signature: The key of one of a TFLite file's signatures, whose names the inputs and outputs then have.
+            By default the main subgraph is compiled, under its tensors' names.
 
     Raises:
         TogiError: The model is missing, damaged or unsupported, or an option is wrong.
@@ -55,17 +58,17 @@ def compile(
         raise InputError(f"`target` must be a name such as 'native' or 'x86-64-v3', not {target!r}.")
     if not isinstance(shapes, Mapping | None):
         raise InputError(f"`shapes` must be a dict such as {{'input': (1, 3, 224, 224)}}, not {shapes!r}.")
-    source = hub.resolve(source)
+    entered = with_signature(hub.resolve(source), signature)
     on_host = partial(
         _open_hosted, target=target, threads=threads, shapes=shapes, rounding=rounding, cache=cache
     )
     with suppress(NeedsHostError):
-        specializer = Specializer(source, target, shapes or {}, cache, rounding)
+        specializer = Specializer(entered, target, shapes or {}, cache, rounding)
         if not specializer.unranked and (fixed := fixed_shapes(specializer.inputs)) is not None:
             with suppress(ValuesNeededError):
                 return Model(specializer.artifact(fixed), threads)
         return Model(specializer, threads, partial(on_host, specializer.source))
-    return on_host(source)
+    return on_host(entered)
 
 
 def _open_hosted(source: ModelLike | Source, **options: Any) -> Model:
@@ -102,7 +105,9 @@ def split(
     """
     import onnx_ir as ir
 
+    from togi.frontends import give_state_defaults
     from togi.interchange import read_standard, split_model
 
     init, predict = split_model(read_standard(hub.resolve(source)))
+    give_state_defaults(predict.graph)
     return ir.to_proto(init), ir.to_proto(predict)

@@ -45,12 +45,14 @@ def compile_model(
         general.program, target, progress=progress, embedded=embedded, ram_limit=ram_limit, choices=choices
     )
 
-    inputs = zip(frontends.input_specs(model), artifact.inputs, strict=True)
-    outputs = zip(frontends.output_specs(model), artifact.outputs, general.output_types, strict=True)
+    # The program's variables come last, and are left over.
+    inputs = zip(frontends.input_specs(model), artifact.inputs, strict=False)
+    outputs = zip(frontends.output_specs(model), artifact.outputs, general.output_types, strict=False)
     return replace(
         artifact,
         inputs=tuple(_as_compiled(spec, found, spec.dtype) for spec, found in inputs),
         outputs=tuple(_as_compiled(spec, found, dtype) for spec, found, dtype in outputs),
+        variables=frontends.variables(model),
         pinned={name: values.tobytes().hex() for name, values in general.pinned_values.items()},
     )
 

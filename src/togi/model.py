@@ -1,5 +1,6 @@
 """A compiled model, as the user calls it."""
 
+import copy
 import io
 import os
 import threading
@@ -17,6 +18,7 @@ from togi.host import usable_cores
 from togi.runtime.artifact import Artifact
 from togi.runtime.artifact_file import read_artifact, save_artifact, write_artifact
 from togi.runtime.engine import Engine
+from togi.runtime.state import State
 from togi.runtime.workspace import Measures
 from togi.specialization import Specializer
 from togi.specialization.arrays import as_input
@@ -36,7 +38,11 @@ MOST_THREADS = 1024
 
 
 class Model:
-    """What `togi.compile` and `togi.load` return. It can be called from several threads, and pickled."""
+    """What `togi.compile` and `togi.load` return. It can be called from several threads, and pickled.
+
+    A TFLite model with variables keeps their values from one call to the next. Its calls take turns, one that
+    fails changes nothing, and a pickled copy goes on by itself from the same values.
+    """
 
     def __init__(
         self,
@@ -48,6 +54,7 @@ class Model:
         self._on_host = on_host
         self._stand_in: Model | None = None
         self._program = program
+        self._state = State()
         self._threads = check_threads(threads)
         given = [spec for spec in program.inputs if spec != RANDOM_STATE]
         self._draws = Draws() if RANDOM_STATE in program.inputs else None
@@ -93,11 +100,19 @@ class Model:
             check_names(self.inputs, inputs, complete=True)
         return dict(zip(self._output_names, self._infer(values), strict=True))
 
+    def reset(self) -> None:
+        """Gives the model's variables, if it has any, the values that they had before its first call."""
+        self._state.reset()
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the code and the weights as a `.togi` file. Free dimensions stay free in it."""
+        """Writes the model as a `.togi` file, in which free dimensions stay free and variables start anew."""
         save_artifact(self._only_artifact(), Path(path))
 
     def __reduce__(self) -> tuple[Any, ...]:
+        return *self._recipe(), {"_state": copy.copy(self._state)}
+
+    def _recipe(self) -> tuple[Callable[..., "Model"], tuple[Any, ...]]:
+        """A function that makes the model again, and its arguments."""
         if isinstance(self._program, Specializer):
             return Model, (self._program, self._threads, self._on_host)
         # As a file's bytes, since a pickled array of weights would lose its alignment.
@@ -148,11 +163,12 @@ class Model:
             except NeedsHostError:
                 if self._on_host is None:
                     raise
-                self._stand_in = self._on_host()
+                stand_in = self._on_host()
+                stand_in._state, self._stand_in = self._state, stand_in
         if call is None:
             assert self._stand_in is not None
             return list(self._stand_in.run(dict(zip(self._input_names, values, strict=True))).values())
-        return call[0].run(arrays, None, call[1])
+        return call[0].run(arrays, None, call[1], self._state)
 
     def _prepare(
         self, arrays: Sequence[Array], key: Hashable, deciding: tuple[int, ...]

@@ -1,7 +1,7 @@
 """A model that `togi export` has made a shared library, as the user calls it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from togi.host import usable_cores
 from togi.model import Model, check_threads
 from togi.runtime.shared_engine import SharedEngine
 from togi.runtime.shared_library import SharedLibrary
+from togi.runtime.state import State
 from togi.specialization.arrays import as_input
 from togi.specialization.draws import Draws
 from togi.specialization.shapes import bind_dimensions
@@ -23,6 +24,7 @@ class SharedModel(Model):
         self._threads = check_threads(threads)
         self._library = library = SharedLibrary(path.absolute())
         self._engine = SharedEngine(library, self._threads or library.default_threads or usable_cores())
+        self._state = State()
         self._given = [spec for spec in library.inputs if spec != RANDOM_STATE]
         self._draws = Draws() if RANDOM_STATE in library.inputs else None
         self._input_names = [spec.name for spec in self._given]
@@ -36,7 +38,7 @@ class SharedModel(Model):
     def save(self, path: str | os.PathLike[str]) -> None:
         raise InputError(f"A shared library cannot become a .togi file. Copy '{self._library.path}' instead.")
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def _recipe(self) -> tuple[Callable[..., Model], tuple[Any, ...]]:
         return SharedModel, (self._library.path, self._threads)
 
     def _specs(self) -> list[TensorSpec]:

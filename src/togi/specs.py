@@ -41,6 +41,33 @@ RANDOM_STATE = TensorSpec("togi.random_state", (4,), np.dtype(np.uint32))
 Two words count the calls. The other two are entropy, which stands in for the seed of a node that has none.
 """
 
+STATE_PREFIX = "togi.state/"
+"""Of the inputs through which a graph reads its variables."""
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A tensor that keeps its value from one inference to the next. Its shape never changes."""
+
+    name: str
+    initial: Array
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The way into a TFLite file. By default it is the main subgraph, under its tensors' names."""
+
+    signature: str | None = None
+    subgraph: int = 0
+    """Where there is no `signature`."""
+    resized: tuple[tuple[int, ...], ...] | None = None
+    """Shapes for all the inputs, which overrule the file's and make its other shapes void."""
+    exposed: tuple[int, ...] = ()
+    """The indices of tensors that are to follow the outputs."""
+    shares_variables: bool = False
+    """Whether other entries of the file read and write the same variables."""
+
+
 Container = Literal["optional", "sequence", "map"]
 
 

@@ -5,6 +5,7 @@ Generated code is then a function of its inputs like any other, and nothing can 
 
 import onnx_ir as ir
 
+from togi.frontends.state import own_inputs
 from togi.specs import RANDOM_STATE
 
 _RANDOM_OPERATORS = frozenset(
@@ -13,13 +14,14 @@ _RANDOM_OPERATORS = frozenset(
 
 
 def with_random_state(model: ir.Model) -> ir.Model:
-    """A copy whose last input is `RANDOM_STATE`, or `model` itself if it draws nothing or has that input."""
+    """A copy with `RANDOM_STATE` after its own inputs, or `model` itself if it draws nothing or has that."""
     if random_state_of(model.graph) or not any(map(may_draw, model.graph.all_nodes())):
         return model
     extended = model.clone()
     extended.meta.update(model.meta)
     dtype = ir.DataType.from_numpy(RANDOM_STATE.dtype)
-    extended.graph.inputs.append(ir.val(RANDOM_STATE.name, dtype, RANDOM_STATE.shape))
+    state = ir.val(RANDOM_STATE.name, dtype, RANDOM_STATE.shape)
+    extended.graph.inputs.insert(len(own_inputs(model.graph)), state)
     return extended
 
 

@@ -1,20 +1,23 @@
-"""What an imported model declares about its inputs and outputs."""
+"""What an imported model declares about its inputs and outputs. Variables are neither."""
 
 import onnx_ir as ir
 from onnx_ir.passes.common import ShapeInferencePass
 
 from togi.errors import ModelError, UnsupportedError
+from togi.frontends.state import own_inputs, own_outputs
 from togi.specs import TensorSpec
 
 # The key in `ir.Value.meta` under which a frontend leaves a `Quantization`.
 QUANTIZATION = "togi.quantization"
 # And the one for a shape without free dimensions, where the format records that too.
 RECORDED_SHAPE = "togi.recorded_shape"
+# And the one for an output's name, which an input may have too, as no two values can.
+PUBLIC_NAME = "togi.public_name"
 
 
 def input_specs(model: ir.Model) -> tuple[TensorSpec, ...]:
     """The inputs, in the file's order. One that declares no shape at all has the shape `()`."""
-    return tuple(_spec(value, "Input") for value in model.graph.inputs)
+    return tuple(_spec(value, "Input") for value in own_inputs(model.graph))
 
 
 def output_specs(model: ir.Model) -> tuple[TensorSpec, ...]:
@@ -22,12 +25,12 @@ def output_specs(model: ir.Model) -> tuple[TensorSpec, ...]:
     if any(value.type is None for value in model.graph.outputs):
         # Graphs cut by hand often name their outputs and no more. Only they pay for inference.
         model = ShapeInferencePass(strict_mode=False)(model.clone()).model
-    return tuple(_spec(value, "Output") for value in model.graph.outputs)
+    return tuple(_spec(value, "Output") for value in own_outputs(model.graph))
 
 
 def recorded_shapes(model: ir.Model) -> list[tuple[int, ...]] | None:
     """The shapes of the inputs and then the outputs that hold by default, if the file has such."""
-    values = (*model.graph.inputs, *model.graph.outputs)
+    values = (*own_inputs(model.graph), *own_outputs(model.graph))
     shapes = [value.meta.get(RECORDED_SHAPE) for value in values]
     complete = all(
         shape is not None and len(shape) == len(value.shape or ()) and min(shape, default=1) > 0
@@ -42,7 +45,8 @@ def _spec(value: ir.Value, role: str) -> TensorSpec:
     if not isinstance(value.type, ir.TensorType):
         raise UnsupportedError(f"{role} '{value.name}' is a {value.type}; only tensors are supported.")
     shape = tuple(_dimension(dimension) for dimension in value.shape or ())
-    return TensorSpec(value.name or "", shape, value.type.dtype.numpy(), value.meta.get(QUANTIZATION))
+    name = value.meta.get(PUBLIC_NAME, value.name or "")
+    return TensorSpec(name, shape, value.type.dtype.numpy(), value.meta.get(QUANTIZATION))
 
 
 def _dimension(dimension: int | ir.SymbolicDim) -> int | str | None:

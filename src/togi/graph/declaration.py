@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from togi import ops
 from togi.errors import ModelError, UnsupportedError
-from togi.frontends import may_draw, random_state_of
+from togi.frontends import may_draw, random_state_of, variable_of
 from togi.graph.control import CONTROL_OPERATORS, Site
 from togi.graph.counts import declare_equating_counts
 from togi.graph.definitions import definition_of, has_definition
@@ -26,6 +26,7 @@ from togi.ops import Typed
 from togi.ops.narrow import decoded, encoded, is_narrow
 from togi.ops.node import NotConstantError, require
 from togi.ops.patterns import elementwise
+from togi.ops.shapes import same_shape
 from togi.specs import Array, DType, Rounding
 from togi.tensor import Check, Computed, Constant, Extent, Lengths, Origin, Program, Symbol, Tensor, constant
 from togi.tensor.extent import DataDependentError, pin, symbols_of
@@ -319,6 +320,11 @@ def _check_against_declared(result: Typed, value: ir.Value) -> None:
     ):
         raise ModelError(
             f"the model declares type {str(value.dtype).lower()}, but its nodes give {result.dtype}"
+        )
+    if (variable := variable_of(value)) and not same_shape(tensor.shape, variable.initial.shape):
+        raise UnsupportedError(
+            f"a variable must keep its shape, but it goes from {list(variable.initial.shape)} "
+            f"to {list(tensor.shape)}"
         )
     if value.shape is None:
         return

@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from togi.errors import InputError
-from togi.frontends import random_state_of, with_random_state
+from togi.frontends import own_inputs, random_state_of, variable_of, with_random_state
 from togi.graph.declaration import declare_with_types
 from togi.specs import RANDOM_STATE, Array, Rounding
 from togi.tensor import Tensor, evaluate
@@ -15,11 +15,15 @@ from togi.tensor import Tensor, evaluate
 def evaluate_model(
     model: ir.Model, inputs: Mapping[str, Array], rounding: Rounding = "fast"
 ) -> dict[str, Array]:
-    """The outputs by name, as arrays of their own. Random nodes draw as in a first call, with no entropy."""
-    names = [value.name or "" for value in model.graph.inputs]
+    """The outputs by name, as arrays of their own. Variables and random nodes are as in a first call.
+
+    There is no entropy.
+    """
+    names = [value.name or "" for value in own_inputs(model.graph)]
     if set(inputs) != set(names):
         raise InputError(f"The model's inputs are {names}, not {list(inputs)}.")
     arrays = {name: np.asarray(array) for name, array in inputs.items()}
+    arrays |= {x.name or "": variable.initial for x in model.graph.inputs if (variable := variable_of(x))}
     model = with_random_state(model)
     if random_state_of(model.graph):
         arrays.setdefault(RANDOM_STATE.name, np.zeros(2, np.uint64).view(RANDOM_STATE.dtype))
@@ -39,4 +43,5 @@ def evaluate_model(
     return {
         value.name or "": np.array(result, order="C").view(dtype)
         for value, dtype, result in zip(model.graph.outputs, types, results, strict=False)
+        if not variable_of(value)
     }

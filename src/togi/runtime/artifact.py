@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from togi.runtime.coverage import Coverage
 from togi.runtime.sizes import Sizes
-from togi.specs import Array, TensorSpec
+from togi.specs import Array, TensorSpec, Variable
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,14 @@ class Artifact:
     sizes: Sizes | None = None
     """If any extent is not a number. `arena_bytes` and `scratch_bytes` are then for typical shapes."""
     pinned: Mapping[str, str] = field(default_factory=dict)
+    variables: tuple[Variable, ...] = ()
+    """The code takes their values after `inputs`, and gives the next ones after `outputs`."""
+
+    @property
+    def results(self) -> tuple[TensorSpec, ...]:
+        """The outputs, and then the variables."""
+        following = (TensorSpec(v.name, v.initial.shape, v.initial.dtype) for v in self.variables)
+        return (*self.outputs, *following)
 
     @property
     def coverage(self) -> Coverage:

@@ -14,8 +14,8 @@ from togi.runtime.metadata import decode_artifact, encode_artifact
 from togi.runtime.weights import self_contained
 
 MAGIC = b"\x89TOGI\r\n\x1a"
-FORMAT_VERSION = 2
-"""It covers the entry points' calling convention as well as the layout. Version 1 lacks some keys."""
+FORMAT_VERSION = 3
+"""It covers the entry points' calling convention as well as the layout. Earlier versions lack some keys."""
 
 _PREAMBLE = struct.Struct("<8sI4xQQQ")  # magic, version, and the lengths of header, code and weights
 _CHECKSUM = struct.Struct("<I")

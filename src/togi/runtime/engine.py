@@ -10,6 +10,7 @@ import numpy as np
 from togi.errors import InputError
 from togi.runtime.artifact import Artifact
 from togi.runtime.pool import Pool
+from togi.runtime.state import State
 from togi.runtime.workspace import Code, Measures, Workspace
 from togi.specs import Array
 
@@ -33,9 +34,21 @@ class Engine:
         return self._fixed or Measures.of(self.artifact, inputs)
 
     def run(
-        self, inputs: Sequence[Array], trace: Array | None = None, measures: Measures | None = None
+        self,
+        inputs: Sequence[Array],
+        trace: Array | None = None,
+        measures: Measures | None = None,
+        state: State | None = None,
     ) -> list[Array]:
-        measures = measures or self.measure(inputs)
+        """Without a `state`, it is a first inference."""
+        sized = measures or self.measure(inputs)
+        if variables := self.artifact.variables:
+            return (state or State()).advance(
+                variables, lambda old: self._call((*inputs, *old), trace, sized)
+            )
+        return self._call(inputs, trace, sized)
+
+    def _call(self, inputs: Sequence[Array], trace: Array | None, measures: Measures) -> list[Array]:
         try:
             outputs = [np.empty(shape, dtype) for shape, dtype in measures.outputs]
         except (MemoryError, ValueError) as error:

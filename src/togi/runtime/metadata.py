@@ -3,6 +3,8 @@
 A `decode_` function checks the type of every field, and raises ValueError for whatever it cannot accept.
 """
 
+import base64
+import zlib
 from dataclasses import asdict
 from typing import Any, TypeVar
 
@@ -12,7 +14,7 @@ from togi.runtime.artifact import Artifact, KernelInfo
 from togi.runtime.coverage import Coverage
 from togi.runtime.sizes import ARITHMETIC, NUMBER, Sizes
 from togi.runtime.weights import blocks_in, table_bytes
-from togi.specs import Array, Quantization, TensorSpec
+from togi.specs import Array, Quantization, TensorSpec, Variable
 
 T = TypeVar("T")
 
@@ -77,6 +79,7 @@ def encode_artifact(artifact: Artifact) -> dict[str, Any]:
         "kernels": [asdict(kernel) for kernel in artifact.kernels],
         "checks": list(artifact.checks),
         "blocks": [block.size for block in artifact.blocks],
+        "variables": [_encode_variable(variable) for variable in artifact.variables],
     }
 
 
@@ -90,7 +93,11 @@ def decode_artifact(fields: dict[str, Any], code: bytes, weights: Array) -> Arti
     coverage, outputs = decode_coverage(fields), tuple(map(decode_spec, _items(fields, "outputs", dict)))
     if coverage.sizes is None and not all(_is_count(extent) for spec in outputs for extent in spec.shape):
         raise ValueError("'outputs' has a free dimension")
-    if coverage.sizes and [*map(len, coverage.sizes.outputs)] != [len(spec.shape) for spec in outputs]:
+    variables = tuple(
+        map(_decode_variable, _items(fields, "variables", dict) if "variables" in fields else ())
+    )
+    ranks = [len(spec.shape) for spec in outputs] + [variable.initial.ndim for variable in variables]
+    if coverage.sizes and [*map(len, coverage.sizes.outputs)] != ranks:
         raise ValueError("'outputs' and 'sizes' disagree about ranks")
     return Artifact(
         inputs=coverage.inputs,
@@ -108,6 +115,25 @@ def decode_artifact(fields: dict[str, Any], code: bytes, weights: Array) -> Arti
         blocks=blocks_in(weights, blocks),
         sizes=coverage.sizes,
         pinned=coverage.pinned,
+        variables=variables,
+    )
+
+
+def _encode_variable(variable: Variable) -> dict[str, Any]:
+    """Compressed, since most start as zeros."""
+    initial = variable.initial
+    packed = base64.b64encode(zlib.compress(initial.tobytes())).decode()
+    return encode_spec(TensorSpec(variable.name, initial.shape, initial.dtype)) | {"initial": packed}
+
+
+def _decode_variable(fields: dict[str, Any]) -> Variable:
+    spec = decode_spec(fields)
+    try:
+        content = zlib.decompress(base64.b64decode(_field(fields, "initial", str)))
+    except zlib.error:
+        raise ValueError("'initial' cannot be unpacked") from None
+    return Variable(
+        spec.name, np.frombuffer(content, spec.dtype).reshape(_items(fields, "shape", int)).copy()
     )
 
 

@@ -43,15 +43,16 @@ class Measures:
     arena_bytes: int
     scratch_bytes: int
     outputs: list[tuple[tuple[int, ...], DType]]
+    """With the variables."""
 
     @staticmethod
     def of(artifact: Artifact, inputs: Sequence[Array]) -> "Measures":
         if (sizes := artifact.sizes) is None:
-            outputs = [(tuple(int(n or 0) for n in spec.shape), spec.dtype) for spec in artifact.outputs]
+            outputs = [(tuple(int(n or 0) for n in spec.shape), spec.dtype) for spec in artifact.results]
             return Measures(np.zeros(0, np.int64), artifact.arena_bytes, artifact.scratch_bytes, outputs)
         table = sizes.table(artifact.coverage.dimensions(inputs))
         shapes = (tuple(table[entry] for entry in shape) for shape in sizes.outputs)
-        outputs = [(shape, spec.dtype) for shape, spec in zip(shapes, artifact.outputs, strict=True)]
+        outputs = [(shape, spec.dtype) for shape, spec in zip(shapes, artifact.results, strict=True)]
         # Only an assumption's margin, which the code does not read, can be this large in a call that fits.
         words = np.array([min(max(entry, -(2**63)), 2**63 - 1) for entry in table], np.int64)
         return Measures(words, table[sizes.arena], table[sizes.scratch], outputs)
@@ -66,15 +67,14 @@ class Workspace:
         self.counts = np.zeros(len(artifact.sizes.counted) if artifact.sizes else 0, np.int64)
         # The context is followed by pointers to the inputs, the outputs, the checks' flags and the counts.
         reports = [array[n:].ctypes.data for array in (self._failed, self.counts) for n in range(array.size)]
-        self._tensors = slice(
-            abi.CONTEXT_WORDS, abi.CONTEXT_WORDS + len(artifact.inputs) + len(artifact.outputs)
-        )
+        operands = len(artifact.inputs) + len(artifact.variables)
+        self._tensors = slice(abi.CONTEXT_WORDS, abi.CONTEXT_WORDS + operands + len(artifact.results))
         self._words = (ctypes.c_uint64 * (self._tensors.stop + len(reports)))()
         self._words[self._tensors.stop :] = [*reports]
         self._address = ctypes.addressof(self._words)
         self._words[Context.WEIGHTS] = artifact.weights.ctypes.data
         self._words[Context.INPUTS] = self._address + abi.CONTEXT_WORDS * abi.WORD_BYTES
-        self._words[Context.OUTPUTS] = self._words[Context.INPUTS] + len(artifact.inputs) * abi.WORD_BYTES
+        self._words[Context.OUTPUTS] = self._words[Context.INPUTS] + operands * abi.WORD_BYTES
         self._workers = (
             Workers(code.serve, new_team(len(artifact.kernels), threads), threads) if threads > 1 else None
         )

@@ -5,12 +5,13 @@ import mmap
 import os
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from togi.errors import InputError, ModelError
 from togi.net_files import NetFiles, find_net_files
+from togi.specs import Entry
 
 if TYPE_CHECKING:
     import onnx_ir as ir
@@ -45,8 +46,8 @@ class MemorySource:
         return []
 
     @contextmanager
-    def parsed(self) -> Iterator["ir.Model"]:
-        yield _parse(self._content)
+    def parsed(self, entry: Entry | None = None) -> Iterator["ir.Model"]:
+        yield _parse(self._content, entry)
 
 
 class FileSource:
@@ -87,13 +88,13 @@ class FileSource:
         return [str(p.relative_to(folder) if p.is_relative_to(folder) else p) for p in external_files(model)]
 
     @contextmanager
-    def parsed(self) -> Iterator["ir.Model"]:
+    def parsed(self, entry: Entry | None = None) -> Iterator["ir.Model"]:
         """Raises, at the latest when the block ends, if the model is no longer the one that was digested."""
         if _file_digest(self._path) != self.digest and not self._data_digests:
-            yield _parse(self.content())
+            yield _parse(self.content(), entry)
             return
         self._check_unchanged()
-        yield _parse(self._path)
+        yield _parse(self._path, entry)
         self._check_unchanged()  # weights are mapped, so a write during the block reached them
 
     def _check_unchanged(self) -> None:
@@ -129,9 +130,10 @@ class NetsSource:
         return []
 
     @contextmanager
-    def parsed(self) -> Iterator["ir.Model"]:
+    def parsed(self, entry: Entry | None = None) -> Iterator["ir.Model"]:
         from togi import frontends
 
+        frontends.refuse_entry(entry)
         predict, init, value_info = (
             file and frontends.Source(memoryview(file[1].content()), file[0]) for file in self._files
         )
@@ -139,7 +141,35 @@ class NetsSource:
         yield frontends.with_random_state(frontends.read_nets(predict, init, value_info))
 
 
-Source = MemorySource | FileSource | NetsSource
+class EnteredSource:
+    """A TFLite model by another entry than its default one."""
+
+    def __init__(self, whole: MemorySource | FileSource | NetsSource, entry: Entry) -> None:
+        self._whole, self._entry = whole, entry
+        self.digest = hashlib.sha256(f"{whole.digest}{entry}".encode()).hexdigest()
+
+    def digest_data_files(self, names: Iterable[str]) -> dict[str, str]:
+        return {}
+
+    def data_files(self, model: "ir.Model") -> list[str]:
+        return []
+
+    def parsed(self) -> AbstractContextManager["ir.Model"]:
+        return self._whole.parsed(self._entry)
+
+
+Source = MemorySource | FileSource | NetsSource | EnteredSource
+
+
+def with_signature(model: ModelLike, signature: str | None) -> ModelLike | Source:
+    """The part of `model` that a TFLite signature leads to, or without one, `model` as it is."""
+    if signature is None:
+        return model
+    if not isinstance(signature, str):
+        raise InputError(f"`signature` must be a key such as 'serving_default', not {signature!r}.")
+    whole = open_source(model)
+    assert not isinstance(whole, EnteredSource)
+    return EnteredSource(whole, Entry(signature))
 
 
 def open_source(model: ModelLike | Source) -> Source:
@@ -179,10 +209,10 @@ def _serialize(proto: ModelProto) -> bytes:
         ) from None
 
 
-def _parse(source: Path | bytes) -> "ir.Model":
+def _parse(source: Path | bytes, entry: Entry | None = None) -> "ir.Model":
     from togi.frontends import read_model, with_random_state
 
-    return with_random_state(read_model(source))
+    return with_random_state(read_model(source, entry=entry))
 
 
 def _file_digest(path: Path) -> str | None:

@@ -15,7 +15,7 @@ from togi.runtime.artifact import Artifact
 from togi.runtime.cache import Cache, cache_key
 from togi.runtime.metadata import DTYPES, decode_coverage, decode_spec, encode_coverage, encode_spec
 from togi.specialization.shapes import Shape, Shapes, fixed_shapes, narrow, with_ranks
-from togi.specialization.source import ModelLike, open_source
+from togi.specialization.source import ModelLike, Source, open_source
 from togi.specs import MOST_DECIDING_ELEMENTS, ROUNDINGS, Array, Rounding, TensorSpec
 from togi.targets import resolve_target
 
@@ -34,7 +34,7 @@ class Specializer:
 
     def __init__(
         self,
-        model: ModelLike,
+        model: ModelLike | Source,
         target: str,
         shapes: Mapping[str, Sequence[int]],
         cache: bool,

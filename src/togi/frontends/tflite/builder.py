@@ -11,12 +11,12 @@ import onnx_ir as ir
 
 from togi.errors import UnsupportedError
 from togi.frontends.marks import REFERENCE_ROUNDING, STANDALONE_QUANTIZER
-from togi.frontends.names import UniqueNames
-from togi.frontends.signature import QUANTIZATION, RECORDED_SHAPE
 from togi.frontends.source import DamageError
+from togi.frontends.tflite.conversion import Conversion
 from togi.frontends.tflite.quantization import Arithmetic, arithmetic_of, bias_quantization, check_parameters
 from togi.frontends.tflite.records import Operator, Subgraph, Tensor
-from togi.specs import Array, Quantization
+from togi.frontends.tflite.variables import Resource, Scope, variable_name
+from togi.specs import Array
 
 OPSET = 21  # The first in which QuantizeLinear has 16 bits.
 
@@ -26,7 +26,8 @@ Attribute = int | float | str | bytes | Sequence[int] | Sequence[float] | Sequen
 # A converter returns its outputs as values that it emitted, or as arrays where it folded a constant.
 # It raises UnsupportedError with words that can follow the operator's kind, such as "with shuffled weights".
 Result = ir.Value | Array
-Converter = Callable[["Builder", Operator], Result | Sequence[Result]]
+Stored = Result | Resource
+Converter = Callable[["Builder", Operator], Result | Sequence[Stored]]
 
 _VERBATIM_CONVERTERS: set[Converter] = set()
 
@@ -43,24 +44,30 @@ def int64s(integers: Sequence[int] | Array) -> Array:
 
 
 class Builder:
-    def __init__(self, subgraph: Subgraph) -> None:
-        self._subgraph = subgraph
-        self._graph = ir.Graph([], [], nodes=[], opset_imports={"": OPSET}, name=subgraph.name)
-        self._value_names = UniqueNames(tensor.name for tensor in subgraph.tensors)
-        self._node_names = UniqueNames()
+    """For one use of one subgraph. `callers` are the indices of those that lead to it, and its own."""
+
+    def __init__(
+        self, conversion: Conversion, graph: ir.Graph, variables: Scope, callers: tuple[int, ...]
+    ) -> None:
+        self.conversion, self.graph, self.variables, self.callers = conversion, graph, variables, callers
         self._name_prefix = ""
         self._values: dict[Tensor, ir.Value] = {}
         self._folded: dict[Tensor, Array] = {}
+        self._resources: dict[Tensor, Resource] = {}
         self._float_weights: dict[Tensor, ir.Value] = {}
         self._dequantized: dict[Tensor, ir.Value] = {}
-        self._arithmetic = Arithmetic.FLOAT
-        for tensor in subgraph.inputs:
-            self._define(tensor, _declared(ir.Value(), tensor))
-            self._graph.inputs.append(self._values[tensor])
-        self._variables = [t for t in subgraph.tensors if t.is_variable and t not in subgraph.inputs]
-        for tensor in self._variables:
-            self._values[tensor] = _declared(ir.Value(name=f"togi.state/{tensor.name}"), tensor)
-            self._graph.inputs.append(self._values[tensor])
+        self._arithmetic = Arithmetic.VERBATIM
+
+    def for_subgraph(self, subgraph: Subgraph) -> "Builder":
+        """One that adds to the same graph."""
+        return Builder(self.conversion, self.graph, self.variables, (*self.callers, subgraph.index))
+
+    def for_body(self, role: str) -> "Builder":
+        """One with a graph of its own, for a branch or a loop."""
+        name = self.conversion.node_names.claim(f"{self._name_prefix}/{role}")
+        body = Builder(self.conversion, ir.Graph([], [], nodes=[], name=name), Scope(), self.callers)
+        body._name_prefix = name
+        return body
 
     def convert(self, operator: Operator, converter: Converter) -> None:
         self._name_prefix = operator.name
@@ -73,7 +80,7 @@ class Builder:
         if len(results) != len(operator.outputs):
             raise DamageError(f"it has {len(operator.outputs)} outputs instead of {len(results)}")
         for tensor, result in zip(operator.outputs, results, strict=True):
-            if self._holds_codes(tensor):
+            if self._holds_codes(tensor) and not isinstance(result, Resource):
                 result = self._quantized(result, tensor, operator)
             self._define(tensor, result)
 
@@ -82,19 +89,31 @@ class Builder:
         for tensor in operator.outputs:
             self._values[tensor] = ir.Value(name=tensor.name)
 
-    def finish(self) -> ir.Graph:
+    def bind(self, tensor: Tensor, stored: Stored) -> None:
+        """Says what a tensor is, and leaves a value its name."""
+        if tensor in self._values or tensor in self._folded or tensor in self._resources:
+            raise DamageError(f"tensor '{tensor.name}' is written twice")
+        if isinstance(stored, Resource):
+            self._resources[tensor] = stored
+        elif isinstance(stored, ir.Value):
+            self._values[tensor] = stored
+        else:
+            self._folded[tensor] = stored
+
+    def stored(self, tensor: Tensor) -> Stored:
+        """For a verbatim converter: the tensor in a form that it can return, or hand to a subgraph."""
+        if tensor in self._resources:
+            return self._resources[tensor]
+        return (
+            self.constant(tensor)
+            if self.is_constant(tensor) and not tensor.quantization
+            else self.result(tensor)
+        )
+
+    def result(self, tensor: Tensor) -> ir.Value:
+        """As it is stored. For a verbatim converter, or once all operators are converted."""
         self._arithmetic = Arithmetic.VERBATIM
-        for tensor in self._subgraph.outputs:
-            value = self._value(tensor)
-            if value.is_graph_output():  # Listed twice, and results are told apart by name.
-                self._name_prefix = tensor.name
-                value = self.emit("Identity", value)
-            self._graph.outputs.append(_declared(value, tensor))
-        for tensor in self._variables:
-            value = self.emit("Identity", tensor)
-            value.name = f"togi.next_state/{tensor.name}"
-            self._graph.outputs.append(_declared(value, tensor))
-        return self._graph
+        return self._value(tensor)
 
     def emit(self, op_type: str, *operands: Operand, **attributes: Attribute) -> ir.Value:
         return self.emit_many(op_type, 1, *operands, **attributes)[0]
@@ -113,20 +132,23 @@ class Builder:
     ) -> Sequence[ir.Value]:
         """`op_type` may start with a domain and two colons."""
         domain, op_type = op_type.split("::", 1) if "::" in op_type else ("", op_type)
-        self._graph.opset_imports.setdefault(domain, 1)
-        name = self._node_names.claim(f"{self._name_prefix}/{op_type}")
+        self.conversion.opsets.setdefault(domain, 1)
+        name = self.conversion.node_names.claim(f"{self._name_prefix}/{op_type}")
         inputs = [self._input(operand, f"{name}/input_{i}") for i, operand in enumerate(operands)]
         while inputs and inputs[-1] is None:
             inputs.pop()
-        outputs = [ir.Value(name=self._value_names.claim(name)) for _ in range(output_count)]
-        self._graph.append(ir.node(op_type, inputs, attributes, domain=domain, outputs=outputs, name=name))
+        outputs = [ir.Value(name=self.conversion.value_names.claim(name)) for _ in range(output_count)]
+        self.graph.append(ir.node(op_type, inputs, attributes, domain=domain, outputs=outputs, name=name))
         return outputs
 
     def assign(self, variable: Tensor, stored: ir.Value) -> None:
         """Gives a variable the value that later operators, and the next inference, read."""
         if not variable.is_variable:
             raise DamageError(f"its state '{variable.name}' is not a variable")
-        self._values[variable] = stored
+        if variable in self._values:  # It is an input too.
+            self._values[variable] = stored
+        else:
+            self.variables.written[self._variable(variable)] = stored
         self._dequantized.pop(variable, None)
 
     def dequantized(self, stored: Operand, like: Tensor) -> ir.Value:
@@ -134,6 +156,10 @@ class Builder:
         if like.quantization is None:
             return self.emit("Identity", stored)
         return self._emit_linear("DequantizeLinear", stored, like)
+
+    def initializer(self, name: str, array: Array) -> ir.Value:
+        """Under `name`, or another if that is taken."""
+        return self._initializer(self.conversion.value_names.claim(name), array)
 
     def is_constant(self, tensor: Tensor) -> bool:
         return tensor.data is not None or tensor in self._folded
@@ -168,34 +194,43 @@ class Builder:
             return int64s(self.constant(tensor))
         return self.emit("Cast", tensor, to=ir.DataType.INT64)
 
-    def _define(self, tensor: Tensor, result: Result) -> None:
-        if tensor in self._values or tensor in self._folded:
-            raise DamageError(f"tensor '{tensor.name}' is written twice")
+    def _define(self, tensor: Tensor, result: Stored) -> None:
         if isinstance(result, ir.Value):
-            result.name = tensor.name
-            self._values[tensor] = result
+            result.name = self._name_of(tensor)
+        if tensor.is_variable and isinstance(result, ir.Value):
+            self.assign(tensor, result)
         else:
-            self._folded[tensor] = result
+            self.bind(tensor, result)
+
+    def _name_of(self, tensor: Tensor) -> str:
+        """Only the names of the subgraph by which the model is entered are set aside."""
+        return tensor.name if len(self.callers) == 1 else self.conversion.value_names.claim(tensor.name)
+
+    def _variable(self, tensor: Tensor) -> str:
+        name = variable_name(self.callers[-1], tensor)
+        self.conversion.store.describe(name, tensor)
+        return name
 
     def _input(self, operand: Operand, name_if_new: str) -> ir.Value | None:
         if isinstance(operand, Tensor):
             return self._real(operand) if self._holds_codes(operand) else self._value(operand)
         if isinstance(operand, np.ndarray):
-            return self._initializer(self._value_names.claim(name_if_new), operand)
+            return self.initializer(name_if_new, operand)
         return operand
 
     def _value(self, tensor: Tensor) -> ir.Value:
         """The tensor as it is stored, unless it is a quantised constant among floats."""
         if tensor.data is not None and tensor.quantization and self._is_read_as_float(tensor):
             if tensor not in self._float_weights:
-                name = self._value_names.claim(f"{tensor.name}/real")
-                self._float_weights[tensor] = self._initializer(name, self.constant(tensor))
+                self._float_weights[tensor] = self.initializer(f"{tensor.name}/real", self.constant(tensor))
             return self._float_weights[tensor]
         if tensor not in self._values:
+            if tensor.is_variable:
+                return self.variables.read(self._variable(tensor))
             if not self.is_constant(tensor):
                 raise DamageError(f"tensor '{tensor.name}' is read before anything writes it")
             stored = self._folded[tensor] if tensor.data is None else tensor.data
-            self._values[tensor] = self._initializer(tensor.name, stored)
+            self._values[tensor] = self._initializer(self._name_of(tensor), stored)
         return self._values[tensor]
 
     def _is_read_as_float(self, weights: Tensor) -> bool:
@@ -212,9 +247,9 @@ class Builder:
     def _quantized(self, real: Result, tensor: Tensor, operator: Operator) -> ir.Value:
         value = self._emit_linear("QuantizeLinear", real, tensor)
         if operator.kind == "QUANTIZE" and not operator.input(0).is_quantized:
-            self._graph[-1].metadata_props[STANDALONE_QUANTIZER] = "true"
+            self.graph[-1].metadata_props[STANDALONE_QUANTIZER] = "true"
         elif tensor.dtype == ir.DataType.INT16:  # All of LiteRT's kernel sets share the reference's results.
-            self._graph[-1].metadata_props[REFERENCE_ROUNDING] = "true"
+            self.graph[-1].metadata_props[REFERENCE_ROUNDING] = "true"
         return value
 
     def _emit_linear(self, op_type: str, operand: Operand, tensor: Tensor) -> ir.Value:
@@ -226,17 +261,7 @@ class Builder:
         return self.emit(op_type, operand, scale, zero_point, **({} if axis is None else {"axis": axis}))
 
     def _initializer(self, name: str, array: Array) -> ir.Value:
-        value = ir.val(name, const_value=ir.Tensor(array, name=name))
-        value.dtype, value.shape = ir.DataType.from_numpy(array.dtype), ir.Shape(array.shape)
-        self._graph.register_initializer(value)
+        content = (ir.StringTensor if array.dtype.kind == "O" else ir.Tensor)(array, name=name)
+        value = ir.val(name, content.dtype, array.shape, const_value=content)
+        self.graph.register_initializer(value)
         return value
-
-
-def _declared(value: ir.Value, tensor: Tensor) -> ir.Value:
-    """Gives an input or output of the graph the type, shape and quantisation that the file declares."""
-    value.dtype = tensor.dtype
-    value.shape = None if tensor.shape is None else ir.Shape(tensor.shape)
-    value.meta[RECORDED_SHAPE] = tensor.recorded_shape
-    if (quantization := tensor.quantization) and quantization.axis is None:
-        value.meta[QUANTIZATION] = Quantization(quantization.scale.item(), quantization.zero_point.item())
-    return value

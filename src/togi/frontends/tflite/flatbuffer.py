@@ -37,10 +37,10 @@ def _file(model: Any, content: bytes) -> File:
     buffers = [_buffer(table, content) for table in tables(model, "Buffers")]
     kinds = [_kind(table) for table in tables(model, "OperatorCodes")]
     subgraphs = [
-        _subgraph(table, f"subgraph_{index}" if index else "main", kinds, buffers, content)
+        _subgraph(table, index, kinds, buffers, content)
         for index, table in enumerate(tables(model, "Subgraphs"))
     ]
-    if not subgraphs[0].outputs:
+    if not subgraphs[0].outputs and not subgraphs[0].operators:
         raise DamageError("its graph has no outputs")
     return File(
         subgraphs=tuple(subgraphs),
@@ -75,16 +75,17 @@ def _kind(table: Any) -> str:
 
 
 def _subgraph(
-    table: Any, default_name: str, kinds: Sequence[str], buffers: Sequence[Array], content: bytes
+    table: Any, index: int, kinds: Sequence[str], buffers: Sequence[Array], content: bytes
 ) -> Subgraph:
     inputs, outputs = integers(table.InputsAsNumpy()), integers(table.OutputsAsNumpy())
     tensors = decode_tensors(tables(table, "Tensors"), buffers, inputs, outputs)
     return Subgraph(
-        name=text(table.Name()) or default_name,
+        name=text(table.Name()) or (f"subgraph_{index}" if index else "main"),
         tensors=tuple(tensors),
         inputs=_picked(tensors, inputs),
         outputs=_picked(tensors, outputs),
         operators=tuple(_operator(entry, kinds, tensors, content) for entry in tables(table, "Operators")),
+        index=index,
     )
 
 

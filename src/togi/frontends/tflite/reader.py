@@ -2,58 +2,86 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import onnx_ir as ir
 
 from togi.errors import UnsupportedError
+from togi.frontends.names import UniqueNames
+from togi.frontends.signature import PUBLIC_NAME
 from togi.frontends.source import DamageError, Format, Source, naming_the_model
-from togi.frontends.tflite.builder import Builder, Converter
+from togi.frontends.tflite.builder import OPSET, Builder, Converter
+from togi.frontends.tflite.conversion import Conversion
+from togi.frontends.tflite.entry import declare_inputs, declare_outputs, declare_variables, entered_subgraph
 from togi.frontends.tflite.flatbuffer import decode
-from togi.frontends.tflite.operators import CONVERTERS
+from togi.frontends.tflite.operators import CONVERTERS, control, resources
 from togi.frontends.tflite.operators.foreign import foreign
-from togi.frontends.tflite.records import Operator, Subgraph
+from togi.frontends.tflite.records import File, Operator, Subgraph
 from togi.frontends.tflite.tables import DECODING_ERRORS
+from togi.frontends.tflite.variables import Scope
+from togi.specs import Entry
 
 _IR_VERSION = 10  # The one that came with the builder's opset.
 _NAMES_SHOWN = 8
+_TAKE_HANDLES = frozenset({*control.CONVERTERS, *resources.CONVERTERS, "STABLEHLO_COMPOSITE"})
+# The operators that take each kind of tensor that is not one of numbers.
+_TAKERS = {
+    "RESOURCE": _TAKE_HANDLES,
+    "STRING": _TAKE_HANDLES | {"EXPAND_DIMS", "GATHER", "RESHAPE", "SQUEEZE"},
+}
 _ABOUT_FLEX = (
     "A Flex operator is not part of TFLite: it calls TensorFlow's own kernel, and needs all of TensorFlow at "
     "run time. Convert the model again without `tf.lite.OpsSet.SELECT_TF_OPS`, or export it to ONNX."
 )
 
 
-def read_tflite(source: Source) -> ir.Model:
+def read_tflite(source: Source, entry: Entry) -> ir.Model:
     with naming_the_model(source.label, Format.TFLITE):
         # A copy, because the weights are views of it and must outlast a rewrite of the file.
-        subgraph = decode(bytes(source.content)).subgraphs[0]
-        return ir.Model(_convert(subgraph), ir_version=_IR_VERSION, producer_name="togi")
+        return ir.Model(
+            _convert(decode(bytes(source.content)), entry), ir_version=_IR_VERSION, producer_name="togi"
+        )
 
 
-def _convert(subgraph: Subgraph) -> ir.Graph:
-    builder = Builder(subgraph)
+def _convert(file: File, entry: Entry) -> ir.Graph:
+    subgraph = entered_subgraph(file, entry)
+    graph = ir.Graph([], [], nodes=[], opset_imports={"": OPSET}, name=subgraph.name)
     unsupported: dict[str, list[str]] = defaultdict(list)
+    names = UniqueNames([*(tensor.name for tensor in subgraph.tensors), *subgraph.output_names])
+    conversion = Conversion(file, graph.opset_imports, names, partial(_convert_operators, unsupported))
+    builder = Builder(conversion, graph, Scope(), (subgraph.index,))
+    declare_inputs(builder, subgraph)
+    conversion.convert_operators(builder, subgraph)
+    if unsupported:
+        raise UnsupportedError(_listing(unsupported))
+    declare_outputs(builder, subgraph)
+    declare_variables(builder, entry.shares_variables)
+    if entry.signature is not None:
+        for value, name in zip(graph.outputs, file.signatures[entry.signature].outputs, strict=False):
+            value.meta[PUBLIC_NAME] = name
+    if not graph.outputs:
+        raise DamageError("its graph has no outputs")
+    return graph
+
+
+def _convert_operators(unsupported: dict[str, list[str]], builder: Builder, subgraph: Subgraph) -> None:
     for operator in subgraph.operators:
         try:
             builder.convert(operator, _converter(operator))
         except UnsupportedError as condition:
-            unsupported[f"{operator.kind} {condition}".strip()].append(operator.name)
+            names = unsupported[f"{operator.kind} {condition}".strip()]
+            names += [] if operator.name in names else [operator.name]  # A subgraph may be used twice.
             builder.skip(operator)
         except (DamageError, IndexError, *DECODING_ERRORS) as error:
             # Options are decoded as converters read them, and operands of the wrong rank fail in NumPy.
             raise DamageError(f"{operator.kind} '{operator.name}' is malformed ({error})") from error
-    if unsupported:
-        raise UnsupportedError(_listing(unsupported))
-    for tensor in (*subgraph.inputs, *subgraph.outputs):
-        if tensor.unsupported_kind:
-            raise UnsupportedError(f"'{tensor.name}' is a {tensor.unsupported_kind} tensor.")
-    return builder.finish()
 
 
 def _converter(operator: Operator) -> Converter:
     if _is_flex(operator.kind) or (operator.kind not in CONVERTERS and operator.custom_code is None):
         raise UnsupportedError
     for tensor in (*operator.inputs, *operator.outputs):
-        if tensor.unsupported_kind:
+        if tensor.unsupported_kind and operator.kind not in _TAKERS.get(tensor.unsupported_kind, ()):
             raise UnsupportedError(f"on {tensor.unsupported_kind} tensors")
         if tensor.quantization and tensor.data is None and not tensor.is_quantized:
             raise UnsupportedError(f"on quantised {tensor.dtype.name.lower()} activations")

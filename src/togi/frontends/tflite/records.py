@@ -1,7 +1,7 @@
 """A TFLite graph as plain records, for the converters to read."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,9 @@ import onnx_ir as ir
 
 from togi.frontends.source import DamageError
 from togi.specs import Array, DType
+
+Shape = tuple[int | None, ...] | None
+"""None where the file does not record even the rank."""
 
 ACTIVATION_TYPES = (ir.DataType.INT8, ir.DataType.UINT8, ir.DataType.INT16)
 
@@ -34,10 +37,12 @@ class AffineQuantization:
 class Tensor:
     name: str  # Unique in its graph, which the file does not promise.
     dtype: ir.DataType
-    shape: tuple[int | None, ...] | None  # None where the file does not record even the rank.
+    shape: Shape
     data: Array | None  # As stored, so still quantised.
     quantization: AffineQuantization | None
-    unsupported_kind: str | None  # Such as "STRING": why no operator on this tensor can be imported.
+    unsupported_kind: (
+        str | None
+    )  # Such as "STRING": why few operators on this tensor, or none, can be imported.
     recorded_shape: tuple[int, ...] = ()
     """The shape that LiteRT gives it until an input is resized."""
     is_variable: bool = False
@@ -114,6 +119,35 @@ class Subgraph:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     operators: tuple[Operator, ...]  # In the order of execution.
+    index: int = 0
+    output_names: tuple[str, ...] = ()
+    """Where a signature gives them."""
+
+    def with_tensors(self, replacements: Mapping[Tensor, Tensor]) -> "Subgraph":
+        def swapped(tensors: Sequence[Any]) -> tuple[Any, ...]:
+            return tuple(replacements.get(tensor, tensor) for tensor in tensors)
+
+        return replace(
+            self,
+            tensors=swapped(self.tensors),
+            inputs=swapped(self.inputs),
+            outputs=swapped(self.outputs),
+            operators=tuple(
+                replace(each, operands=swapped(each.operands), outputs=swapped(each.outputs))
+                for each in self.operators
+            ),
+        )
+
+    def resized(self, shapes: Sequence[Shape]) -> "Subgraph":
+        """With these shapes for its inputs. Of what is computed, at most the ranks are then still known."""
+        given = dict(zip(self.inputs, shapes, strict=True))
+        keeps_ranks = all(shape is None or len(shape) == tensor.rank for tensor, shape in given.items())
+        computed: dict[Tensor, Shape] = {
+            tensor: (None,) * tensor.rank if keeps_ranks and tensor.rank is not None else None
+            for operator in self.operators
+            for tensor in operator.outputs
+        }
+        return self.with_tensors({t: replace(t, shape=shape) for t, shape in (computed | given).items()})
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ _DTYPES = {
     "BFLOAT16": ir.DataType.BFLOAT16,
     "FLOAT32": ir.DataType.FLOAT,
     "FLOAT64": ir.DataType.DOUBLE,
+    "STRING": ir.DataType.STRING,
     "BOOL": ir.DataType.BOOL,
     **{name: ir.DataType[name] for bits in (8, 16, 32, 64) for name in (f"INT{bits}", f"UINT{bits}")},
     **{name: ir.DataType.UINT8 if name.startswith("U") else ir.DataType.INT8 for name in PACKED_BITS},
@@ -62,8 +64,12 @@ def _tensor(table: Any, name: str, buffers: Sequence[Array], is_input: bool) -> 
         if not 0 <= table.Buffer() < len(buffers):
             raise DamageError(f"refers to buffer {table.Buffer()}, but there are only {len(buffers)}")
         buffer, bits = buffers[table.Buffer()], PACKED_BITS.get(type_name)
-        data = stored_array(buffer, dtype.numpy(), bits, stored_shape, table.Sparsity())
-    is_readable = type_name in _DTYPES and (data is not None or type_name not in PACKED_BITS)
+        if dtype == ir.DataType.STRING:
+            data = _strings(buffer, stored_shape) if buffer.size else None
+        else:
+            data = stored_array(buffer, dtype.numpy(), bits, stored_shape, table.Sparsity())
+    is_number = type_name in _DTYPES and dtype != ir.DataType.STRING
+    is_readable = is_number and (data is not None or type_name not in PACKED_BITS)
 
     shape: tuple[int | None, ...] | None
     if data is not None:
@@ -83,6 +89,13 @@ def _tensor(table: Any, name: str, buffers: Sequence[Array], is_input: bool) -> 
         recorded_shape=tuple(stored_shape),
         is_variable=is_variable,
     )
+
+
+def _strings(buffer: Array, shape: Sequence[int]) -> Array:
+    """A count comes first, and then the offset of each string and of their end."""
+    (count,) = np.frombuffer(buffer, "<u4", 1).tolist()
+    offsets = np.frombuffer(buffer, "<u4", count + 1, 4).tolist()
+    return np.array([buffer[start:end].tobytes() for start, end in pairwise(offsets)], object).reshape(shape)
 
 
 def _quantization(table: Any, shape: Sequence[int]) -> AffineQuantization | None:

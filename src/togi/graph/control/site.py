@@ -11,7 +11,7 @@ from togi import ops
 from togi.errors import ModelError
 from togi.ops import Typed
 from togi.ops.node import require
-from togi.specs import MOST_DECIDING_ELEMENTS, RANDOM_STATE
+from togi.specs import MOST_DECIDING_ELEMENTS, RANDOM_STATE, STATE_PREFIX
 from togi.tensor import (
     Check,
     Constant,
@@ -134,6 +134,8 @@ def follows_from_small_inputs(tensor: Tensor) -> bool:
     """Whether the model could be specialised so that `tensor` is known."""
     sources = [source for source in topological_order([tensor]) if isinstance(source, Placeholder)]
     return bool(sources) and all(
-        isinstance(x.size, int) and x.size <= MOST_DECIDING_ELEMENTS and x.name != RANDOM_STATE.name
+        isinstance(x.size, int)
+        and x.size <= MOST_DECIDING_ELEMENTS
+        and not x.name.startswith((RANDOM_STATE.name, STATE_PREFIX))
         for x in sources
     )

@@ -1,0 +1,52 @@
+"""What a model keeps from one inference to the next.
+
+Generated code stays a function of its inputs: it takes each variable's value after the other inputs, and
+gives the next one after the other outputs.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from togi.specs import Array, Variable
+
+
+class State:
+    """The variables' values by name, so that several compiled forms or signatures can share them."""
+
+    def __init__(self, values: Mapping[str, Array] | None = None) -> None:
+        self._values = dict(values or {})
+        """Those that have been written. An array is replaced, and never changed."""
+        # By process, because a lock that another thread held during a fork stays held in the child.
+        self._locks: dict[int, threading.Lock] = {}
+
+    def advance(self, variables: Sequence[Variable], infer: Callable[[list[Array]], list[Any]]) -> list[Any]:
+        """Calls `infer` on the values, and keeps its last results in their place. Returns the others.
+
+        Callers take turns, and one that fails changes nothing.
+        """
+        with self._lock():
+            values = self._values
+            results = infer([values.get(variable.name, variable.initial) for variable in variables])
+            updates = {variable.name: results.pop() for variable in reversed(variables)}
+            values.update(updates)
+            return results
+
+    def value(self, variable: Variable) -> Array:
+        return self._values.get(variable.name, variable.initial)
+
+    def assign(self, variable: Variable, value: Array) -> None:
+        with self._lock():
+            self._values[variable.name] = value
+
+    def reset(self) -> None:
+        with self._lock():
+            self._values.clear()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return State, (self._values.copy(),)
+
+    def _lock(self) -> threading.Lock:
+        process = os.getpid()
+        return self._locks.get(process) or self._locks.setdefault(process, threading.Lock())
