@@ -78,7 +78,7 @@ def read_model(
         # Imported here so that reading ONNX does not pay for the schema's two hundred modules.
         from togi.frontends.tflite.reader import read_tflite
 
-        return read_tflite(opened, entry or Entry())
+        return read_tflite(opened, entry or Entry(), is_standard=any_opset)
     refuse_entry(entry)
     return read_onnx(opened, any_opset)
 

@@ -62,15 +62,21 @@ class Engine:
 
     def profile(self, inputs: Sequence[Array]) -> list[float]:
         """The seconds from each kernel's first start to its last end in one inference."""
+        starts, ends = self.spans(inputs).T
+        return np.nan_to_num(ends - starts).tolist()
+
+    def spans(self, inputs: Sequence[Array]) -> Array:
+        """A row for each kernel: the seconds at its first start and last end, or NaN if it did not run."""
         if not self.artifact.kernels:
-            return []
+            return np.zeros((0, 2))
         trace = np.zeros((self.threads, len(self.artifact.kernels), 2), np.int64)
         start = time.perf_counter()
         self.run(inputs, trace)
         seconds = time.perf_counter() - start
         starts = np.where(trace[..., 0] > 0, trace[..., 0], np.iinfo(np.int64).max).min(axis=0)
         ends = trace[..., 1].max(axis=0)
-        return (np.maximum(ends - starts, 0) * seconds / (ends.max() - starts.min())).tolist()
+        ticks = np.stack([starts, ends], axis=1) - starts.min()
+        return np.where((ends >= starts)[:, None], ticks * seconds / (ends.max() - starts.min()), np.nan)
 
 
 def cut_to_counts(outputs: list[Array], counted: Sequence[tuple[int, int]], counts: Array) -> list[Array]:

@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from togi.errors import UnsupportedError
-from togi.frontends.marks import REFERENCE_ROUNDING, STANDALONE_QUANTIZER
+from togi.frontends.marks import REFERENCE_ROUNDING, SOURCE_OPERATOR, STANDALONE_QUANTIZER, SourceOperator
 from togi.frontends.source import DamageError
 from togi.frontends.tflite.conversion import Conversion
 from togi.frontends.tflite.quantization import Arithmetic, arithmetic_of, bias_quantization, check_parameters
@@ -50,6 +50,10 @@ class Builder:
         self, conversion: Conversion, graph: ir.Graph, variables: Scope, callers: tuple[int, ...]
     ) -> None:
         self.conversion, self.graph, self.variables, self.callers = conversion, graph, variables, callers
+        self.is_standard = conversion.is_standard
+        self.source: SourceOperator | None = None
+        """The operator of the outermost subgraph that is being converted."""
+        self._home = graph
         self._name_prefix = ""
         self._values: dict[Tensor, ir.Value] = {}
         self._folded: dict[Tensor, Array] = {}
@@ -60,13 +64,31 @@ class Builder:
 
     def for_subgraph(self, subgraph: Subgraph) -> "Builder":
         """One that adds to the same graph."""
-        return Builder(self.conversion, self.graph, self.variables, (*self.callers, subgraph.index))
+        inner = Builder(self.conversion, self.graph, self.variables, (*self.callers, subgraph.index))
+        inner.source = self.source
+        return inner
 
     def for_body(self, role: str) -> "Builder":
         """One with a graph of its own, for a branch or a loop."""
         name = self.conversion.node_names.claim(f"{self._name_prefix}/{role}")
         body = Builder(self.conversion, ir.Graph([], [], nodes=[], name=name), Scope(), self.callers)
-        body._name_prefix = name
+        body._name_prefix, body.source = name, self.source
+        return body
+
+    def body(self, inputs: Sequence[ir.Value], fill: Callable[[], Sequence[ir.Value]]) -> ir.Graph:
+        """A graph of the nodes that `fill` emits, and with the outputs that it returns.
+
+        Unlike that of `for_body`, it sees this builder's tensors, and must not assign to variables.
+        """
+        name = self.conversion.node_names.claim(f"{self._name_prefix}/body")
+        for value in inputs:
+            value.name = self.conversion.value_names.claim(value.name or f"{name}/input")
+        body, around, known = ir.Graph(inputs, [], nodes=[], name=name), self.graph, dict(self._dequantized)
+        self.graph = body
+        try:
+            body.outputs.extend(fill())
+        finally:
+            self.graph, self._dequantized = around, known
         return body
 
     def convert(self, operator: Operator, converter: Converter) -> None:
@@ -139,6 +161,7 @@ class Builder:
             inputs.pop()
         outputs = [ir.Value(name=self.conversion.value_names.claim(name)) for _ in range(output_count)]
         self.graph.append(ir.node(op_type, inputs, attributes, domain=domain, outputs=outputs, name=name))
+        self.graph[-1].meta[SOURCE_OPERATOR] = self.source
         return outputs
 
     def assign(self, variable: Tensor, stored: ir.Value) -> None:
@@ -263,5 +286,5 @@ class Builder:
     def _initializer(self, name: str, array: Array) -> ir.Value:
         content = (ir.StringTensor if array.dtype.kind == "O" else ir.Tensor)(array, name=name)
         value = ir.val(name, content.dtype, array.shape, const_value=content)
-        self.graph.register_initializer(value)
+        self._home.register_initializer(value)
         return value

@@ -7,6 +7,7 @@ from functools import partial
 import onnx_ir as ir
 
 from togi.errors import UnsupportedError
+from togi.frontends.marks import SourceOperator
 from togi.frontends.names import UniqueNames
 from togi.frontends.signature import PUBLIC_NAME
 from togi.frontends.source import DamageError, Format, Source, naming_the_model
@@ -35,20 +36,24 @@ _ABOUT_FLEX = (
 )
 
 
-def read_tflite(source: Source, entry: Entry) -> ir.Model:
+def read_tflite(source: Source, entry: Entry, is_standard: bool) -> ir.Model:
     with naming_the_model(source.label, Format.TFLITE):
         # A copy, because the weights are views of it and must outlast a rewrite of the file.
         return ir.Model(
-            _convert(decode(bytes(source.content)), entry), ir_version=_IR_VERSION, producer_name="togi"
+            _convert(decode(bytes(source.content)), entry, is_standard),
+            ir_version=_IR_VERSION,
+            producer_name="togi",
         )
 
 
-def _convert(file: File, entry: Entry) -> ir.Graph:
+def _convert(file: File, entry: Entry, is_standard: bool) -> ir.Graph:
     subgraph = entered_subgraph(file, entry)
     graph = ir.Graph([], [], nodes=[], opset_imports={"": OPSET}, name=subgraph.name)
     unsupported: dict[str, list[str]] = defaultdict(list)
     names = UniqueNames([*(tensor.name for tensor in subgraph.tensors), *subgraph.output_names])
-    conversion = Conversion(file, graph.opset_imports, names, partial(_convert_operators, unsupported))
+    conversion = Conversion(
+        file, graph.opset_imports, names, partial(_convert_operators, unsupported), is_standard
+    )
     builder = Builder(conversion, graph, Scope(), (subgraph.index,))
     declare_inputs(builder, subgraph)
     conversion.convert_operators(builder, subgraph)
@@ -65,7 +70,9 @@ def _convert(file: File, entry: Entry) -> ir.Graph:
 
 
 def _convert_operators(unsupported: dict[str, list[str]], builder: Builder, subgraph: Subgraph) -> None:
-    for operator in subgraph.operators:
+    for number, operator in enumerate(subgraph.operators):
+        if len(builder.callers) == 1:
+            builder.source = SourceOperator(operator.kind, operator.name, number)
         try:
             builder.convert(operator, _converter(operator))
         except UnsupportedError as condition:
