@@ -81,8 +81,9 @@ def compile_program(
     plan = make_plan(program, target, embedded, ram_limit, choices)
     report(f"lowering {len(plan.kernels)} kernels")
     module = codegen.Module(plan, target, scheduler or partial(tuned_schedule, choices), program.dimensions)
+    binaries = codegen.binaries_for(module.imports, target, in_process=True)
     report("generating machine code")
-    image = codegen.build_image(module.functions, target)
+    image = codegen.build_image(module.functions, target, {function.symbol for function in module.imports})
     report("packing weights")
     weights, blocks = module.weights()
     return Artifact(
@@ -100,6 +101,8 @@ def compile_program(
         checks=tuple(check.message for check in program.checks),
         blocks=blocks,
         sizes=_sizes(program, module) if program.dimensions or program.counted else None,
+        imports=image.imports,
+        binaries=binaries,
     )
 
 

@@ -1,17 +1,21 @@
 """Binds each kernel's functions to their memory, and steps chains through rows and groups through blocks."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from togi.codegen.executor import DISPATCH
 from togi.codegen.loops import POINTER, WORD, Builder, Function, Value, word
 from togi.codegen.lower import Packing
 from togi.codegen.lower.extents import in_order
+from togi.codegen.lower.foreign import call_foreign
 from togi.codegen.places import Arena, Places
 from togi.plan import Blocking, Nest, NestKernel, RoutineKernel, RowWindow
 from togi.schedule import Schedule
-from togi.tensor import Extent
+from togi.specs import Array
+from togi.tensor import Extent, ForeignCall
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,25 @@ class TaskWriter:
         end = self._builder.words("min", self._end, places.extent(kernel.routine.steps))
         symbols = map(places.symbol, in_order(kernel.symbols))
         self._builder.do("call", *buffers, self._begin, end, *symbols, detail=function)
+        return self._builder.finish(self._name)
+
+    def of_foreign(self, kernel: RoutineKernel, call: ForeignCall, store: Callable[[Array], int]) -> Function:
+        """`store` puts a constant among the weights, and returns the number of its block."""
+        places = self._places
+
+        def address(given: int | Array | None) -> Value:
+            if isinstance(given, int):
+                return places.buffer(kernel.operands[given])
+            return places.weights(store(given) if given is not None and given.size else None)
+
+        call_foreign(
+            self._builder,
+            call.function.symbol,
+            [*map(address, call.inputs)],
+            [*map(places.buffer, kernel.outputs)],
+            [*map(places.extent, call.sizes)],
+            address(np.frombuffer(call.parameters, np.uint8)),
+        )
         return self._builder.finish(self._name)
 
     def _blocks(self, blocking: Blocking, calls: Sequence[Call]) -> None:

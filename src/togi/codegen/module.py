@@ -8,6 +8,7 @@ from togi.codegen.dispatch import Call, TaskWriter, dispatch_function
 from togi.codegen.executor import Task, executor_functions, task_name
 from togi.codegen.loops import Function
 from togi.codegen.lower import Packing, lower_nest, lower_routine
+from togi.codegen.lower.foreign import Verbatim
 from togi.codegen.naming import kernel_name, shape_name
 from togi.codegen.places import Arena
 from togi.codegen.tape import Size, Tape, typical_size
@@ -17,6 +18,7 @@ from togi.runtime.weights import allocate_weights
 from togi.schedule import Schedule
 from togi.specs import Array
 from togi.targets import Target
+from togi.tensor import CFunction, ForeignCall
 from togi.tensor.extent import LONGEST, Extent, Symbol, reserved
 
 Scheduler = Callable[[Nest, Target], Schedule]
@@ -40,8 +42,10 @@ class Module:
         self.arena = Arena(plan.memory, self.tape)
         self.functions: list[Function] = []
         self.kernels: list[KernelInfo] = []
+        self.imports: list[CFunction] = []
+        """The user's functions that it calls, once for each call."""
         self._lowered: dict[tuple[str, bool], tuple[str, Schedule]] = {}
-        self._packings: list[Packing] = []
+        self._packings: list[Packing | Verbatim] = []
         self._tasks: list[Task] = []
         self._entries: list[Function] = []
         for kernel, dependencies in zip(plan.kernels, plan.memory.dependencies, strict=True):
@@ -75,12 +79,20 @@ class Module:
         self._describe(kernel, shape_name(last.nest, last.schedule), schedules, moved)
 
     def _add_routine(self, kernel: RoutineKernel, writer: TaskWriter, dependencies: tuple[int, ...]) -> None:
-        function = lower_routine(f"routine{len(self.functions)}", kernel.routine, self._target)
-        self.functions.append(function)
-        self._entries.append(writer.of_routine(kernel, function.name))
-        moved = _activation_bytes(kernel)
-        self._add_task(kernel.routine.steps, self._cycles(kernel, 1, moved), dependencies)
-        self._describe(kernel, "routine", "scalar", moved)
+        routine, moved = kernel.routine, _activation_bytes(kernel)
+        self._add_task(routine.steps, self._cycles(kernel, 1, moved), dependencies)
+        if isinstance(routine, ForeignCall):
+            self.imports.append(routine.function)
+            self._entries.append(writer.of_foreign(kernel, routine, self._store))
+            self._describe(kernel, "c", f"calls {routine.function.symbol}", moved)
+        else:
+            self.functions.append(lower_routine(f"routine{len(self.functions)}", routine, self._target))
+            self._entries.append(writer.of_routine(kernel, self.functions[-1].name))
+            self._describe(kernel, "routine", "scalar", moved)
+
+    def _store(self, values: Array) -> int:
+        self._packings.append(Verbatim(values))
+        return len(self._packings) - 1
 
     def _call(self, nest: Nest) -> Call:
         in_place = nest in self.arena.memory.in_place

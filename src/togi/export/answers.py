@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from togi.compiler import compile_program
-from togi.errors import InputError, TargetError
+from togi.errors import InputError, TogiError, UnsupportedError
 from togi.export.declaration import Declaration, shape_of
 from togi.runtime.compatibility import check_runnable
 from togi.runtime.engine import Engine
@@ -36,7 +36,7 @@ class Answers:
     ranges: tuple[Range, ...]
     """From which each integer input is drawn."""
     outputs: tuple[Array, ...] | None
-    """None if the model's checks refuse every range that was tried."""
+    """None if the model's checks refuse every range that was tried, or if it cannot run here."""
     tolerances: tuple[float, ...] = ()
 
 
@@ -53,6 +53,8 @@ def compute_answers(model: Declaration) -> Answers:
             results = run([x.view(t.dtype) for x, t in zip(inputs, model.program.inputs, strict=True)])
         except InputError:
             continue
+        except UnsupportedError:  # It calls a C function that has not been built for this machine.
+            break
         outputs = tuple(y.view(spec.dtype) for y, spec in zip(results, model.outputs, strict=True))
         stepped = _stepped(model.program)
         pairs = zip(outputs, model.program.outputs, strict=True)
@@ -80,9 +82,9 @@ def _runner(program: Program) -> Callable[[list[Array]], list[Array]]:
     try:
         artifact = compile_program(program, resolve_target("native"))
         check_runnable(artifact)
-    except TargetError:
+        return Engine(artifact, 1).run
+    except TogiError:
         return partial(_evaluate, program)
-    return Engine(artifact, 1).run
 
 
 def _evaluate(program: Program, inputs: list[Array]) -> list[Array]:

@@ -13,7 +13,9 @@ def file_names(prefix: str, binary_name: str) -> list[str]:
 def folder_files(library: Library, binary_name: str, binary: bytes) -> dict[str, bytes]:
     texts = header_text(library), _example(library), _cmake_project(library, binary_name), library.metadata
     contents = [binary, *(text.encode() for text in texts)]
-    return dict(zip(file_names(library.prefix, binary_name), contents, strict=True))
+    return dict(zip(file_names(library.prefix, binary_name), contents, strict=True)) | {
+        **library.imports.libraries
+    }
 
 
 def _example(library: Library) -> str:
@@ -60,6 +62,11 @@ int main(void)
 
 def _cmake_project(library: Library, binary_name: str) -> str:
     name, here = library.prefix, "${CMAKE_CURRENT_LIST_DIR}"
+    needed = [f"{here}/{each}" for each in library.imports.libraries]
+    needed += (
+        ["m"] if library.imports.needs_libc and library.lineup.baseline.system in ("linux", "none") else []
+    )
+    links = f'\n    INTERFACE_LINK_LIBRARIES "{";".join(needed)}"' if needed else ""
     return f"""\
 # Use add_subdirectory, and link to togi::{name}. Built by itself, this makes the example.
 cmake_minimum_required(VERSION 3.13)
@@ -68,7 +75,7 @@ project({name}_model C)
 add_library(togi::{name} UNKNOWN IMPORTED GLOBAL)
 set_target_properties(togi::{name} PROPERTIES
     IMPORTED_LOCATION "{here}/{binary_name}"
-    INTERFACE_INCLUDE_DIRECTORIES "{here}")
+    INTERFACE_INCLUDE_DIRECTORIES "{here}"{links})
 
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
     add_executable(example example.c)

@@ -24,7 +24,7 @@ Writer = Callable[[Library], None]
 def _program(prefix: str, baseline: Target, output: Path, source: Path | None) -> Writer:
     destination.check_file(output, source)
     toolchain = _toolchain(baseline)
-    return lambda library: destination.write_executable(output, link_program(library, toolchain))
+    return _file(output, lambda library: link_program(library, toolchain))
 
 
 def _static_library(prefix: str, baseline: Target, output: Path, source: Path | None) -> Writer:
@@ -40,7 +40,15 @@ def _shared_library(prefix: str, baseline: Target, output: Path, source: Path | 
         name = f"lib{prefix}{SUFFIXES[baseline.system]}"
         return _folder(prefix, output, name, lambda library: link_shared(library, toolchain, name))
     destination.check_file(output, source)
-    return lambda library: destination.write_executable(output, link_shared(library, toolchain, output.name))
+    return _file(output, lambda library: link_shared(library, toolchain, output.name))
+
+
+def _file(output: Path, binary: Callable[[Library], bytes]) -> Writer:
+    def write(library: Library) -> None:
+        library.imports.require_no_libraries()
+        destination.write_executable(output, binary(library))
+
+    return write
 
 
 def _folder(prefix: str, output: Path, binary_name: str, binary: Callable[[Library], bytes]) -> Writer:

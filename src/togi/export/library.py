@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from togi.export import weights
 from togi.export.declaration import Declaration, bytes_of
+from togi.export.imports import Imports, gather_imports
 from togi.export.interface import arena_alignment, interface_text, weights_symbol
 from togi.export.lineup import Lineup
 from togi.export.objects import ObjectFile, code_object, data_object
@@ -46,6 +47,7 @@ class Library:
     variants: tuple[Variant, ...]
     interface: ObjectFile
     weights: ObjectFile
+    imports: Imports
 
     @property
     def most_threads(self) -> int:
@@ -69,9 +71,9 @@ class Library:
         code = [self.interface, *(variant.code for variant in self.variants)]
         return Footprint(
             self.arena_bytes(min(self.threads or 1, self.most_threads)),
-            stack_bytes(code, [variant.target for variant in self.variants]),
+            stack_bytes(code, [variant.target for variant in self.variants], self.imports.stack_bytes),
             self.weights.flash_bytes,
-            sum(file.flash_bytes for file in code),
+            sum(file.flash_bytes for file in (*code, *self.imports.objects)),
         )
 
     @cached_property
@@ -113,7 +115,8 @@ class Library:
         metadata = data_object(
             "metadata.o", symbol, memoryview(text), 1, self.lineup.baseline, visibility="default"
         )
-        return (self.interface, *(variant.code for variant in self.variants), self.weights, metadata)
+        code = (variant.code for variant in self.variants)
+        return (self.interface, *code, *self.imports.objects, self.weights, metadata)
 
     @staticmethod
     def _linear(size: Callable[[int], int]) -> dict[str, int]:
@@ -130,6 +133,9 @@ def build_library(
         )
         for number, target in enumerate(lineup.targets)
     )
+    # One copy serves all the variants, so it may use only what they all have.
+    common = frozenset.intersection(*(target.features for target in lineup.targets))
+    imports = gather_imports(variants[0].imports, replace(lineup.targets[-1], features=common))
     packed = weights.gather_weights(variants)
     text = interface_text(prefix, model, lineup, variants, packed.tables)
     return Library(
@@ -142,4 +148,5 @@ def build_library(
         data_object(
             "weights.o", weights_symbol(prefix), packed.data.data, weights.ALIGNMENT, lineup.baseline
         ),
+        imports,
     )

@@ -16,7 +16,7 @@ from togi.export.vector_frames import spilled_vector_bytes
 from togi.targets import Target
 
 _NOT_IN_FLASH = re.compile(
-    rb"\.(symtab|strtab|rela?\.|note|comment|drectve|llvm|t?s?bss)|__bss|\.\w+\.attributes|$"
+    rb"\.(symtab|strtab|rela?\.|note|comment|debug|drectve|llvm|t?s?bss)|__bss|\.\w+\.attributes|$"
 )
 _FRAME_WARNING = re.compile(
     rb"warning: .*stack frame size \((\d+)\) exceeds limit \(0\) in function '(.*)'\r?\n"

@@ -1,7 +1,7 @@
 """Bounds the stack that a library's functions use, from LLVM's frame sizes and the call graph."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 from togi.export.objects import ObjectFile
@@ -14,8 +14,8 @@ _CALL = re.compile(r"\bcall [^@\n]*@([\w.]+)\(")
 _BELOW_LAST_FRAME = 128
 
 
-def stack_bytes(objects: Sequence[ObjectFile], targets: Sequence[Target]) -> int:
-    """Generated code has no recursion and no frame of variable size."""
+def stack_bytes(objects: Sequence[ObjectFile], targets: Sequence[Target], imported: Mapping[str, int]) -> int:
+    """Generated code has no recursion and no frame of variable size. `imported` has its own bounds."""
     word_bytes, widest = targets[0].word_bytes, max(target.vector_bytes for target in targets)
     defined = {symbol: number for number, file in enumerate(objects) for symbol in file.symbols}
     functions = [{name: rest for name, *rest in _DEFINITION.findall(file.text)} for file in objects]
@@ -23,7 +23,7 @@ def stack_bytes(objects: Sequence[ObjectFile], targets: Sequence[Target]) -> int
     @cache
     def depth(number: int, name: str) -> int:
         if name not in functions[number]:
-            return depth(defined[name], name) if name in defined else 0
+            return depth(defined[name], name) if name in defined else imported.get(name, 0)
         parameters, body = functions[number][name]
         # A frame's size leaves out the arguments and the address that the caller pushes, and realignment.
         pushed = (parameters.count("%") + 1) * word_bytes

@@ -14,7 +14,7 @@ from togi.runtime.artifact import KernelInfo
 from togi.schedule import tuned_schedule
 from togi.specs import Array
 from togi.targets import Target
-from togi.tensor import Program
+from togi.tensor import CFunction, Program
 
 _log = logging.getLogger(__name__)
 
@@ -32,6 +32,7 @@ class Variant:
     """The symbols of the entry points that `runtime.abi` describes."""
     parallel: bool
     """Whether any kernel is worth sharing between threads."""
+    imports: tuple[CFunction, ...]
 
 
 def compile_variant(
@@ -53,4 +54,5 @@ def compile_variant(
         symbols[abi.RUN],
         symbols[abi.SERVE] if target.atomics else None,
         target.atomics and any(kernel.parallel for kernel in module.kernels),
+        tuple(module.imports),
     )

@@ -1,6 +1,7 @@
 """Turns a graph of ONNX operators into declarations, splitting off its constant part on the way."""
 
 from togi.graph.control import IrregularLoopError
+from togi.graph.custom import custom_names
 from togi.graph.declaration import declare_model, declare_with_types
 from togi.graph.evaluation import evaluate_model
 from togi.graph.generalization import Generalization, Request, generalize
@@ -15,6 +16,7 @@ __all__ = [
     "IrregularLoopError",
     "Request",
     "check_supported",
+    "custom_names",
     "declare_model",
     "declare_with_types",
     "evaluate_model",

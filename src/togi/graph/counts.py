@@ -1,6 +1,6 @@
 """Lets a node combine lengths that depend on the data, by checking at run time that they are equal."""
 
-from collections.abc import Set
+from collections.abc import Callable, Set
 from dataclasses import replace
 
 from togi import ops
@@ -11,7 +11,9 @@ from togi.tensor import Extent, Symbol, compute, padded, position
 from togi.tensor.extent import has_example, symbols_of
 
 
-def declare_equating_counts(node: ops.Node, exempt: Set[Symbol]) -> tuple[ops.Node, tuple[Typed, ...]]:
+def declare_equating_counts(
+    node: ops.Node, exempt: Set[Symbol], declare: Callable[[ops.Node], tuple[Typed, ...]]
+) -> tuple[ops.Node, tuple[Typed, ...]]:
     """The node as it was declared in the end, and its outputs.
 
     A length in terms of `exempt` symbols is left to the caller, who has a way to make it known.
@@ -20,7 +22,7 @@ def declare_equating_counts(node: ops.Node, exempt: Set[Symbol]) -> tuple[ops.No
     while True:
         attempt = replace(node, checks=[*node.checks], counts={})
         try:
-            return attempt, ops.declare(attempt)
+            return attempt, declare(attempt)
         except UnprovenEqualityError as error:
             kept, dropped = sorted(error.extents, key=spare.__contains__)
             if dropped not in spare or symbols_of(kept, dropped) & exempt:

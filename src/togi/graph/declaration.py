@@ -16,6 +16,7 @@ from togi.errors import ModelError, UnsupportedError
 from togi.frontends import may_draw, random_state_of, variable_of
 from togi.graph.control import CONTROL_OPERATORS, Site
 from togi.graph.counts import declare_equating_counts
+from togi.graph.custom import declarer_of
 from togi.graph.definitions import definition_of, has_definition
 from togi.graph.nodes import needed_nodes, nested_nodes, operator_name
 from togi.graph.quantized import with_integer_operators
@@ -209,7 +210,7 @@ class _Declarations:
         view = ops.Node(operator_name(node), opset, attributes, tuple(operands), output_count, origin=origin)
         if may_draw(node):
             view = replace(view, stream=self._new_stream(origin))
-        view, declared = declare_equating_counts(view, exempt={*self.deciders, *self.steps})
+        view, declared = declare_equating_counts(view, {*self.deciders, *self.steps}, declarer_of(node))
         results = {v: r for v, r in zip(node.outputs, declared, strict=False) if v in self._wanted}
         names = {result.tensor: scope.name(value) for value, result in results.items()}
         names |= {check.failed: f"{origin.name}.check" for check in view.checks}

@@ -4,7 +4,9 @@ from collections.abc import Set
 
 import onnx_ir as ir
 
+from togi.custom.registry import Interpreted
 from togi.frontends import map_type
+from togi.graph.custom import custom_operator
 from togi.graph.nodes import nested_nodes, operator_name
 
 STRINGS = "strings have no fixed size"
@@ -12,6 +14,7 @@ SEQUENCES = "a sequence has no fixed length"
 OPTIONALS = "an optional value may be absent"
 MAPS = "a map is not a tensor"
 UNBOUNDED = "the size of its results has no bound"
+PYTHON = "it is a Python function"
 
 # These make such a value from plain tensors or from nothing, so no type need be known to spot them.
 _SOURCES = {
@@ -61,6 +64,8 @@ def _own_reason(node: ir.Node, cuts: Set[str]) -> str | None:
     for value in (*node.inputs, *node.outputs):
         if value is not None and (reason := value_reason(value)):
             return reason
+    if isinstance(custom_operator(node), Interpreted):
+        return PYTHON
     if any(_brings_strings(operator, attribute) for attribute in node.attributes.values()):
         return STRINGS
     if node.name in cuts and operator in ("If", "Loop", "Range"):

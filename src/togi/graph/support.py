@@ -1,17 +1,14 @@
 """Whether togi has all of the operators that a model needs, and whether generated code can hold it all."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import onnx_ir as ir
 
 from togi.errors import NeedsHostError, UnsupportedError
-from togi.graph.definitions import has_definition
+from togi.graph.custom import custom_operator, is_built_in, warn_of_ignored
 from togi.graph.nodes import needed_nodes, nested_nodes, operator_name
 from togi.graph.outside import node_reason, value_reason
-from togi.graph.quantized import EXPANDED_OPERATORS
-from togi.graph.spellings import MISPLACED_OPERATORS
-from togi.ops import supported_operators
 
 _NAMES_SHOWN = 5
 
@@ -29,16 +26,16 @@ def check_supported(model: ir.Model) -> None:
                 "code throughout. `togi.compile` and `togi run` take it as it is, and `togi inspect` lists "
                 "all that is outside."
             )
-    check_operators(each for node in nodes for each in (node, *nested_nodes(node)))
+    check_operators([each for node in nodes for each in (node, *nested_nodes(node))])
 
 
-def check_operators(native: Iterable[ir.Node], lacking_on_host: Iterable[ir.Node] = ()) -> None:
+def check_operators(native: Sequence[ir.Node], lacking_on_host: Iterable[ir.Node] = ()) -> None:
     """Raises one `UnsupportedError` for all missing operators, so that nobody meets them one by one."""
     missing: defaultdict[str, list[str]] = defaultdict(list)
-    supported = EXPANDED_OPERATORS.union(MISPLACED_OPERATORS, supported_operators(), {"If", "Loop", "Scan"})
-    for node in native:
-        if operator_name(node) not in supported and not has_definition(node):
-            missing[operator_name(node)].append(f"'{node.name}'")
+    warn_of_ignored(native)
+    unknown = [node for node in native if not (is_built_in(node) or custom_operator(node))]
+    for node in unknown:
+        missing[operator_name(node)].append(f"'{node.name}'")
     for node in lacking_on_host:
         missing[f"{operator_name(node)} on strings, sequences or maps"].append(f"'{node.name}'")
     if missing:
@@ -47,6 +44,11 @@ def check_operators(native: Iterable[ir.Node], lacking_on_host: Iterable[ir.Node
         advice = (
             "Export the model without them, or cut it short of these nodes with `onnx.utils.extract_model`."
         )
+        if unknown:
+            advice += (
+                f"\nOr register your own, with @togi.custom.operator({unknown[0].op_type!r}), c_operator or "
+                "python_operator. The command line finds it with `togi --operators FILE.py`."
+            )
         raise UnsupportedError(
             "\n".join([f"The model uses {count} that togi does not support:", *lines, advice])
         )

@@ -12,15 +12,19 @@ from togi.host.pages import map_private
 
 
 class ExecutableMemory:
-    """A read-only, executable copy of `code` at the page-aligned `address`, for as long as this lives."""
+    """A read-only, executable copy of `code` at the page-aligned `address`, for as long as this lives.
 
-    def __init__(self, code: bytes) -> None:
+    Whole pages of code may be followed by `data_bytes` of zeros, which stay writable.
+    """
+
+    def __init__(self, code: bytes, data_bytes: int = 0) -> None:
+        assert not (data_bytes and len(code) % mmap.PAGESIZE)
         size = max(len(code), 1)
-        self._pages = _Pages(size)
+        self._pages = _Pages(size + data_bytes)
         self.address = self._pages.address
         ctypes.memmove(self.address, code, len(code))
         try:
-            self._pages.make_executable()
+            self._pages.make_executable(size)
         except OSError as error:
             raise TargetError(
                 f"this system does not let the process run generated code ({error.strerror}). "
@@ -41,16 +45,15 @@ if sys.platform == "win32":
 
     class _Pages:
         def __init__(self, size: int) -> None:
-            self._size = size
             self.address: int = _kernel32.VirtualAlloc(None, size, _MEM_COMMIT_AND_RESERVE, _PAGE_READWRITE)
             if not self.address:
                 raise MemoryError(f"cannot allocate {size:,} bytes")
             # Not at exit: a worker thread may still be inside the code.
             weakref.finalize(self, _kernel32.VirtualFree, self.address, 0, _MEM_RELEASE).atexit = False
 
-        def make_executable(self) -> None:
+        def make_executable(self, size: int) -> None:
             previous = ctypes.byref(ctypes.c_uint32())
-            if not _kernel32.VirtualProtect(self.address, self._size, _PAGE_EXECUTE_READ, previous):
+            if not _kernel32.VirtualProtect(self.address, size, _PAGE_EXECUTE_READ, previous):
                 raise ctypes.WinError(ctypes.get_last_error())
 
 else:
@@ -62,12 +65,12 @@ else:
             self._mapping = map_private(size)
             self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
 
-        def make_executable(self) -> None:
-            if _mprotect(self.address, len(self._mapping), mmap.PROT_READ | mmap.PROT_EXEC):
+        def make_executable(self, size: int) -> None:
+            if _mprotect(self.address, size, mmap.PROT_READ | mmap.PROT_EXEC):
                 code = ctypes.get_errno()
                 raise OSError(code, os.strerror(code))
             # Arm cores fetch code through a cache that does not see stores. Linux flushes it by itself when
             # a page first becomes executable, and macOS leaves that to the program.
             if platform.system() == "Darwin":
                 flush = ctypes.CDLL(None).sys_icache_invalidate
-                flush(ctypes.c_void_p(self.address), ctypes.c_size_t(len(self._mapping)))
+                flush(ctypes.c_void_p(self.address), ctypes.c_size_t(size))

@@ -5,6 +5,7 @@ import onnx_ir as ir
 
 from togi.frontends import inferred_types, map_type, random_state_of, set_type
 from togi.frontends.names import UniqueNames
+from togi.hosted.operators.custom import presume_types
 from togi.hosted.separation import separate_strings
 from togi.interchange.dataflow import remove_unused
 
@@ -15,12 +16,18 @@ def prepare(model: ir.Model) -> None:
         model.graph.inputs.remove(state)
     names = _make_names_unique(model)
     separate_strings(model, names)
-    for value, inferred in inferred_types(model).items():
-        if value.type is None and not map_type(value):
-            set_type(value, inferred)
+    _infer_types(model)
+    while presume_types(model):
+        _infer_types(model)
     for node in list(model.graph.all_nodes()):
         if node.op_type == "Constant" and node.domain == "":
             _store_constant(node)
+
+
+def _infer_types(model: ir.Model) -> None:
+    for value, inferred in inferred_types(model).items():
+        if value.type is None and not map_type(value):
+            set_type(value, inferred)
 
 
 def _make_names_unique(model: ir.Model) -> UniqueNames:

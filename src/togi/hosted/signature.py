@@ -5,6 +5,7 @@ import onnx_ir as ir
 
 from togi.errors import ModelError
 from togi.frontends import map_type
+from togi.frontends.signature import QUANTIZATION
 from togi.graph import interface_type
 from togi.specs import Container, ContainerSpec, DType, TensorSpec
 
@@ -29,7 +30,7 @@ def spec_of(value: ir.Value, role: str) -> TensorSpec:
     shape = tuple(map(_dimension, proto.tensor_type.shape.dim))
     if containers:
         return ContainerSpec(name, shape, dtype, containers=tuple(containers), key_dtype=key_dtype)
-    return TensorSpec(name, shape, dtype)
+    return TensorSpec(name, shape, dtype, value.meta.get(QUANTIZATION))
 
 
 def _dtype(code: int, name: str, role: str) -> DType:

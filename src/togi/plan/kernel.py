@@ -11,7 +11,7 @@ from togi.plan.blocks import Blocking
 from togi.plan.buffers import Buffer
 from togi.plan.chains import RowWindow
 from togi.plan.nest import Nest
-from togi.tensor import Extent, Origin, Routine, Symbol
+from togi.tensor import Extent, ForeignCall, Origin, Routine, Symbol
 from togi.tensor.extent import product, symbols_of, value_of
 
 
@@ -61,7 +61,7 @@ class NestKernel:
 
 @dataclass(frozen=True, eq=False)
 class RoutineKernel:
-    routine: Routine
+    routine: Routine | ForeignCall
     operands: tuple[Buffer, ...]
     outputs: tuple[Buffer, ...]
     origins: tuple[Origin, ...]

@@ -25,6 +25,7 @@ from togi.targets import Target
 from togi.tensor import (
     Branch,
     Constant,
+    ForeignCall,
     Origin,
     Procedure,
     Program,
@@ -141,7 +142,7 @@ class Planner:
                 self._body(arm, [*operands[1:], *results]) for arm in (procedure.if_true, procedure.if_false)
             )
             return [Either(operands[0].buffer, *arms)]
-        assert isinstance(procedure, Routine)
+        assert isinstance(procedure, Routine | ForeignCall)
         read, written = (tuple(layout.buffer for layout in layouts) for layouts in (operands, results))
         return [RoutineKernel(procedure, read, written, origins)]
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from togi.binaries import Binary
 from togi.runtime.coverage import Coverage
 from togi.runtime.sizes import Sizes
 from togi.specs import Array, TensorSpec, Variable
@@ -52,6 +53,10 @@ class Artifact:
     pinned: Mapping[str, str] = field(default_factory=dict)
     variables: tuple[Variable, ...] = ()
     """The code takes their values after `inputs`, and gives the next ones after `outputs`."""
+    imports: Mapping[str, int] = field(default_factory=dict)
+    """The offset in `code` of the word that must hold the address of each of the user's C functions."""
+    binaries: tuple[Binary, ...] = ()
+    """The user's files that define those."""
 
     @property
     def results(self) -> tuple[TensorSpec, ...]:

@@ -55,9 +55,10 @@ def is_artifact_file(path: Path) -> bool:
 def write_artifact(artifact: Artifact, file: BinaryIO) -> None:
     artifact = self_contained(artifact)
     header = json.dumps(encode_artifact(artifact), separators=(",", ":")).encode()
-    preamble = _PREAMBLE.pack(MAGIC, FORMAT_VERSION, len(header), len(artifact.code), artifact.weights.nbytes)
+    code = b"".join([artifact.code, *(binary.content for binary in artifact.binaries)])
+    preamble = _PREAMBLE.pack(MAGIC, FORMAT_VERSION, len(header), len(code), artifact.weights.nbytes)
     checksum = 0
-    for section in (_padded(preamble + header), _padded(artifact.code), artifact.weights.data):
+    for section in (_padded(preamble + header), _padded(code), artifact.weights.data):
         file.write(section)
         checksum = zlib.crc32(section, checksum)
     file.write(_CHECKSUM.pack(checksum))

@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from togi.binaries import Binary
+from togi.runtime.abi import WORD_BYTES
 from togi.runtime.artifact import Artifact, KernelInfo
 from togi.runtime.coverage import Coverage
 from togi.runtime.sizes import ARITHMETIC, NUMBER, Sizes
@@ -68,22 +70,34 @@ def decode_coverage(fields: dict[str, Any]) -> Coverage:
 
 def encode_artifact(artifact: Artifact) -> dict[str, Any]:
     """Everything but the code and the weights."""
-    return encode_coverage(artifact.coverage) | {
-        "outputs": [encode_spec(spec) for spec in artifact.outputs],
-        "target": artifact.target,
-        "architecture": artifact.architecture,
-        "features": list(artifact.features),
-        "symbols": dict(artifact.symbols),
-        "arena_bytes": artifact.arena_bytes,
-        "scratch_bytes": artifact.scratch_bytes,
-        "kernels": [asdict(kernel) for kernel in artifact.kernels],
-        "checks": list(artifact.checks),
-        "blocks": [block.size for block in artifact.blocks],
-        "variables": [_encode_variable(variable) for variable in artifact.variables],
+    linked = {
+        "imports": dict(artifact.imports),
+        "binaries": [[binary.name, len(binary.content)] for binary in artifact.binaries],
     }
+    return (
+        encode_coverage(artifact.coverage)
+        | (linked if artifact.imports else {})
+        | {
+            "outputs": [encode_spec(spec) for spec in artifact.outputs],
+            "target": artifact.target,
+            "architecture": artifact.architecture,
+            "features": list(artifact.features),
+            "symbols": dict(artifact.symbols),
+            "arena_bytes": artifact.arena_bytes,
+            "scratch_bytes": artifact.scratch_bytes,
+            "kernels": [asdict(kernel) for kernel in artifact.kernels],
+            "checks": list(artifact.checks),
+            "blocks": [block.size for block in artifact.blocks],
+            "variables": [_encode_variable(variable) for variable in artifact.variables],
+        }
+    )
 
 
 def decode_artifact(fields: dict[str, Any], code: bytes, weights: Array) -> Artifact:
+    code, binaries = _split_code(fields, code)
+    imports = _field(fields, "imports", dict) if "imports" in fields else {}
+    if not all(_is_count(offset) and offset + WORD_BYTES <= len(code) for offset in imports.values()):
+        raise ValueError("an import lies outside the code")
     symbols = _field(fields, "symbols", dict)
     if not all(_is_count(offset) and offset < len(code) for offset in symbols.values()):
         raise ValueError("a symbol lies outside the code")
@@ -116,7 +130,20 @@ def decode_artifact(fields: dict[str, Any], code: bytes, weights: Array) -> Arti
         sizes=coverage.sizes,
         pinned=coverage.pinned,
         variables=variables,
+        imports=imports,
+        binaries=binaries,
     )
+
+
+def _split_code(fields: dict[str, Any], section: bytes) -> tuple[bytes, tuple[Binary, ...]]:
+    """The image, and the user's files that follow it."""
+    binaries: list[Binary] = []
+    for name, size in reversed(_rows(fields, "binaries", str, int) if "binaries" in fields else ()):
+        if not 0 < size <= len(section):
+            raise ValueError("'binaries' do not fit the code")
+        binaries.insert(0, Binary(name, section[-size:]))
+        section = section[:-size]
+    return section, tuple(binaries)
 
 
 def _encode_variable(variable: Variable) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The memory of one inference at a time, and the context that describes it to generated code."""
 
 import ctypes
+import struct
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from togi import host
+from togi.binaries import load_functions
 from togi.errors import InputError
 from togi.runtime import abi
 from togi.runtime.abi import Context
@@ -26,13 +28,20 @@ class Code:
     """The entry points. Whoever may be inside them holds this, which keeps the code mapped."""
 
     def __init__(self, artifact: Artifact) -> None:
-        self._memory = host.ExecutableMemory(artifact.code)
+        self._memory = host.ExecutableMemory(_with_imports(artifact))
         run, serve = (self._memory.address + artifact.symbols[name] for name in (abi.RUN, abi.SERVE))
         self.run = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(run)
         self._serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(serve)
 
     def serve(self, team: int, thread: int) -> None:
         self._serve(team, thread)
+
+
+def _with_imports(artifact: Artifact) -> bytes:
+    code = bytearray(artifact.code)
+    for symbol, address in load_functions(artifact.binaries, artifact.imports).items():
+        struct.pack_into("<Q", code, artifact.imports[symbol], address)
+    return bytes(code)
 
 
 @dataclass(frozen=True, eq=False)

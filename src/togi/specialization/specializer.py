@@ -48,6 +48,7 @@ class Specializer:
         self._tuned = RecordFile.from_environment().answers(self._target.core_key)
         self.source = open_source(model)
         signature = self._signature()
+        self._custom = signature["custom"]
         inputs, outputs = ([decode_spec(spec) for spec in signature[role]] for role in ("inputs", "outputs"))
         self.unranked = frozenset(signature["unranked"]).difference(shapes)
         """The inputs that take any shape, since the file declares none. Their specs show `()`."""
@@ -155,7 +156,8 @@ class Specializer:
         }
 
     def _key(self, *parts: object) -> str:
-        model = self.source.digest, self._data_digests
+        # The user's operators are looked at each time, since a compile uses whichever are registered.
+        model = self.source.digest, self._data_digests, _fingerprints(self._custom)
         return cache_key(*parts, *model, self._target.fingerprint, self.rounding, self._tuned)
 
     def _compile(
@@ -177,7 +179,7 @@ class Specializer:
             return self._read_signature()
         key = cache_key("signature", self.source.digest)
         signature = self._cache.load_record(key)
-        if signature is None:
+        if signature is None or None in _fingerprints(signature["custom"]):
             signature = self._read_signature()
             self._cache.store_record(key, signature)
         return signature
@@ -185,7 +187,7 @@ class Specializer:
     def _read_signature(self) -> dict[str, Any]:
         _log.info("Reading the model")
         from togi.frontends import input_specs, output_specs, recorded_shapes
-        from togi.graph import check_supported, interface_type
+        from togi.graph import check_supported, custom_names, interface_type
 
         with self.source.parsed() as model:
             check_supported(model)
@@ -200,10 +202,20 @@ class Specializer:
                 "recorded_shapes": recorded_shapes(model),
                 "unranked": [value.name for value in model.graph.inputs if value.shape is None],
                 "data_files": self.source.data_files(model),
+                "custom": custom_names(model),
             }
 
     def _by_name(self, shapes: Shapes) -> dict[str, tuple[int, ...]]:
         return {spec.name: shape for spec, shape in zip(self.inputs, shapes, strict=True)}
+
+
+def _fingerprints(operators: Sequence[Sequence[str]]) -> list[str | None]:
+    """Of the user's operators, by domain and name. None stands for one that cannot be compiled."""
+    if not operators:
+        return []
+    from togi.custom.fingerprint import fingerprint
+
+    return [fingerprint(domain, name) for domain, name in operators]
 
 
 def _log_step(step: str) -> None:

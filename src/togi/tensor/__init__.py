@@ -27,6 +27,7 @@ from togi.tensor.expression import (
     literal,
 )
 from togi.tensor.extent import Extent, Symbol, Symbolic
+from togi.tensor.foreign import CFunction, ForeignCall
 from togi.tensor.index import Axis, Index, lookup, ravel, unravel
 from togi.tensor.language import (
     cast,
@@ -60,6 +61,7 @@ __all__ = [
     "Apply",
     "Axis",
     "Branch",
+    "CFunction",
     "Cells",
     "Check",
     "Choice",
@@ -69,6 +71,7 @@ __all__ = [
     "Expr",
     "ExprLike",
     "Extent",
+    "ForeignCall",
     "Guarded",
     "Index",
     "Lengths",

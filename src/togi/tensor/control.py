@@ -33,6 +33,10 @@ class Repetition(Procedure):
     limit: Extent
     carried: int
 
+    is_foldable = (
+        False  # A loop over constants may be long or endless, which is no business of the compiler's.
+    )
+
     @property
     def signatures(self) -> Sequence[Signature]:
         kept, yielded = self.operands[1 : 1 + self.carried], self.body.outputs[1 + self.carried :]

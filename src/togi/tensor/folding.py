@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from togi.tensor.control import Repetition
 from togi.tensor.evaluator import evaluate
 from togi.tensor.expression import Computed, Concatenation, Constant, Expr, Load, Placeholder, Tensor, literal
 from togi.tensor.extent import symbols_of
@@ -52,8 +51,7 @@ def _folded_results(procedure: Procedure, final: Mapping[Tensor, Tensor], name: 
     results = replace(
         procedure, name=name, operands=tuple(final.get(x, x) for x in procedure.operands)
     ).results
-    # A loop over constants may be long or endless, which is no business of the compiler's.
-    if isinstance(procedure, Repetition) or not _is_constant(results[0]):
+    if not procedure.is_foldable or not _is_constant(results[0]):
         return results
     return [constant(values, result.name) for result, values in zip(results, evaluate(results), strict=True)]
 

@@ -19,6 +19,7 @@ from togi.tensor.expression import (
     Take,
     Tensor,
 )
+from togi.tensor.foreign import ForeignCall
 from togi.tensor.language import position
 from togi.tensor.primitives import CONVERSIONS
 from togi.tensor.procedure import Procedure, Result
@@ -104,6 +105,8 @@ def _format_procedure(procedure: Procedure) -> str:
     for name, body in vars(procedure).items():
         if isinstance(body, Program):
             lines += [f"    {name}:", textwrap.indent(format_program(body), " " * 8)]
+    if isinstance(procedure, ForeignCall):
+        lines.append(f"    {procedure.function.symbol}, with the sizes {list(procedure.sizes)}")
     if isinstance(procedure, Routine):
         lines += _statement_lines(
             (For(procedure.step, position(0), position(procedure.steps), procedure.body),)

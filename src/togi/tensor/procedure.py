@@ -22,6 +22,9 @@ class Procedure(ABC):
     name: str
     operands: tuple[Tensor, ...]
 
+    is_foldable = True
+    """Whether the compiler evaluates it where its operands are constants."""
+
     @property
     @abstractmethod
     def signatures(self) -> Sequence[Signature]:

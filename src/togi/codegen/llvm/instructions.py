@@ -115,8 +115,8 @@ class InstructionWriter:
                 return f"load atomic {type_text(kind)}, {typed(operands[0])} {self._atomically}"
             case "atomic_add", _:
                 return f"atomicrmw add {typed(operands[0])}, {typed(operands[1])} seq_cst"
-            case "call", str():
-                return self._call(detail, kind, operands)
+            case "call" | "call_c", str():
+                return self._call(detail, kind, operands, is_external=op == "call_c")
         raise NotImplementedError(f"{op} has no LLVM spelling")
 
     def _effect(self, instruction: Instruction) -> str:
@@ -164,9 +164,11 @@ class InstructionWriter:
         inserted = self.temporary(kind, f"call {scalable} @{name}({scalable} poison, {typed(vector)}, i64 0)")
         return f"{scalable} {value_text(inserted)}"
 
-    def _call(self, name: str, result: Type | None, operands: Sequence[Value]) -> str:
+    def _call(
+        self, name: str, result: Type | None, operands: Sequence[Value], is_external: bool = False
+    ) -> str:
         returns = type_text(result) if result else "void"
-        if name.startswith("llvm."):
+        if is_external or name.startswith("llvm."):
             parameters = ", ".join(type_text(operand.type) for operand in operands)
             self._module_lines[f"declare {returns} @{name}({parameters})"] = None
         return f"call {returns} @{name}({', '.join(map(typed, operands))})"

@@ -1,81 +1,40 @@
 """Links one 64-bit ELF object into a flat image that runs at any page-aligned address."""
 
-import struct
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
-from togi.codegen.llvm.relocations import relocate
+from togi.binaries.elf import FUNCTION, UNDEFINED, Elf, Symbol
+from togi.binaries.relocations import STUB_SLOT, append, append_stub, relocate
 
 LINKED_ARCHITECTURES = ("x86_64", "aarch64")
-
-_SYMBOL_TABLE, _RELOCATIONS = 2, 4
-_WRITABLE, _ALLOCATED = 1, 2
-_FUNCTION = 2
 
 
 @dataclass(frozen=True)
 class Image:
     code: bytes
     symbols: dict[str, int]
+    imports: dict[str, int] = field(default_factory=dict)
+    """The offset of the word into which the loader writes the address of each of the user's functions."""
 
 
-class _Section(NamedTuple):
-    name: int
-    kind: int
-    flags: int
-    address: int
-    offset: int
-    size: int
-    link: int
-    info: int
-    alignment: int
-    entry_size: int
-
-
-class _Symbol(NamedTuple):
-    name: int
-    info: int
-    other: int
-    section: int
-    value: int
-    size: int
-
-
-def link(elf: bytes) -> Image:
-    (table_offset,), (count,) = struct.unpack_from("<Q", elf, 0x28), struct.unpack_from("<H", elf, 0x3C)
-    sections = [
-        _Section(*struct.unpack_from("<IIQQQQIIQQ", elf, table_offset + 64 * n)) for n in range(count)
-    ]
-
-    def content(section: _Section) -> bytes:
-        return elf[section.offset : section.offset + section.size]
-
-    image = bytearray()
+def link(content: bytes, imports: Collection[str] = ()) -> Image:
+    file, image = Elf(content), bytearray()
     starts: dict[int, int] = {}
-    for number, section in enumerate(sections):
-        if section.flags & _ALLOCATED:
-            if section.flags & _WRITABLE:
+    for number, section in enumerate(file.sections):
+        if section.is_loaded:
+            if section.is_writable:
                 raise RuntimeError("generated code has writable data, which an image cannot hold")
-            image += bytes(-len(image) % max(section.alignment, 1))
-            starts[number] = len(image)
-            image += content(section)
+            starts[number] = append(image, file.content(section), section.alignment)
 
-    table = next(section for section in sections if section.kind == _SYMBOL_TABLE)
-    symbols = [_Symbol(*fields) for fields in struct.iter_unpack("<IBBHQQ", content(table))]
-    strings = content(sections[table.link])
-    names = [strings[symbol.name : strings.index(0, symbol.name)].decode() for symbol in symbols]
-    if undefined := [
-        name for name, symbol in zip(names, symbols, strict=True) if name and not symbol.section
-    ]:
-        raise RuntimeError(f"generated code calls {', '.join(undefined)}, but must stand alone")
+    undefined = [symbol.name for symbol in file.symbols if symbol.name and symbol.section == UNDEFINED]
+    if unknown := [name for name in undefined if name not in imports]:
+        raise RuntimeError(f"generated code calls {', '.join(unknown)}, but must stand alone")
+    stubs = {name: append_stub(image, file.architecture) for name in undefined}
 
-    for section in sections:
-        if section.kind == _RELOCATIONS and section.info in starts:
-            for offset, kind, number, addend in struct.iter_unpack("<QIIq", content(section)):
-                symbol, place = symbols[number], starts[section.info] + offset
-                relocate(image, kind, place, starts[symbol.section] + symbol.value + addend)
+    def offset_of(symbol: Symbol) -> int:
+        return stubs[symbol.name] if symbol.section == UNDEFINED else starts[symbol.section] + symbol.value
 
-    functions = (
-        (name, symbol) for name, symbol in zip(names, symbols, strict=True) if symbol.info & 15 == _FUNCTION
-    )
-    return Image(bytes(image), {name: starts[symbol.section] + symbol.value for name, symbol in functions})
+    for owner, offset, kind, symbol, addend in file.relocations():
+        relocate(image, kind, starts[owner] + offset, offset_of(symbol) + addend)
+    functions = {symbol.name: offset_of(symbol) for symbol in file.symbols if symbol.kind == FUNCTION}
+    return Image(bytes(image), functions, {name: stub + STUB_SLOT for name, stub in stubs.items()})

@@ -20,6 +20,7 @@ An instruction is one of the scalar primitives of `togi.tensor`, applied lane by
     variable, get x, set x v
     atomic_load p, atomic_store p v, atomic_add p v
     call ...               the function or LLVM intrinsic named `detail`; with none, the first operand
+    call_c ...             the function named `detail` that is linked in from outside the module
     leave_if c             leaves the innermost `Repeat`
     return ...
 """

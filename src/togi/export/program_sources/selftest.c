@@ -47,7 +47,8 @@ int selftest_command(int count, char **arguments)
     if (count)
         fail("selftest takes only --threads=N, not '%s'.", arguments[0]);
     if (!model.answers)
-        fail("no answer is stored, because the model refused the inputs that togi made up for it.");
+        fail("no answer is stored, because the model refused the inputs that togi made up for it, "
+             "or calls a C function that was not built for the machine that exported it.");
     struct bytes *inputs = allocate((size_t)model.input_count, sizeof *inputs);
     for (int n = 0; n < model.input_count; n++)
         inputs[n] = random_input(n, model.ranges[n]);

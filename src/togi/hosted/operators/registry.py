@@ -8,6 +8,7 @@ import onnx_ir as ir
 
 from togi.errors import ModelError, UnsupportedError
 from togi.graph.nodes import operator_name
+from togi.hosted.operators.custom import is_python_operator, python_function
 from togi.ops.node import require
 
 Function = Callable[..., Any]
@@ -27,11 +28,13 @@ def host_operator(*names: str) -> Callable[[_Builder], _Builder]:
 
 
 def is_host_operator(node: ir.Node) -> bool:
-    return operator_name(node) in _BUILDERS
+    return operator_name(node) in _BUILDERS or is_python_operator(node)
 
 
 def host_function(node: ir.Node, model: ir.Model) -> Function:
     try:
+        if operator_name(node) not in _BUILDERS:
+            return python_function(node, model)
         _check_against_schema(node, model.opset_imports.get(node.domain, 0))
         return _BUILDERS[operator_name(node)](node)
     except (ModelError, UnsupportedError) as error:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from togi.export.imports import gather_imports
 from togi.export.variant import Variant
 from togi.export.weights import Weights, gather_weights
 from togi.runtime import abi
@@ -30,7 +31,10 @@ def run_heats(
     weights = gather_weights(variants)
     sent = {"weights": weights.data.tobytes(), "inputs": b"".join(x.tobytes() for x in subject.inputs)}
     description = _description(subject, variants, weights, threads, seconds)
-    findings = driver.run("heats", description, (variant.code for variant in variants), sent, _HEATS)
+    imports = gather_imports(variants[0].imports, subject.named)
+    imports.require_no_libraries()
+    objects = [*(variant.code for variant in variants), *imports.objects]
+    findings = driver.run("heats", description, objects, sent, _HEATS)
     if cause := next(iter(findings.deaths.values()), None):
         raise TrialError(cause)
     return [_read_heat(subject.program, variants, file) for file in findings.files.values() if file]
