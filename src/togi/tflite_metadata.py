@@ -1,4 +1,4 @@
-"""What a TFLite file says about itself: the TFLITE_METADATA flatbuffer, and the zip that follows the model.
+"""What a TFLite file says about itself: its signatures' keys, its metadata, and the zip that follows it.
 
 It lies outside `frontends`, because a command that finds its code in the cache must not pay for onnx.
 """
@@ -9,9 +9,11 @@ import mmap
 import struct
 import zipfile
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from flatbuffers import number_types
 from flatbuffers.table import Table
@@ -19,7 +21,8 @@ from flatbuffers.table import Table
 from togi.errors import ModelError
 
 # The numbers of the fields in each table that is read, from the model's schema and from the metadata's.
-_MODEL = {"buffers": 4, "metadata": 6}
+_MODEL = {"buffers": 4, "metadata": 6, "signatures": 7}
+_SIGNATURE = {"key": 2}
 _ENTRY = {"name": 0, "buffer": 1}
 _BUFFER = {"data": 0, "offset": 1, "size": 2}
 _ROOT = {"name": 0, "description": 1, "version": 2, "subgraphs": 3, "author": 4, "license": 5}
@@ -36,6 +39,8 @@ _MOST_PACKED_BYTES = 1 << 26
 # The flatbuffers package has no verifier. These are what following a bad offset raises.
 _DECODING_ERRORS = (struct.error, TypeError, ValueError, IndexError, OverflowError)
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError, RuntimeError, ValueError)
+
+_Found = TypeVar("_Found")
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ def read_metadata(path: Path) -> Metadata | None:
     Raises:
         ModelError: The file has metadata, but it is damaged.
     """
-    content = _metadata_buffer(path)
+    content = _from_model(path, _metadata_buffer)
     if content is None:
         return None
     try:
@@ -94,28 +99,34 @@ def read_packed_file(path: Path, name: str) -> bytes:
     raise ModelError(f"The metadata in '{path}' names the file '{name}', which {problem}.")
 
 
-def _metadata_buffer(path: Path) -> bytes | None:
-    # The frontend explains what is wrong with the model itself. A pipe is left to it, to be read once.
+def read_signature_keys(path: Path) -> list[str]:
+    def keys(model: _Fields) -> list[str]:
+        return [signature.text("key") for signature in model.tables("signatures", _SIGNATURE)]
+
+    return _from_model(path, keys) or []
+
+
+def _from_model(path: Path, read: Callable[["_Fields"], _Found]) -> _Found | None:
+    """The frontend explains what is wrong with the model itself. A pipe is left to it, to be read once."""
     with suppress(OSError, *_DECODING_ERRORS):
-        if not path.is_file():
-            return None
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            if content[4:8] != b"TFL3":
-                return None
-            model = _Fields.root(content, _MODEL)
-            for entry in model.tables("metadata", _ENTRY):
-                if entry.text("name") == "TFLITE_METADATA":
-                    return _buffer(model, entry.number("buffer", number_types.Uint32Flags), content)
+        if path.is_file():
+            with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                return read(_Fields.root(content, _MODEL)) if content[4:8] == b"TFL3" else None
     return None
 
 
-def _buffer(model: "_Fields", index: int, content: mmap.mmap) -> bytes:
-    """Empty if it cannot be found."""
-    with suppress(*_DECODING_ERRORS):
-        buffer = model.tables("buffers", _BUFFER)[index]
-        offset, size = (buffer.number(field, number_types.Uint64Flags) for field in ("offset", "size"))
-        return content[offset : offset + size] if offset > 1 else buffer.vector("data", 1)
-    return b""
+def _metadata_buffer(model: "_Fields") -> bytes | None:
+    """Empty if the model names one that cannot be found."""
+    for entry in model.tables("metadata", _ENTRY):
+        if entry.text("name") == "TFLITE_METADATA":
+            with suppress(*_DECODING_ERRORS):
+                buffer = model.tables("buffers", _BUFFER)[entry.number("buffer", number_types.Uint32Flags)]
+                offset, size = (
+                    buffer.number(field, number_types.Uint64Flags) for field in ("offset", "size")
+                )
+                return model.content[offset : offset + size] if offset > 1 else buffer.vector("data", 1)
+            return b""
+    return None
 
 
 def _metadata(root: "_Fields") -> Metadata:
@@ -151,6 +162,7 @@ class _Fields:
     """A flatbuffer table whose fields go by name. An absent one is zero or empty."""
 
     def __init__(self, content: bytes | mmap.mmap, position: int, schema: dict[str, int]) -> None:
+        self.content = content
         self._table, self._schema = Table(content, position), schema
 
     @staticmethod
@@ -168,7 +180,7 @@ class _Fields:
 
     def vector(self, field: str, item_bytes: int) -> bytes:
         places = self._items(field, item_bytes)
-        return self._table.Bytes[places.start : places.stop]
+        return self.content[places.start : places.stop]
 
     def table(self, field: str, schema: dict[str, int]) -> "_Fields":
         if not (offset := self._table.Offset(self._slot(field))):
@@ -179,7 +191,7 @@ class _Fields:
         return [self._table_at(place, schema) for place in self._items(field, 4)]
 
     def _table_at(self, place: int, schema: dict[str, int]) -> "_Fields":
-        return _Fields(self._table.Bytes, self._table.Indirect(place), schema)
+        return _Fields(self.content, self._table.Indirect(place), schema)
 
     def _items(self, field: str, item_bytes: int) -> range:
         """Where each item of a vector starts."""
@@ -187,7 +199,7 @@ class _Fields:
             return range(0)
         start = self._table.Vector(offset)
         stop = start + item_bytes * self._table.VectorLen(offset)
-        if stop > len(self._table.Bytes):
+        if stop > len(self.content):
             raise ValueError(f"{field} is cut short")
         return range(start, stop, item_bytes)
 

@@ -37,6 +37,16 @@ def labels_in(tmp_path):
         '{"0": ["n01", "cat"], "1": ["n02", "café, small"], "2": ["n03", "4 by 4"]}',
         "{0: 'cat',\n 1: 'café, small',\n 2: '4 by 4'}",
         '{"4 by 4": 2, "cat": 0, "café, small": 1}',
+        '{"model_type": "vit", "id2label": {"1": "café, small", "0": "cat ", "2": "4 by 4"}}',
+        "cat\ncafé,\u00a0small\n4 by 4",
+        "cat\r\r\ncafé, small\r\r\n4 by 4".encode("utf-16"),
+        "\ufeff0: cat\r\n\r\n1: café, small\r\n\r\n2: 4 by 4\r\n",
+        "[0] cat\n[1] café, small\n[2] 4 by 4",
+        "name\ncat\ncafé, small\n4 by 4",
+        '"Name","ID"\n"4 by 4","2"\n"cat","0"\n"café, small","1"',
+        'index,mid,display_name\n0,/m/01,cat\n1,/m/02,"café, small"\n2,/m/03,4 by 4',
+        "sep=;\nPets;;\nlabel;name;\n0.0;cat;\n;;\n1.0;café, small;\n2.0;4 by 4;",
+        "id\tlabel\nn01\tcat\nn02\tcafé, small\nn03\t4 by 4",
     ],
 )
 def test_one_list_in_the_forms_that_people_have(labels_in, content):
@@ -50,6 +60,11 @@ def test_one_list_in_the_forms_that_people_have(labels_in, content):
         ("20 km/h\n30 km/h\n50 km/h", ["20 km/h", "30 km/h", "50 km/h"]),
         ("cat\n\ndog", ["cat", "", "dog"]),
         ("0 cat\n2 dog", ["cat", "", "dog"]),
+        ("0: cat\n1:\n2: dog", ["cat", "", "dog"]),
+        ('{"0": "cat", "1": null, "2": "dog"}', ["cat", "", "dog"]),
+        ("name\nlabel\nclass", ["name", "label", "class"]),
+        ("label, tag\ncat\ndog", ["label, tag", "cat", "dog"]),
+        ("!\n#\n$", ["!", "#", "$"]),
         ("1 cat\n2 dog", ["background", "cat", "dog"]),
     ],
 )
@@ -71,6 +86,9 @@ def test_imagenet_with_or_without_a_background_class(labels_in, classes, first):
         ("cat\ndog", 3, "2 labels.*3 classes"),
         ("cat\ndog\nowl\nfox", 3, "4 labels.*3 classes"),
         pytest.param("background\n" + "kind\n" * 999, 1001, "1000 labels", id="a lost line"),
+        ("0 cat\n1 dog\n2 owl\n3 fox", 3, "4 labels.*3 classes"),
+        ("id,name\n", 3, "but the model has 3"),
+        ("cat\ndog\nowl".encode("utf-16-le"), 3, "not a text file in UTF-8"),
         (b"\x89PNG\0\0", 3, "not a text file"),
     ],
 )

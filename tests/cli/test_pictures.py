@@ -1,12 +1,18 @@
+import io
+import itertools
+import struct
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 from togi import InputError, Quantization, TensorSpec
-from togi.cli.pictures import Normalization, picture_as_input, read_picture
+from togi.cli.picture_files import read_picture
+from togi.cli.pictures import Normalization, picture_as_input
 
 ORANGE = Image.new("RGB", (7, 5), (255, 51, 0))
+NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8))
 
 
 def spec(shape=(1, 2, 2, 3), dtype="float32", quantization=None):
@@ -68,11 +74,70 @@ def test_every_mode_becomes_rgb(tmp_path, picture, suffix, colour):
     assert read_picture(tmp_path / f"picture.{suffix}").getpixel((0, 0)) == colour
 
 
-def test_a_photo_is_turned_upright(tmp_path):
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 6
-    ORANGE.save(tmp_path / "photo.jpg", exif=exif)
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tiff", "webp"])
+@pytest.mark.parametrize("orientation", range(10))
+def test_a_photo_is_turned_upright(tmp_path, suffix, orientation):
+    exif, path = Image.Exif(), tmp_path / f"photo.{suffix}"
+    exif[ExifTags.Base.Orientation] = orientation
+    NOISE.save(path, exif=exif)
+    with Image.open(path) as opened:
+        assert read_picture(path).tobytes() == ImageOps.exif_transpose(opened).tobytes()
+    assert read_picture(path).size == ((5, 7) if 5 <= orientation <= 8 else (7, 5))
+
+
+def test_a_tag_of_the_wrong_type_does_not_hide_the_orientation(tmp_path):
+    tags = struct.pack("<HHIHxx", 0x112, 3, 1, 6) + struct.pack("<HHI4s", 0x11A, 2, 4, b"abc")
+    NOISE.save(tmp_path / "photo.jpg", exif=b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4))
     assert read_picture(tmp_path / "photo.jpg").size == (5, 7)
+
+
+def test_a_transparent_shade_of_sixteen_bits_is_white(tmp_path):
+    Image.fromarray(np.uint16([[257, 514]])).save(tmp_path / "picture.png", transparency=514)
+    assert np.asarray(read_picture(tmp_path / "picture.png"))[0, :, 0].tolist() == [1, 255]
+
+
+def grey_inks():
+    """An ICC profile of a press whose cyan is a grey of lightness 50, and whose other inks are black."""
+    lightness = {(0, 0, 0, 0): 255, (1, 0, 0, 0): 128}
+    corners = itertools.product((0, 1), repeat=4)
+    colours = b"".join(bytes([lightness.get(inks, 0), 128, 128]) for inks in corners)
+    ramp, identity = bytes(range(256)), (np.eye(3) * 65536).astype(">i4").tobytes()
+    table = b"mft1" + bytes([0, 0, 0, 0, 4, 3, 2, 0]) + identity + ramp * 4 + colours + ramp * 3
+    header = struct.pack(">I4xI12s12x4s88x", 144 + len(table), 2 << 24, b"prtrCMYKLab ", b"acsp")
+    return header + struct.pack(">I4sII", 1, b"A2B0", 144, len(table)) + table
+
+
+@pytest.mark.parametrize(
+    ("profile", "colour"), [(grey_inks(), [119] * 3), (b"damaged", [0, 255, 255])], ids=["grey", "damaged"]
+)
+def test_inks_look_as_their_profile_says(tmp_path, profile, colour):
+    Image.new("CMYK", (8, 8), (255, 0, 0, 0)).save(tmp_path / "print.jpg", icc_profile=profile)
+    assert_allclose(read_picture(tmp_path / "print.jpg").getpixel((0, 0)), colour, atol=2)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"\0\0\0\x18ftypheic", "HEIC"), (b"<?xml ?>\n<svg>", "SVG"), (b"\x89PNG\n\x1a\n", "damaged")],
+)
+def test_a_format_that_cannot_be_read_is_named(tmp_path, content, cause):
+    (tmp_path / "photo.jpg").write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        read_picture(tmp_path / "photo.jpg")
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP"])
+def test_any_damage_gives_a_picture_or_a_message(tmp_path, kind):
+    exif, file, random = Image.Exif(), io.BytesIO(), np.random.default_rng(0)
+    exif[ExifTags.Base.Orientation] = 6
+    NOISE.save(file, kind, exif=exif)
+    for _ in range(60):
+        content = np.frombuffer(file.getvalue(), np.uint8).copy()
+        content[random.integers(min(content.size, 160))] ^= 1 << random.integers(8)
+        (tmp_path / "picture").write_bytes(content)
+        try:
+            assert read_picture(tmp_path / "picture").mode == "RGB"
+        except InputError as error:
+            assert "picture" in str(error)
 
 
 @pytest.mark.parametrize(("length", "cause"), [(0, "not a picture"), (100, "truncated")])

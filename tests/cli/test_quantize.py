@@ -12,7 +12,8 @@ from support.peers import relative_error, run_onnxruntime
 from support.small_models import saved
 
 import togi
-from togi.cli.pictures import picture_as_input, read_picture
+from togi.cli.picture_files import read_picture
+from togi.cli.pictures import picture_as_input
 
 SAMPLES = [noise(1, 3, 8, 8, seed=seed) for seed in range(4)]
 

@@ -20,6 +20,7 @@ from togi.cli.records import records
 from togi.cli.run import run
 from togi.cli.targets import targets
 from togi.cli.terminal import notice, show
+from togi.cli.tflite_tools import UNPARSED, benchmark_model, label_image
 from togi.cli.tune import tune
 from togi.cli.verify import verify
 
@@ -48,6 +49,8 @@ for command in (
     records,
 ):
     app.command()(command)
+for tool in (benchmark_model, label_image):
+    app.command(tool.__name__, context_settings=UNPARSED)(tool)
 
 
 def _show_version(wanted: bool) -> None:

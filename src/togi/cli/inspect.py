@@ -1,10 +1,12 @@
 """`togi inspect`"""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from togi.cli.embedded import Embedded
 from togi.cli.models import UnsettledShapesError, general_artifact, open_hosted, open_program
 from togi.cli.options import (
     CacheOption,
@@ -49,6 +51,7 @@ def inspect(
         else:
             show(text)
         return
+    embedded = Embedded(model)
     try:
         with progress():
             program = _compiled_if_possible(open_program(model, target, shapes, cache, rounding))
@@ -58,14 +61,16 @@ def inspect(
                 model, target, None, shapes, cache, rounding, frozenset(filter(None, [error.node]))
             )
         if as_json:
-            show_json(_hosted_summary(hosted))
+            show_json(_hosted_summary(hosted) | _metadata_summary(embedded))
         else:
             _show_hosted(hosted)
+            _show_metadata(embedded)
         return
     if as_json:
-        show_json(_summary(program) | {"outside_generated_code": []})
+        show_json(_summary(program) | {"outside_generated_code": []} | _metadata_summary(embedded))
     else:
         _show_summary(program)
+        _show_metadata(embedded)
 
 
 def _describe_stage(program: Artifact | Specializer, stage: str) -> str:
@@ -138,6 +143,26 @@ def _show_hosted(model: "HostedModel") -> None:
         )
     else:
         show("Nothing is left for generated code.")
+
+
+def _metadata_summary(embedded: Embedded) -> dict[str, Any]:
+    return {"metadata": embedded.metadata and asdict(embedded.metadata)}
+
+
+def _show_metadata(embedded: Embedded) -> None:
+    if (metadata := embedded.metadata) is None:
+        return
+    rows = [
+        [key.capitalize(), text] for key, text in asdict(metadata).items() if isinstance(text, str) and text
+    ]
+    for role, tensors in {"Input": metadata.inputs, "Output": metadata.outputs}.items():
+        for number, tensor in enumerate(tensors):
+            mean, std = (",".join(f"{value:g}" for value in values) for values in (tensor.mean, tensor.std))
+            labels = tensor.label_file and f"labels in {tensor.label_file}"
+            facts = filter(None, (tensor.name, mean and f"mean {mean}, std {std}", labels))
+            rows.append([f"{role} {number}", "; ".join(facts)])
+    show()
+    show_table(["Metadata", ""], rows)
 
 
 def _show_specs(heading: str, specs: Sequence[TensorSpec]) -> None:

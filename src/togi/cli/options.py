@@ -19,16 +19,16 @@ def model_argument(kinds: str, metavar: str = "MODEL", default: str | bool = Fal
     return typer.Argument(metavar=metavar, help=sources, show_default=default, callback=_fetched)
 
 
-def _fetched(context: typer.Context, model: Path | None) -> Path | None:
-    # Shell completion parses arguments too. And `./hf:x` has lost its prefix by now, so a file here wins.
-    if (
-        model is None
-        or context.resilient_parsing
-        or not hub.is_reference(model.as_posix())
-        or os.path.lexists(model)
-    ):
+def model_path(model: Path) -> Path:
+    """Fetches a file on the hub. `./hf:x` has lost its prefix by now, so a file here wins."""
+    if not hub.is_reference(model.as_posix()) or os.path.lexists(model):
         return model
     return Path(hub.resolve(model.as_posix()))
+
+
+def _fetched(context: typer.Context, model: Path | None) -> Path | None:
+    # Shell completion parses arguments too.
+    return model if model is None or context.resilient_parsing else model_path(model)
 
 
 ModelArgument = Annotated[Path, model_argument("An ONNX, TFLite or .togi")]

@@ -1,18 +1,16 @@
-"""Turns a picture into the input of an image model."""
+"""Turns a picture into the input of an image model, and finds its scores in a classifier's output."""
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
 from togi.errors import InputError
 from togi.specialization.shapes import format_shape
 from togi.specs import Array, TensorSpec
 
-_MODES = {1: "L", 3: "RGB"}
 _FREE_SIDE = 224
 
 
@@ -41,46 +39,63 @@ class Normalization:
         return cls(tuple(scale * value for value in mean), tuple(scale * value for value in std))
 
 
-def read_picture(path: Path) -> Image.Image:
-    """Upright, in 8-bit RGB, and on white where it is transparent."""
-    try:
-        with Image.open(path) as opened:
-            picture = ImageOps.exif_transpose(opened)
-    except UnidentifiedImageError:
-        raise InputError(f"'{path}' is not a picture. Pass a JPEG, PNG, BMP or the like.") from None
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"'{path}' cannot be read: {getattr(error, 'strerror', None) or error}.") from None
-    if picture.mode[0] in "IF":
-        picture = _to_eight_bits(picture)
-    if picture.has_transparency_data:
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    return picture.convert("RGB")
+@dataclass(frozen=True)
+class PictureLayout:
+    """How an input holds pictures."""
+
+    batch: tuple[int, ...]
+    height: int
+    width: int
+    channels: int
+    channels_first: bool
+
+    @property
+    def mode(self) -> str:
+        """As Pillow names it."""
+        return "RGB" if self.channels == 3 else "L"
+
+    def arrange(self, values: Array) -> Array:
+        """Takes one picture with its channels last. A fixed batch is filled with copies of it."""
+        values = values.transpose(2, 0, 1) if self.channels_first else values
+        return np.ascontiguousarray(np.broadcast_to(values, (*self.batch, *values.shape)))
 
 
-def picture_as_input(picture: Image.Image, spec: TensorSpec, normalization: Normalization | None) -> Array:
-    """Scales the whole picture to the input's size. A fixed batch is filled with copies of it."""
-    channels_first = _has_channels_first(spec)
-    *batch, first, second, third = spec.shape
-    channels, *sides = (first, second, third) if channels_first else (third, first, second)
-    height, width = (side if isinstance(side, int) else _FREE_SIDE for side in sides)
-    assert isinstance(channels, int)
-
-    resized = picture.convert(_MODES[channels]).resize((width, height), Image.Resampling.BILINEAR)
-    values = _encode(np.asarray(resized, np.float64).reshape(height, width, channels), spec, normalization)
-    if channels_first:
-        values = values.transpose(2, 0, 1)
-    return np.broadcast_to(values, (*(size if isinstance(size, int) else 1 for size in batch), *values.shape))
-
-
-def _has_channels_first(spec: TensorSpec) -> bool:
+def picture_layout(spec: TensorSpec) -> PictureLayout:
     if len(spec.shape) in (3, 4) and 0 not in spec.shape:
+        *batch, first, second, third = spec.shape
         for channels in (3, 1):
-            if channels in (spec.shape[-3], spec.shape[-1]):
-                return spec.shape[-1] != channels
+            if channels in (first, third):
+                sides = (first, second) if third == channels else (second, third)
+                height, width = (side if isinstance(side, int) else _FREE_SIDE for side in sides)
+                copies = tuple(size if isinstance(size, int) else 1 for size in batch)
+                return PictureLayout(copies, height, width, channels, channels_first=third != channels)
     raise InputError(
         f"The model's input '{spec.name}' has the shape {format_shape(spec.shape)}, "
         "which is not a picture of 1 or 3 channels. Use `togi run` for other inputs."
     )
+
+
+def picture_as_input(picture: Image.Image, spec: TensorSpec, normalization: Normalization | None) -> Array:
+    """Scales the whole picture to the input's size."""
+    layout = picture_layout(spec)
+    pixels = scaled_pixels(picture, layout, Image.Resampling.BILINEAR)
+    return layout.arrange(_encode(pixels.astype(np.float64), spec, normalization))
+
+
+def scaled_pixels(picture: Image.Image, layout: PictureLayout, resampling: Image.Resampling) -> Array:
+    resized = picture.convert(layout.mode).resize((layout.width, layout.height), resampling)
+    return np.atleast_3d(np.asarray(resized))
+
+
+def class_scores(output: Array, spec: TensorSpec, pictures: Array) -> Array:
+    """Those of the first of `pictures`, as the model stores them."""
+    classes = output.size // (len(pictures) if pictures.ndim == 4 else 1)
+    if output.size == 0 or classes not in (1, *output.shape):
+        raise InputError(
+            f"The model's output '{spec.name}' has the shape {format_shape(output.shape)}, "
+            "which is not a score for each class. Use `togi run` for other models."
+        )
+    return output.ravel()[:classes]
 
 
 def _encode(pixels: Array, spec: TensorSpec, normalization: Normalization | None) -> Array:
@@ -99,13 +114,6 @@ def _encode(pixels: Array, spec: TensorSpec, normalization: Normalization | None
     if is_integer:
         values = np.clip(np.rint(values), np.iinfo(spec.dtype).min, np.iinfo(spec.dtype).max)
     return values.astype(spec.dtype)
-
-
-def _to_eight_bits(picture: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips at 255, which leaves a 16-bit picture white."""
-    values = np.nan_to_num(np.asarray(picture, np.float64))
-    white = 65535 if picture.mode.startswith("I;16") or values.max() > 255 else 255 if values.max() > 1 else 1
-    return Image.fromarray(np.clip(np.rint(values * (255 / white)), 0, 255).astype(np.uint8))
 
 
 def _parse_numbers(option: str, text: str) -> tuple[float, ...]:

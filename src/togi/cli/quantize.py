@@ -11,9 +11,11 @@ import typer
 from PIL import Image
 
 from togi.cli.array_files import InputFile, read_inputs
+from togi.cli.embedded import Embedded
 from togi.cli.options import JsonOption, ShapesOption, ThreadsOption, model_argument, parse_shapes
 from togi.cli.outputs import check_output
-from togi.cli.pictures import Normalization, picture_as_input, read_picture
+from togi.cli.picture_files import read_picture
+from togi.cli.pictures import Normalization, picture_as_input
 from togi.cli.terminal import format_bytes, progress, show, show_json, show_table
 from togi.errors import InputError
 from togi.host import write_atomically
@@ -56,10 +58,16 @@ def quantize(
         int, typer.Option(metavar="N", min=0, help="Leave the N layers with the largest errors in float.")
     ] = 0,
     mean: Annotated[
-        str | None, typer.Option(metavar="R,G,B", help="As in `togi classify`.", show_default="127.5")
+        str | None,
+        typer.Option(
+            metavar="R,G,B", help="As in `togi classify`.", show_default="the model's own, or 127.5"
+        ),
     ] = None,
     std: Annotated[
-        str | None, typer.Option(metavar="R,G,B", help="As in `togi classify`.", show_default="127.5")
+        str | None,
+        typer.Option(
+            metavar="R,G,B", help="As in `togi classify`.", show_default="the model's own, or 127.5"
+        ),
     ] = None,
     as_json: JsonOption = False,
     threads: ThreadsOption = None,
@@ -89,6 +97,8 @@ def quantize(
         check_float(source)
         check_supported(source)
         specs, _ = narrow(input_specs(source), (), parse_shapes(shapes) or {})
+        if len(specs) == 1 and any(file.suffix.lower() not in _ARRAY_SUFFIXES for file in files):
+            normalization = normalization or Embedded(model).normalization(specs[0])
         samples = [Sample(str(file), partial(_read_sample, file, specs, normalization)) for file in files]
         result = quantize_model(source, samples, compiler, observer, keep_float)
     with write_atomically(output) as file:
