@@ -5,6 +5,7 @@ a quantised operator becomes a standard quantised group, and later an integer op
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import onnx_ir as ir
@@ -137,6 +138,16 @@ class Builder:
         self._arithmetic = Arithmetic.VERBATIM
         return self._value(tensor)
 
+    def shape(self, tensor: Tensor) -> ir.Value:
+        """Read from the tensor as it is stored, so that nothing is dequantised for its shape alone."""
+        return self.emit("Shape", self._value(tensor))
+
+    def stand_in(self, value: ir.Value, like: Tensor) -> Tensor:
+        """A new tensor that holds `value`, for a converter that hands other operands on to another."""
+        tensor = replace(like, data=None, is_variable=False)
+        self.bind(tensor, value)
+        return tensor
+
     def emit(self, op_type: str, *operands: Operand, **attributes: Attribute) -> ir.Value:
         return self.emit_many(op_type, 1, *operands, **attributes)[0]
 
@@ -189,11 +200,9 @@ class Builder:
 
     def constant(self, tensor: Tensor) -> Array:
         """The numbers that a constant stands for: quantised weights come back as float32."""
-        if tensor in self._folded:
-            return self._folded[tensor]
-        if tensor.data is None:
+        if (stored := self._folded.get(tensor, tensor.data)) is None:
             raise UnsupportedError("with parameters that are computed at run time")
-        return tensor.quantization.dequantize(tensor.data) if tensor.quantization else tensor.data
+        return tensor.quantization.dequantize(stored) if tensor.quantization else stored
 
     def transposed(self, tensor: Tensor, permutation: Sequence[int]) -> ir.Value | Array:
         """Float weights are laid out anew here; anything else gets a Transpose node."""

@@ -3,21 +3,33 @@
 from enum import Enum, auto
 
 import numpy as np
+import onnx_ir as ir
 
 from togi.frontends.source import DamageError
 from togi.frontends.tflite.records import ACTIVATION_TYPES, AffineQuantization, Operator, Tensor
 
-# LiteRT copies or compares the stored integers, and never looks at a scale.
-_COPYING = frozenset(
+# Their results are elements of their inputs.
+COPYING = frozenset(
     {
+        "BATCH_TO_SPACE_ND",
+        "BROADCAST_TO",
         "DEPTH_TO_SPACE",
+        "DYNAMIC_UPDATE_SLICE",
+        "EMBEDDING_LOOKUP",
         "EXPAND_DIMS",
+        "FILL",
         "GATHER",
         "GATHER_ND",
+        "MIRROR_PAD",
         "RESHAPE",
+        "REVERSE_SEQUENCE",
+        "REVERSE_V2",
+        "SELECT",
+        "SELECT_V2",
         "SLICE",
         "SPACE_TO_DEPTH",
         "SPLIT",
+        "SPLIT_V",
         "SQUEEZE",
         "STRIDED_SLICE",
         "TILE",
@@ -25,7 +37,23 @@ _COPYING = frozenset(
         "UNPACK",
     }
 )
-_BLIND_TO_SCALE = frozenset({"ARG_MAX", "ARG_MIN", "CAST", "SHAPE"})
+# Where the result is an integer, LiteRT works on the stored integers and never looks at a scale.
+_ON_CODES = COPYING | {
+    "BITWISE_XOR",
+    "DILATE",
+    "MATRIX_DIAG",
+    "MATRIX_SET_DIAG",
+    "MAXIMUM",
+    "MINIMUM",
+    "ONE_HOT",
+    "RIGHT_SHIFT",
+    "SCATTER_ND",
+    "SPARSE_TO_DENSE",
+    "STABLEHLO_GATHER",
+    "TOPK_V2",
+    "UNIQUE",
+}
+_BLIND_TO_SCALE = frozenset({"ARG_MAX", "ARG_MIN", "BITCAST", "CAST", "DENSIFY", "RANK", "SHAPE", "WHERE"})
 
 
 class Arithmetic(Enum):
@@ -36,7 +64,9 @@ class Arithmetic(Enum):
 
 def arithmetic_of(operator: Operator) -> Arithmetic:
     kind, tensors = operator.kind, (*operator.inputs, *operator.outputs)
-    if kind in _BLIND_TO_SCALE or (kind in _COPYING and operator.outputs[0].dtype.is_integer()):
+    if kind in _BLIND_TO_SCALE or (kind in _ON_CODES and operator.outputs[0].dtype.is_integer()):
+        return Arithmetic.VERBATIM
+    if kind == "BATCH_MATMUL" and operator.outputs[0].dtype == ir.DataType.INT32:  # It gives its bare sums.
         return Arithmetic.VERBATIM
     converts = kind == "QUANTIZE" or (kind == "DEQUANTIZE" and operator.input(0).dtype.is_integer())
     activations = [tensor for tensor in tensors if tensor.data is None]

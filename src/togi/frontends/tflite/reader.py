@@ -16,7 +16,9 @@ from togi.frontends.tflite.conversion import Conversion
 from togi.frontends.tflite.entry import declare_inputs, declare_outputs, declare_variables, entered_subgraph
 from togi.frontends.tflite.flatbuffer import decode
 from togi.frontends.tflite.operators import CONVERTERS, control, resources
+from togi.frontends.tflite.operators.complex_numbers import complex_converter
 from togi.frontends.tflite.operators.foreign import foreign
+from togi.frontends.tflite.quantization import Arithmetic, arithmetic_of
 from togi.frontends.tflite.records import File, Operator, Subgraph
 from togi.frontends.tflite.tables import DECODING_ERRORS
 from togi.frontends.tflite.variables import Scope
@@ -87,12 +89,17 @@ def _convert_operators(unsupported: dict[str, list[str]], builder: Builder, subg
 def _converter(operator: Operator) -> Converter:
     if _is_flex(operator.kind) or (operator.kind not in CONVERTERS and operator.custom_code is None):
         raise UnsupportedError
-    for tensor in (*operator.inputs, *operator.outputs):
+    tensors, converter = (*operator.inputs, *operator.outputs), CONVERTERS.get(operator.kind, foreign)
+    for tensor in tensors:
         if tensor.unsupported_kind and operator.kind not in _TAKERS.get(tensor.unsupported_kind, ()):
             raise UnsupportedError(f"on {tensor.unsupported_kind} tensors")
-        if tensor.quantization and tensor.data is None and not tensor.is_quantized:
+        is_wide = tensor.quantization and tensor.data is None and not tensor.is_quantized
+        if is_wide and arithmetic_of(operator) is not Arithmetic.VERBATIM:
             raise UnsupportedError(f"on quantised {tensor.dtype.name.lower()} activations")
-    return CONVERTERS.get(operator.kind, foreign)
+    passes_them_on = operator.kind in _TAKE_HANDLES or operator.custom_code is not None
+    if any(tensor.is_complex for tensor in tensors) and not passes_them_on:
+        return complex_converter(operator.kind, converter)
+    return converter
 
 
 def _is_flex(kind: str) -> bool:

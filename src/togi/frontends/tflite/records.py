@@ -47,6 +47,8 @@ class Tensor:
     """The shape that LiteRT gives it until an input is resized."""
     is_variable: bool = False
     """Whether it keeps its value from one inference to the next, and its reader writes it."""
+    is_complex: bool = False
+    """Whether it has a last axis that the file does not, for the real and the imaginary part."""
 
     @property
     def rank(self) -> int | None:

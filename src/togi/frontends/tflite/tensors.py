@@ -27,6 +27,8 @@ _DTYPES = {
     "BFLOAT16": ir.DataType.BFLOAT16,
     "FLOAT32": ir.DataType.FLOAT,
     "FLOAT64": ir.DataType.DOUBLE,
+    "COMPLEX64": ir.DataType.FLOAT,
+    "COMPLEX128": ir.DataType.DOUBLE,
     "STRING": ir.DataType.STRING,
     "BOOL": ir.DataType.BOOL,
     **{name: ir.DataType[name] for bits in (8, 16, 32, 64) for name in (f"INT{bits}", f"UINT{bits}")},
@@ -59,7 +61,7 @@ def _tensor(table: Any, name: str, buffers: Sequence[Array], is_input: bool) -> 
     type_name = _TYPE_NAMES.get(table.Type(), f"type {table.Type()}")
     dtype = _DTYPES.get(type_name, ir.DataType.UNDEFINED)
     stored_shape, is_variable = integers(table.ShapeAsNumpy()), bool(table.IsVariable())
-    data = None
+    data, parts = None, [2] if type_name.startswith("COMPLEX") else []
     if type_name in _DTYPES and not is_input and not is_variable:
         if not 0 <= table.Buffer() < len(buffers):
             raise DamageError(f"refers to buffer {table.Buffer()}, but there are only {len(buffers)}")
@@ -67,7 +69,7 @@ def _tensor(table: Any, name: str, buffers: Sequence[Array], is_input: bool) -> 
         if dtype == ir.DataType.STRING:
             data = _strings(buffer, stored_shape) if buffer.size else None
         else:
-            data = stored_array(buffer, dtype.numpy(), bits, stored_shape, table.Sparsity())
+            data = stored_array(buffer, dtype.numpy(), bits, stored_shape + parts, table.Sparsity())
     is_number = type_name in _DTYPES and dtype != ir.DataType.STRING
     is_readable = is_number and (data is not None or type_name not in PACKED_BITS)
 
@@ -76,7 +78,7 @@ def _tensor(table: Any, name: str, buffers: Sequence[Array], is_input: bool) -> 
         shape = data.shape
     elif stored_shape or is_input or table.HasRank():
         signature = integers(table.ShapeSignatureAsNumpy()) or stored_shape
-        shape = tuple(None if extent < 0 else extent for extent in signature)
+        shape = tuple(None if extent < 0 else extent for extent in signature + parts)
     else:
         shape = None
     return Tensor(
@@ -86,8 +88,9 @@ def _tensor(table: Any, name: str, buffers: Sequence[Array], is_input: bool) -> 
         data,
         quantization=_quantization(table.Quantization(), stored_shape) if dtype.is_integer() else None,
         unsupported_kind=None if is_readable else type_name,
-        recorded_shape=tuple(stored_shape),
+        recorded_shape=tuple(stored_shape + parts),
         is_variable=is_variable,
+        is_complex=bool(parts),
     )
 
 

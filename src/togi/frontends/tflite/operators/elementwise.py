@@ -7,8 +7,10 @@ import numpy as np
 import onnx_ir as ir
 import tflite
 
-from togi.frontends.tflite.builder import Builder, Converter, Result, int64s
+from togi.frontends.source import DamageError
+from togi.frontends.tflite.builder import Builder, Converter, Operand, Result, int64s
 from togi.frontends.tflite.operators.activation import clip, fused_activation
+from togi.frontends.tflite.operators.widening import widened
 from togi.frontends.tflite.records import Operator
 
 
@@ -51,12 +53,78 @@ def not_equal(builder: Builder, operator: Operator) -> ir.Value:
     return builder.emit("Not", builder.emit("Equal", operator.input(0), operator.input(1)))
 
 
+def add_n(builder: Builder, operator: Operator) -> Result:
+    total = builder.emit("Identity", operator.input(0))
+    for term in operator.inputs[1:]:
+        total = builder.emit("Add", total, term)
+    return total
+
+
 def floor_div(builder: Builder, operator: Operator) -> ir.Value:
     dividend, divisor = operator.input(0), operator.input(1)
     if dividend.real_dtype.kind == "f":
         return builder.emit("Floor", builder.emit("Div", dividend, divisor))
-    # Div truncates, so the remainder, which has the divisor's sign, is taken off first.
+    return floor_quotient(builder, dividend, divisor)
+
+
+def floor_quotient(builder: Builder, dividend: Operand, divisor: Operand) -> ir.Value:
+    """Div truncates integers, so the remainder, which has the divisor's sign, is taken off first."""
     return builder.emit("Div", builder.emit("Sub", dividend, builder.emit("Mod", dividend, divisor)), divisor)
+
+
+def floor_mod(builder: Builder, operator: Operator) -> ir.Value:
+    emit, dividend, divisor = builder.emit, operator.input(0), operator.input(1)
+    if dividend.real_dtype.kind != "f":
+        return emit("Mod", dividend, divisor)
+    rest = emit("Mod", dividend, divisor, fmod=1)  # The only form for floats. It has the dividend's sign.
+    is_opposed = emit("Less", emit("Mul", rest, emit("Sign", divisor)), np.zeros((), dividend.real_dtype))
+    return emit("Where", is_opposed, emit("Add", rest, divisor), rest)
+
+
+def atan2(builder: Builder, operator: Operator) -> ir.Value:
+    emit, y, x = builder.emit, operator.input(0), operator.input(1)
+    zero, pi = np.zeros((), x.real_dtype), np.array(np.pi, x.real_dtype)
+
+    def is_negative(value: Operand) -> ir.Value:
+        """True of -0 too."""
+        return emit("Less", emit("Add", value, emit("Reciprocal", value)), zero)
+
+    # Two zeros, or two infinities, have an angle though they have no quotient.
+    is_diagonal = emit("Equal", emit("Abs", y), emit("Abs", x))
+    slope = emit("Where", is_diagonal, emit("Mul", emit("Sign", y), emit("Sign", x)), emit("Div", y, x))
+    half_turn = emit("Where", is_negative(y), np.asarray(-pi), pi)
+    return emit("Add", emit("Atan", slope), emit("Where", is_negative(x), half_turn, zero))
+
+
+def gelu(builder: Builder, operator: Operator) -> ir.Value:
+    is_approximate = operator.options(tflite.GeluOptions).Approximate()
+    return builder.emit("Gelu", operator.input(0), approximate="tanh" if is_approximate else "none")
+
+
+def fake_quant(builder: Builder, operator: Operator) -> ir.Value:
+    """Rounds to a grid that is nudged until zero lies on it."""
+    emit, options = builder.emit, operator.options(tflite.FakeQuantOptions)
+    least, most = np.float32(options.Min()), np.float32(options.Max())
+    if not (least < most and 2 <= options.NumBits() <= 16):
+        raise DamageError(f"it has {options.NumBits()} bits for the range from {least:g} to {most:g}")
+    steps = np.float32(2 ** options.NumBits() - 1 - options.NarrowRange())
+    scale = (most - least) / steps
+    below_zero = np.clip(np.floor(-least / scale + np.float32(0.5)), 0, steps)
+    low, high = np.array(-below_zero * scale), np.array((steps - below_zero) * scale)
+    offset = emit("Sub", emit("Clip", operator.input(0), low, high), low)
+    code = emit("Floor", emit("Add", emit("Mul", offset, np.array(1 / scale)), np.array(0.5, np.float32)))
+    return emit("Add", emit("Mul", code, np.array(scale)), low)
+
+
+def bucketize(builder: Builder, operator: Operator) -> ir.Value:
+    """The number of boundaries that an element has reached."""
+    emit, options, data = builder.emit, operator.options(tflite.BucketizeOptions), operator.input(0)
+    boundaries = np.array([options.Boundaries(i) for i in range(options.BoundariesLength())], np.float32)
+    if data.dtype == ir.DataType.DOUBLE:
+        boundaries = boundaries.astype(np.float64)
+    column = emit("Unsqueeze", emit("CastLike", data, boundaries), int64s([-1]))
+    reached = emit("Cast", emit("Not", emit("Less", column, boundaries)), to=ir.DataType.INT32)
+    return emit("ReduceSum", reached, int64s([-1]), keepdims=0)
 
 
 def select(builder: Builder, operator: Operator) -> ir.Value:
@@ -83,36 +151,57 @@ def dequantize(builder: Builder, operator: Operator) -> Result:
     )
 
 
-CONVERTERS: dict[str, Converter] = {
+def densify(builder: Builder, operator: Operator) -> Result:
+    """The decoder has made it dense already."""
+    if (weights := operator.input(0).data) is None:
+        raise DamageError("its input is not a constant")
+    return weights
+
+
+_ON_ANY_NUMBERS: dict[str, Converter] = {
     "ABS": direct("Abs"),
     "ADD": arithmetic("Add", tflite.AddOptions),
-    "CAST": cast,
-    "CEIL": direct("Ceil"),
-    "COS": direct("Cos"),
-    "DEQUANTIZE": dequantize,
+    "ADD_N": add_n,
     "DIV": arithmetic("Div", tflite.DivOptions),
-    "ELU": direct("Elu"),
     "EQUAL": direct("Equal", arity=2),
-    "EXP": direct("Exp"),
-    "FLOOR": direct("Floor"),
     "FLOOR_DIV": floor_div,
+    "FLOOR_MOD": floor_mod,
     "GREATER": direct("Greater", arity=2),
     "GREATER_EQUAL": direct("GreaterOrEqual", arity=2),
-    "HARD_SWISH": direct("HardSwish"),
-    "LEAKY_RELU": leaky_relu,
     "LESS": direct("Less", arity=2),
     "LESS_EQUAL": direct("LessOrEqual", arity=2),
-    "LOG": direct("Log"),
-    "LOGICAL_AND": direct("And", arity=2),
-    "LOGICAL_NOT": direct("Not"),
-    "LOGICAL_OR": direct("Or", arity=2),
-    "LOGISTIC": direct("Sigmoid"),
     "MAXIMUM": direct("Max", arity=2),
     "MINIMUM": direct("Min", arity=2),
     "MUL": arithmetic("Mul", tflite.MulOptions),
     "NEG": direct("Neg"),
     "NOT_EQUAL": not_equal,
     "POW": direct("Pow", arity=2),
+    "SIGN": direct("Sign"),
+    "SQUARE": square,
+    "SQUARED_DIFFERENCE": squared_difference,
+    "SUB": arithmetic("Sub", tflite.SubOptions),
+}
+CONVERTERS: dict[str, Converter] = {
+    **{kind: widened(converter) for kind, converter in _ON_ANY_NUMBERS.items()},
+    "ATAN2": atan2,
+    "BUCKETIZE": bucketize,
+    "CAST": cast,
+    "CEIL": direct("Ceil"),
+    "COS": direct("Cos"),
+    "DENSIFY": densify,
+    "DEQUANTIZE": dequantize,
+    "ELU": direct("Elu"),
+    "EXP": direct("Exp"),
+    "FAKE_QUANT": fake_quant,
+    "FLOOR": direct("Floor"),
+    "GELU": gelu,
+    "HARD_SWISH": direct("HardSwish"),
+    "LEAKY_RELU": leaky_relu,
+    "LOG": direct("Log"),
+    "LOGICAL_AND": direct("And", arity=2),
+    "LOGICAL_NOT": direct("Not"),
+    "LOGICAL_OR": direct("Or", arity=2),
+    "LOGISTIC": direct("Sigmoid"),
     "PRELU": direct("PRelu", arity=2),
     "QUANTIZE": direct("Identity"),  # The builder quantises every result that needs it.
     "RELU": direct("Relu"),
@@ -121,12 +210,9 @@ CONVERTERS: dict[str, Converter] = {
     "RELU_N1_TO_1": clamp(-1, 1),
     "ROUND": direct("Round"),
     "RSQRT": rsqrt,
-    "SELECT": select,
-    "SELECT_V2": direct("Where", arity=3),
+    "SELECT": widened(select, booleans_from=1),
+    "SELECT_V2": widened(direct("Where", arity=3), booleans_from=1),
     "SIN": direct("Sin"),
     "SQRT": direct("Sqrt"),
-    "SQUARE": square,
-    "SQUARED_DIFFERENCE": squared_difference,
-    "SUB": arithmetic("Sub", tflite.SubOptions),
     "TANH": direct("Tanh"),
 }

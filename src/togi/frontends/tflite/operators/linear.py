@@ -6,6 +6,7 @@ import tflite
 from togi.errors import UnsupportedError
 from togi.frontends.tflite.builder import Builder, Converter, Operand, int64s
 from togi.frontends.tflite.operators.activation import fused_activation
+from togi.frontends.tflite.operators.integers import rank_of
 from togi.frontends.tflite.records import Operator, Tensor
 
 
@@ -23,6 +24,26 @@ def fully_connected(builder: Builder, operator: Operator) -> ir.Value:
     return fused_activation(builder, operator, options, result)
 
 
+def batch_matmul(builder: Builder, operator: Operator) -> ir.Value:
+    options = operator.options(tflite.BatchMatMulOptions)
+
+    def factor(tensor: Tensor, is_transposed: bool) -> Operand:
+        if not is_transposed:
+            return tensor
+        *batch, rows, columns = range(rank_of(tensor))
+        return builder.transposed(tensor, (*batch, columns, rows))
+
+    left, right = operator.input(0), operator.input(1)
+    factors = factor(left, options.AdjX()), factor(right, options.AdjY())
+    if operator.outputs[0].dtype != ir.DataType.INT32:
+        return builder.emit("MatMul", *factors)
+    return builder.emit("MatMulInteger", *factors, _zero_point(left), _zero_point(right))
+
+
+def _zero_point(tensor: Tensor) -> Operand:
+    return tensor.quantization and tensor.quantization.zero_point.astype(tensor.dtype.numpy()).reshape(())
+
+
 def _as_rows(builder: Builder, data: Tensor, depth: int | None) -> Operand:
     """TFLite cuts an input of any shape into rows as long as those of the weights."""
     if depth is None:
@@ -32,4 +53,4 @@ def _as_rows(builder: Builder, data: Tensor, depth: int | None) -> Operand:
     return builder.emit("Reshape", data, int64s([-1, depth]))
 
 
-CONVERTERS: dict[str, Converter] = {"FULLY_CONNECTED": fully_connected}
+CONVERTERS: dict[str, Converter] = {"BATCH_MATMUL": batch_matmul, "FULLY_CONNECTED": fully_connected}

@@ -1,4 +1,4 @@
-"""Operators that reshape, reorder, join or pad tensors without computing anything."""
+"""Operators that reshape, reorder or join tensors without computing anything."""
 
 import numpy as np
 import onnx_ir as ir
@@ -6,6 +6,7 @@ import tflite
 
 from togi.frontends.tflite.builder import Builder, Converter, Operand, int64s
 from togi.frontends.tflite.operators.activation import fused_activation
+from togi.frontends.tflite.operators.integers import BEFORE_FIRST, Integers, rank_of
 from togi.frontends.tflite.records import Operator
 
 
@@ -31,17 +32,42 @@ def squeeze(builder: Builder, operator: Operator) -> ir.Value:
 
 
 def expand_dims(builder: Builder, operator: Operator) -> ir.Value:
-    axis = builder.constant(operator.input(1)).item()
-    return builder.emit("Unsqueeze", operator.input(0), int64s([axis]))
+    axis = Integers.of(builder, operator.input(1)).reshaped(1)
+    return builder.emit("Unsqueeze", operator.input(0), axis.operand)
 
 
-def shape_of(builder: Builder, operator: Operator) -> ir.Value:
-    return builder.emit("Cast", builder.emit("Shape", operator.input(0)), to=operator.outputs[0].dtype)
+def broadcast_to(builder: Builder, operator: Operator) -> ir.Value:
+    return builder.emit("Expand", operator.input(0), builder.indices(operator.input(1)))
 
 
 def transpose(builder: Builder, operator: Operator) -> ir.Value:
-    axes = builder.constant(operator.input(1)).ravel().tolist()
-    return builder.emit("Transpose", operator.input(0), perm=[axis % len(axes) for axis in axes])
+    data, order = operator.input(0), Integers.of(builder, operator.input(1))
+    if order.known is not None:
+        return builder.emit("Transpose", data, perm=(order.known.ravel() % order.known.size).tolist())
+    # ONNX fixes the order in an attribute, so each element is fetched by its position.
+    rank, shape = rank_of(data), Integers.shape_of(builder, data)
+    strides = Integers.joined(builder, *(shape[axis + 1 :].product() for axis in range(rank)))[order]
+    extents, positions = shape[order], Integers(builder, int64s(0))
+    for axis in range(rank):
+        positions += (extents[axis].counted() * strides[axis]).along(axis, rank)
+    return builder.emit("Gather", builder.emit("Reshape", data, int64s([-1])), positions.operand)
+
+
+def reverse(builder: Builder, operator: Operator) -> ir.Value:
+    axes = Integers.of(builder, operator.input(1)).reshaped(-1)
+    backwards, ends = axes * 0 - 1, axes * 0 + BEFORE_FIRST
+    bounds = (each.operand for each in (backwards, ends, axes, backwards))
+    return builder.emit("Slice", operator.input(0), *bounds)
+
+
+def reverse_sequence(builder: Builder, operator: Operator) -> ir.Value:
+    """ONNX wants the batch and the sequence on the first two axes."""
+    options, data = operator.options(tflite.ReverseSequenceOptions), operator.input(0)
+    order = [options.BatchDim(), options.SeqDim()]
+    order += [axis for axis in range(rank_of(data)) if axis not in order]
+    lines, lengths = builder.emit("Transpose", data, perm=order), builder.indices(operator.input(1))
+    result = builder.emit("ReverseSequence", lines, lengths, batch_axis=0, time_axis=1)
+    return builder.emit("Transpose", result, perm=np.argsort(order).tolist())
 
 
 def concatenation(builder: Builder, operator: Operator) -> ir.Value:
@@ -60,22 +86,14 @@ def tile(builder: Builder, operator: Operator) -> ir.Value:
     return builder.emit("Tile", operator.input(0), builder.indices(operator.input(1)))
 
 
-def pad(builder: Builder, operator: Operator) -> ir.Value:
-    # TFLite has a (before, after) pair for each axis; ONNX has all the befores, then all the afters.
-    pads = int64s(builder.constant(operator.input(1)).T.ravel())
-    fill_input = operator.optional_input(2)
-    fill = None if fill_input is None else builder.constant(fill_input).reshape(())
-    return builder.emit("Pad", operator.input(0), pads, fill)
-
-
 CONVERTERS: dict[str, Converter] = {
+    "BROADCAST_TO": broadcast_to,
     "CONCATENATION": concatenation,
     "EXPAND_DIMS": expand_dims,
     "PACK": pack,
-    "PAD": pad,
-    "PADV2": pad,
     "RESHAPE": reshape,
-    "SHAPE": shape_of,
+    "REVERSE_SEQUENCE": reverse_sequence,
+    "REVERSE_V2": reverse,
     "SQUEEZE": squeeze,
     "TILE": tile,
     "TRANSPOSE": transpose,
