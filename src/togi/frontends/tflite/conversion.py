@@ -16,8 +16,6 @@ class Conversion:
     value_names: UniqueNames
     convert_operators: Callable[[Any, Subgraph], None]
     """Takes a builder. It comes from the reader, because converters that call subgraphs are among its own."""
-    is_standard: bool = False
-    """Whether the graph is for other runtimes, and so must do without operators of togi's own."""
     is_standard: bool
     """Whether the graph is to be written out, and so may hold none of togi's own operators."""
     node_names: UniqueNames = field(default_factory=UniqueNames)
