@@ -12,7 +12,8 @@ from support.layers import Window
 from togi.ops.patterns import reduced, transposed
 from togi.plan import Choices, make_plan
 from togi.targets import resolve_target
-from togi.tensor import clamp, compute, constant, placeholder
+from togi.tensor import cast, clamp, compute, constant, placeholder
+from togi.tensor.folding import fold_constants
 
 AVX2 = resolve_target("x86-64-v3")
 
@@ -162,3 +163,32 @@ def test_links_can_be_made_and_cut():
 
     assert lengths(AVX2) == lengths(small_cache, "stored") == [1, 1, 1]
     assert lengths(small_cache) == lengths(AVX2, "chained") == [3]
+
+
+def scaled_bytes(depth, width, block, zero_point=0):
+    """Weights as the graph folds them: a scale for each `block` rows of a column, and then a transpose."""
+    random = np.random.default_rng([depth, width])
+    codes = constant(random.integers(-128, 128, (width, depth), np.int8))
+    scales = constant(random.choice(np.float32([0.5, 1, 2]), (width, -(-depth // block))))  # Sums stay exact.
+    real = compute(
+        codes.shape, lambda n, k: (cast(codes[n, k], np.float32) - zero_point) * scales[n, k // block]
+    )
+    result = transposed(real, (1, 0))
+    return fold_constants({result: "weights"}, (), "weights")[result]
+
+
+@seeds(3, 12)
+def test_weights_that_stay_bytes(draw):
+    x = draw.input([draw.integer(1, 7), draw.one_of([32, 48, 64])])
+    matrix = scaled_bytes(x.shape[1], draw.integer(8, 40), draw.one_of([16, x.shape[1]]))
+    check(draw, "bytes", layers.scaled(layers.biased(layers.matmul(x, matrix))))
+
+
+def test_only_a_layer_that_waits_on_its_weights_keeps_them_bytes_by_default():
+    def layer(rows, *details):
+        return program_of(layers.matmul(placeholder("x", (rows, 256)), scaled_bytes(256, 256, *details)))
+
+    assert defaults(layer(1, 256)) == defaults(layer(1, 32)) == {"bytes"}
+    assert defaults(layer(32, 256)) == {"direct"}
+    assert defaults(layer(32, 256), resolve_target("cortex-m4")) == {"bytes"}
+    assert defaults(layer(1, 256, 3)) == defaults(layer(1, 100)) == set()

@@ -8,7 +8,11 @@ from support.tflite_files import Input, one_operator, options, pack, schema
 
 import togi
 from togi.errors import ModelError, UnsupportedError
+from togi.frontends import read_model
 from togi.frontends.tflite.flatbuffer import decode
+from togi.graph import declare_model
+from togi.plan import make_plan
+from togi.targets import resolve_target
 
 RNG = np.random.default_rng(0)
 FEEDS = {"x0": RNG.uniform(-1, 1, (2, 64)).astype(np.float32)}
@@ -124,6 +128,15 @@ def test_narrow_weights_of_an_integer_layer(bits):
     expected = run_litert(pack(model), feeds)["y0"].astype(int)
     assert len(np.unique(expected)) > 8
     assert np.abs(togi.compile(pack(model)).run(feeds)["y0"] - expected).max() <= 1
+
+
+def test_narrow_weights_of_a_float_layer_stay_bytes_on_a_microcontroller():
+    model, weights, codes = narrow_layer(4, np.float32)
+    weights.quantization = scaled(*(scales := RNG.uniform(0.05, 0.1, 8)))
+    assert_matches(model, oracle=layer(np.float32(codes * scales[:, None])))
+    program = declare_model(read_model(pack(model)), {"x0": (2, 64)})
+    ((nest,),) = (kernel.nests for kernel in make_plan(program, resolve_target("cortex-m4")).kernels)
+    assert np.dtype(np.int8) in {load.dtype for load in nest.loads}
 
 
 def blockwise_layer(block):

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from togi.tensor import Apply, Expr, Literal, Load, Reduce, constant, evaluate_over
+from togi.tensor import Apply, Computed, Expr, Literal, Load, Reduce, evaluate_over
+from togi.tensor.recipes import evaluated_as
 from togi.tensor.traversal import is_constant, reduction_of, replaced, walk
 
 
@@ -50,4 +51,5 @@ def evaluated(expr: Expr) -> Expr:
     if isinstance(expr, Load | Literal):
         return expr
     axes = sorted(expr.free_axes, key=lambda axis: axis.serial)
-    return constant(evaluate_over(axes, expr), "folded")[tuple(axis.index for axis in axes)]
+    folded = Computed("folded", tuple(axis.extent for axis in axes), expr.dtype, tuple(axes), expr)
+    return evaluated_as(folded, evaluate_over(axes, expr))[tuple(axis.index for axis in axes)]

@@ -8,6 +8,7 @@ from togi.plan.blocks import find_groups
 from togi.plan.buffers import Buffer, Layout
 from togi.plan.chains import Chain, RowWindow, find_chains, row_axis
 from togi.plan.choices import Choices
+from togi.plan.coded_weights import coded_weights
 from togi.plan.containers import choose_containers
 from togi.plan.folding import fold_into_weights
 from togi.plan.fusion import Fusion, Stage, fuse
@@ -180,7 +181,8 @@ def _stages(fusion: Fusion, target: Target, choices: Choices) -> Fusion:
     for stage in fusion.stages:
         stage = with_narrow_sum(replace(stage, body=fold_into_weights(stage.body)), target)
         offered = (found for rule in _ALGORITHMS for found in rule(stage, target))
-        stages += chosen_stages("algorithm", stage, offered, choices)
+        for part in chosen_stages("algorithm", stage, offered, choices):
+            stages += chosen_stages("weights", part, coded_weights(part, target), choices)
     return choose_containers(replace(fusion, stages=tuple(stages)), target)
 
 

@@ -46,7 +46,7 @@ class Quantized:
 
 
 def check_float(model: ir.Model) -> None:
-    if is_quantized(model):
+    if is_quantized(model, stored_weights=False):
         raise InputError("The model is already quantised. Pass the float model that it came from.")
 
 

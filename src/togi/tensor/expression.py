@@ -267,6 +267,8 @@ class Placeholder(Tensor):
 class Constant(Tensor):
     shape: tuple[int, ...]
     values: Array
+    recipe: Computed | None = None
+    """How the values follow from constants of far fewer bytes, if they do: quantised weights, above all."""
 
     @property
     def size(self) -> int:

@@ -10,6 +10,7 @@ from togi.tensor.expression import Computed, Concatenation, Constant, Expr, Load
 from togi.tensor.extent import symbols_of
 from togi.tensor.language import compute, constant
 from togi.tensor.procedure import Procedure, Result
+from togi.tensor.recipes import evaluated_as
 from togi.tensor.shape_logic import followed
 from togi.tensor.traversal import operands_of, post_order, rewrite
 
@@ -44,7 +45,7 @@ def _is_constant(tensor: Tensor) -> bool:
 
 
 def _folded(tensor: Tensor) -> Tensor:
-    return constant(evaluate([tensor])[0], tensor.name) if _is_constant(tensor) else followed(tensor)
+    return evaluated_as(tensor, evaluate([tensor])[0]) if _is_constant(tensor) else followed(tensor)
 
 
 def _folded_results(procedure: Procedure, final: Mapping[Tensor, Tensor], name: str) -> Sequence[Tensor]:

@@ -21,10 +21,12 @@ class Layer:
     nodes: tuple[str, ...]
 
 
-def is_quantized(model: ir.Model) -> bool:
+def is_quantized(model: ir.Model, stored_weights: bool = True) -> bool:
+    """With `stored_weights`, weights that are only stored as integers count too."""
     return any(
         node.domain == "togi" or any(mark in node.op_type for mark in _QUANTIZED_MARKS)
         for node in needed_nodes(model.graph)
+        if stored_weights or not all(value is None or value.is_initializer() for value in node.inputs)
     )
 
 

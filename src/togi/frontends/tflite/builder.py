@@ -206,7 +206,7 @@ class Builder:
 
     def transposed(self, tensor: Tensor, permutation: Sequence[int]) -> ir.Value | Array:
         """Float weights are laid out anew here; anything else gets a Transpose node."""
-        if self.is_constant(tensor) and self._arithmetic is Arithmetic.FLOAT:
+        if self.is_constant(tensor) and self._arithmetic is Arithmetic.FLOAT and not _is_coded_matrix(tensor):
             return np.ascontiguousarray(self.constant(tensor).transpose(permutation))
         return self.emit("Transpose", tensor, perm=permutation)
 
@@ -254,7 +254,7 @@ class Builder:
         """The tensor as it is stored, unless it is a quantised constant among floats."""
         if tensor.data is not None and tensor.quantization and self._is_read_as_float(tensor):
             if tensor not in self._float_weights:
-                self._float_weights[tensor] = self.initializer(f"{tensor.name}/real", self.constant(tensor))
+                self._float_weights[tensor] = self._real_weights(tensor)
             return self._float_weights[tensor]
         if tensor not in self._values:
             if tensor.is_variable:
@@ -264,6 +264,12 @@ class Builder:
             stored = self._folded[tensor] if tensor.data is None else tensor.data
             self._values[tensor] = self._initializer(self._name_of(tensor), stored)
         return self._values[tensor]
+
+    def _real_weights(self, weights: Tensor) -> ir.Value:
+        if _is_coded_matrix(weights):
+            assert weights.data is not None
+            return self._emit_linear("DequantizeLinear", weights.data, weights)
+        return self.initializer(f"{weights.name}/real", self.constant(weights))
 
     def _is_read_as_float(self, weights: Tensor) -> bool:
         return self._arithmetic is not Arithmetic.VERBATIM and not self._holds_codes(weights)
@@ -297,3 +303,8 @@ class Builder:
         value = ir.val(name, content.dtype, array.shape, const_value=content)
         self._home.register_initializer(value)
         return value
+
+
+def _is_coded_matrix(weights: Tensor) -> bool:
+    """Its codes stay in the graph, since a layer of few rows is faster for reading those."""
+    return weights.data is not None and weights.is_quantized and weights.rank == 2
