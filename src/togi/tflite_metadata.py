@@ -1,4 +1,4 @@
-"""What a TFLite file says about itself: its signatures' keys, its metadata, and the zip that follows it.
+"""What a TFLite file says about itself: its signatures, its metadata, and the zip that follows it.
 
 It lies outside `frontends`, because a command that finds its code in the cache must not pay for onnx.
 """
@@ -22,7 +22,7 @@ from togi.errors import ModelError
 
 # The numbers of the fields in each table that is read, from the model's schema and from the metadata's.
 _MODEL = {"buffers": 4, "metadata": 6, "signatures": 7}
-_SIGNATURE = {"key": 2}
+_SIGNATURE = {"key": 2, "subgraph": 4}
 _ENTRY = {"name": 0, "buffer": 1}
 _BUFFER = {"data": 0, "offset": 1, "size": 2}
 _ROOT = {"name": 0, "description": 1, "version": 2, "subgraphs": 3, "author": 4, "license": 5}
@@ -99,11 +99,14 @@ def read_packed_file(path: Path, name: str) -> bytes:
     raise ModelError(f"The metadata in '{path}' names the file '{name}', which {problem}.")
 
 
-def read_signature_keys(path: Path) -> list[str]:
-    def keys(model: _Fields) -> list[str]:
-        return [signature.text("key") for signature in model.tables("signatures", _SIGNATURE)]
+def read_signatures(path: Path) -> dict[str, int] | None:
+    """The number of the subgraph that each key leads to. None for what is not a readable TFLite file."""
 
-    return _from_model(path, keys) or []
+    def subgraphs(model: _Fields) -> dict[str, int]:
+        signatures = model.tables("signatures", _SIGNATURE)
+        return {each.text("key"): each.number("subgraph", number_types.Uint32Flags) for each in signatures}
+
+    return _from_model(path, subgraphs)
 
 
 def _from_model(path: Path, read: Callable[["_Fields"], _Found]) -> _Found | None:

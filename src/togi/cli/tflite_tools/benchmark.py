@@ -24,7 +24,7 @@ from togi.errors import InputError
 from togi.host import write_atomically
 from togi.net_files import find_net_files
 from togi.specs import Array
-from togi.tflite_metadata import read_signature_keys
+from togi.tflite_metadata import read_signatures
 
 
 def run_benchmark(arguments: Sequence[str]) -> None:
@@ -41,7 +41,7 @@ def run_benchmark(arguments: Sequence[str]) -> None:
     for output in filter(None, (flags.output_filepath, flags.enable_op_profiling and flags.profile_file)):
         check_output(Path(output), path)
     if flags.list_signatures:
-        _list_signatures(read_signature_keys(path))
+        _list_signatures([*(read_signatures(path) or ())])
         return
 
     memory_before, start = _peak_megabytes(), time.perf_counter()
@@ -100,8 +100,8 @@ def _list_signatures(keys: Sequence[str]) -> None:
 
 def _open(path: Path, flags: BenchmarkFlags) -> tuple[Session, list[tuple[int, ...]]]:
     with progress():
-        session = Session(path, flags.num_threads, _signature(path, flags.signature_to_run_for))
-        shapes = input_shapes(flags, session.model.inputs)
+        session = Session(path, flags.num_threads, _subgraph(path, flags.signature_to_run_for))
+        shapes = input_shapes(flags, session.model.inputs, session.unranked)
         session.compile(shapes)
     if flags.require_full_delegation and session.program is None:
         raise InputError(
@@ -111,15 +111,24 @@ def _open(path: Path, flags: BenchmarkFlags) -> tuple[Session, list[tuple[int, .
     return session, shapes
 
 
-def _signature(path: Path, wanted: str) -> str | None:
-    keys = read_signature_keys(path)
-    if wanted not in keys and (wanted or len(keys) > 1):
-        advice = f"Pass one of {', '.join(map(repr, keys))}" if keys else "It has none, so pass no key"
-        problem = f"no signature {wanted!r}" if wanted else "several signatures"
-        raise InputError(f"The model has {problem}. {advice} as --signature_to_run_for.")
-    if keys:
-        info(f"Using signature: {wanted or keys[0]}")
-    return wanted if len(keys) > 1 else None
+def _subgraph(path: Path, key: str) -> int:
+    """The original too goes by the inputs and outputs of a signature's subgraph, and in their order."""
+    signatures = read_signatures(path) or {}
+    if not key and len(signatures) == 1:
+        [key] = signatures
+    if key in signatures:
+        info(f"Using signature: {key}")
+        return signatures[key]
+    if not signatures:
+        if key:
+            raise InputError(
+                f"The model has no signature {key!r}, nor any. Leave --signature_to_run_for out."
+            )
+        return 0
+    raise InputError(
+        f"The model has {f'no signature {key!r}' if key else 'several signatures'}. "
+        f"Pass one of {', '.join(map(repr, signatures))} as --signature_to_run_for."
+    )
 
 
 def _phase(run: Callable[[], object], runs: int, seconds: float, flags: BenchmarkFlags) -> list[int]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,12 +24,15 @@ _FILE_ENTRY = re.compile(r"((?:::|[^:])+):(?!:)(.+)")
 _RANGE_ENTRY = re.compile(r"([^,]+),([^,]+),([^,:]+)(?::|$)")
 
 
-def input_shapes(flags: BenchmarkFlags, specs: Sequence[TensorSpec]) -> list[Shape]:
+def input_shapes(
+    flags: BenchmarkFlags, specs: Sequence[TensorSpec], unranked: Collection[str]
+) -> list[Shape]:
     """Only a batch size is ever assumed."""
     if not flags.input_layer_shape:
-        if any(not isinstance(extent, int) for spec in specs for extent in spec.shape[1:]):
+        if unranked or any(not isinstance(extent, int) for spec in specs for extent in spec.shape[1:]):
+            unknown = ", ".join(map(repr, sorted(unranked))) or describe_free_inputs(specs)
             raise InputError(
-                f"The model has free dimensions: {describe_free_inputs(specs)}. "
+                f"The model leaves the shape of {unknown} open. "
                 "Give every input's shape, as in --input_layer_shape=1,128:1,224,224,3."
             )
         return [*map(example_shape, specs)]
@@ -38,6 +41,8 @@ def input_shapes(flags: BenchmarkFlags, specs: Sequence[TensorSpec]) -> list[Sha
         for text in flags.input_layer_shape.split(":")
     ]
     _check_count("input_layer_shape", len(shapes), specs)
+    if any(extent < 0 for shape in shapes for extent in shape):
+        raise InputError("--input_layer_shape takes no negative size. Give the one to time the model with.")
     return shapes
 
 

@@ -33,6 +33,11 @@ def run_label_image(arguments: Sequence[str]) -> None:
     embedded = Embedded(path)
     with progress():
         session = Session(path, settings.threads)
+        if session.unranked:
+            raise InputError(
+                "The model declares no shape for its input, and label_image has no flag for one. "
+                "Pass the file that `togi compile --shapes NAME=1x3x224x224` writes."
+            )
         pictures = _input(session.model.inputs, settings, embedded)
         session.compile([pictures.shape])
     [given], wanted = session.model.inputs, session.model.outputs[0]
@@ -118,7 +123,7 @@ def _log_profile(session: Session, pictures: Array, runs: int) -> None:
         for _ in range(runs):
             profiler.run()
         for first, row in profiler.rows():
-            code = vars(BuiltinOperator).get(first.kind, _NO_BUILTIN)
+            code = vars(BuiltinOperator).get(first.kind.partition(" ")[0], _NO_BUILTIN)
             _log(
                 f"{row.milliseconds:10.3f}, Subgraph   0, Node {first.number:3}, OpCode {code:3}, {row.kind}"
             )

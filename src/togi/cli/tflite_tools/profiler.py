@@ -1,7 +1,8 @@
 """Traces kernels, and accounts for their time under the operators of the model's own file."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import groupby
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -44,35 +45,44 @@ class Profiler:
         self._runs.clear()
 
     def rows(self) -> list[tuple["SourceOperator", Row]]:
-        """One for each stretch of kernels that serve the same operators, with the first of those."""
+        """One for the kernels of each operator or fused group that ran, with the group's first operator."""
         if not self._runs:
             return []
-        spans = np.array(self._runs)
-        operators = _operators(self._engine.artifact.kernels, self._source)
-        rows = []
-        for fused, group in groupby(range(len(operators)), operators.__getitem__):
-            own = spans[:, [*group]]
-            # From first to last and not summed, because the kernels of a loop overlap.
-            seconds = np.fmax.reduce(own[..., 1], axis=1) - np.fmin.reduce(own[..., 0], axis=1)
-            if not np.isnan(seconds).all():  # as in a branch that was never taken
-                kind = "+".join(dict.fromkeys(operator.kind for operator in fused))
-                name = f"[{', '.join(operator.name for operator in fused)}]:{fused[0].number}"
-                rows.append((fused[0], Row(kind, name, np.nan_to_num(seconds))))
-        return rows
+        seconds = np.array([shared_times(spans) for spans in self._runs])
+        groups = defaultdict(list)
+        for number, fused in enumerate(_operators(self._engine.artifact.kernels, self._source)):
+            if not np.isnan(seconds[:, number]).all():
+                groups[fused].append(number)
+        return [(fused[0], _row(fused, np.nansum(seconds[:, own], axis=1))) for fused, own in groups.items()]
+
+
+def shared_times(spans: Array) -> Array:
+    """Each kernel's seconds. Those that overlap, on threads or in a loop, share that time equally."""
+    starts, ends = np.sort(np.nan_to_num(spans), axis=0).T
+    moments = np.sort(np.concatenate([[0], starts, ends]))
+    running = np.searchsorted(starts, moments, "right") - np.searchsorted(ends, moments, "right")
+    earned = np.concatenate([[0], np.cumsum(np.diff(moments) / np.maximum(running[:-1], 1))])
+    return np.interp(spans[:, 1], moments, earned) - np.interp(spans[:, 0], moments, earned)
+
+
+def _row(fused: Sequence["SourceOperator"], seconds: Array) -> Row:
+    kind = "+".join(dict.fromkeys(operator.kind.removeprefix("CUSTOM ") for operator in fused))
+    return Row(kind, f"[{', '.join(operator.name for operator in fused)}]:{fused[0].number}", seconds)
 
 
 def _operators(kernels: Sequence[KernelInfo], source: Source | None) -> list[tuple["SourceOperator", ...]]:
-    """Those that each kernel computes. Where none is known, the kernel stands for one."""
+    """Those that each kernel computes. One that only copies, as for a loop, goes with its neighbour."""
     from togi.frontends.marks import SourceOperator
 
     nodes = _nodes(source) if source else {}
     found = []
-    for number, kernel in enumerate(kernels):
+    for kernel in kernels:
         known = [nodes[name] for name in kernel.nodes if name in nodes]
         working = [pair for pair in known if pair[0] not in _VIEWS] or known
-        own = SourceOperator(kernel.name.partition("_")[0], kernel.name, number)
-        found.append(tuple(dict.fromkeys(operator for _, operator in working)) or (own,))
-    return found
+        found.append(tuple(dict.fromkeys(operator for _, operator in working)))
+    if first := next(filter(None, found), None):
+        return [*accumulate(found, lambda before, own: own or before, initial=first)][1:]
+    return [(SourceOperator(each.name.partition("_")[0], each.name, n),) for n, each in enumerate(kernels)]
 
 
 def _nodes(source: Source) -> Mapping[str | None, tuple[str, "SourceOperator"]]:
