@@ -69,7 +69,7 @@ class HostedModel(Model):
             raise InputError(
                 f"'{model}' is a pipe, and this model must be read twice. Save it to a file first."
             )
-        return cls(open_source(model), target, threads, shapes or {}, rounding, cache, cuts)
+        return cls(open_source(model, shapes), target, threads, shapes or {}, rounding, cache, cuts)
 
     @property
     def inputs(self) -> list[TensorSpec]:

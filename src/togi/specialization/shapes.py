@@ -28,7 +28,7 @@ def bind_dimensions(specs: Sequence[TensorSpec], shapes: Mapping[str, Sequence[i
     extents: dict[str, int] = {}
     first_use: dict[str, str] = {}
     for spec in (spec for spec in specs if spec.name in shapes):
-        shape = _as_shape(spec.name, shapes[spec.name])
+        shape = as_shape(spec.name, shapes[spec.name])
         if not _fits(shape, spec):
             raise InputError(
                 f"Input '{spec.name}' must have the shape {format_shape(spec.shape)}, "
@@ -54,7 +54,7 @@ def narrow(
     def bound(spec: TensorSpec) -> TensorSpec:
         return replace(spec, shape=tuple(extents.get(d, d) if isinstance(d, str) else d for d in spec.shape))
 
-    given = {name: _as_shape(name, shape) for name, shape in shapes.items()}
+    given = {name: as_shape(name, shape) for name, shape in shapes.items()}
     narrowed = (
         replace(spec, shape=given[spec.name]) if spec.name in given else bound(spec) for spec in inputs
     )
@@ -66,7 +66,7 @@ def with_ranks(
 ) -> list[TensorSpec]:
     """Gives each of the `unranked` inputs as many free dimensions as `shapes` has for it."""
     return [
-        replace(spec, shape=(None,) * len(_as_shape(spec.name, shapes[spec.name])))
+        replace(spec, shape=(None,) * len(as_shape(spec.name, shapes[spec.name])))
         if spec.name in unranked and spec.name in shapes
         else spec
         for spec in specs
@@ -95,7 +95,7 @@ def example_shape(spec: TensorSpec) -> Shape:
     return tuple(extent if isinstance(extent, int) else 1 for extent in spec.shape)
 
 
-def _as_shape(name: str, extents: Iterable[int]) -> Shape:
+def as_shape(name: str, extents: Iterable[int]) -> Shape:
     try:
         shape = tuple(map(operator.index, extents))
     except TypeError:

@@ -4,13 +4,14 @@ import hashlib
 import mmap
 import os
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from togi.errors import InputError, ModelError
 from togi.net_files import NetFiles, find_net_files
+from togi.specialization.shapes import as_shape
 from togi.specs import Entry
 
 if TYPE_CHECKING:
@@ -116,12 +117,16 @@ class FileSource:
 
 
 class NetsSource:
-    """A Caffe2 model, which is up to three files. Each is kept, and travels, like a model in one file."""
+    """A Caffe2 model, which is up to three files. Each is kept, and travels, like a model in one file.
 
-    def __init__(self, paths: NetFiles) -> None:
+    The nets declare no inputs, so the caller's `shapes` are a part of the model.
+    """
+
+    def __init__(self, paths: NetFiles, shapes: Mapping[str, Sequence[int]]) -> None:
+        self._shapes = {name: as_shape(name, shape) for name, shape in shapes.items()}
         self._files = [path and (path, _open_file(path)) for path in paths]
         digests = [file and file[1].digest for file in self._files]
-        self.digest = hashlib.sha256(repr(digests).encode()).hexdigest()
+        self.digest = hashlib.sha256(repr((digests, self._shapes)).encode()).hexdigest()
 
     def digest_data_files(self, names: Iterable[str]) -> dict[str, str]:
         return {}
@@ -132,13 +137,14 @@ class NetsSource:
     @contextmanager
     def parsed(self, entry: Entry | None = None) -> Iterator["ir.Model"]:
         from togi import frontends
+        from togi.frontends.caffe2.reader import read_caffe2
 
         frontends.refuse_entry(entry)
         predict, init, value_info = (
             file and frontends.Source(memoryview(file[1].content()), file[0]) for file in self._files
         )
         assert predict is not None
-        yield frontends.with_random_state(frontends.read_nets(predict, init, value_info))
+        yield frontends.with_random_state(read_caffe2(predict, init, value_info, self._shapes))
 
 
 class EnteredSource:
@@ -172,14 +178,14 @@ def with_signature(model: ModelLike, signature: str | None) -> ModelLike | Sourc
     return EnteredSource(whole, Entry(signature))
 
 
-def open_source(model: ModelLike | Source) -> Source:
+def open_source(model: ModelLike | Source, shapes: Mapping[str, Sequence[int]] | None = None) -> Source:
     if isinstance(model, Source):
         return model
     if isinstance(model, bytes | bytearray | memoryview):
         return MemorySource(bytes(model))
     if isinstance(model, str | os.PathLike):
         nets = find_net_files(Path(model))
-        return NetsSource(nets) if nets else _open_file(Path(model))
+        return NetsSource(nets, shapes or {}) if nets else _open_file(Path(model))
     if isinstance(model, ModelProto):
         return MemorySource(_serialize(model))
     raise InputError(f"A model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}.")

@@ -1,0 +1,1 @@
+"""Reads Caffe2's init and predict nets, without Caffe2."""

@@ -1,0 +1,61 @@
+"""What can be learnt about a net's inputs, of which Caffe2 stores neither shape nor type."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+
+from togi.errors import ModelError
+from togi.frontends.caffe2.records import ELEMENT_TYPES, Operator
+from togi.frontends.source import Source
+from togi.specs import DType
+
+_ONNX_TYPES = {int(ir.DataType.from_numpy(dtype)): dtype for dtype in ELEMENT_TYPES.values()}
+_NAMED_TYPES = {dtype.name: dtype for dtype in ELEMENT_TYPES.values()}
+_EXAMPLE = '{"data": [1, [1, 3, 224, 224]]}'
+
+
+@dataclass(frozen=True)
+class Declaration:
+    shape: Sequence[int | str | None] | None = None
+    readings: Sequence[DType] = ()
+    """What its type may be meant as. The model zoo's numbers are ONNX's, but some people write Caffe2's."""
+
+    def dtype(self, suitable: Sequence[type[np.generic]]) -> DType:
+        """`suitable` are the types that the input's first reader takes, the likeliest first."""
+        fitting = [dtype for dtype in self.readings if dtype in suitable]
+        return np.dtype([*fitting, *self.readings, *suitable][0])
+
+
+def read_value_info(source: Source) -> dict[str, Declaration]:
+    try:
+        entries = json.loads(bytes(source.content))
+    except (ValueError, RecursionError) as error:
+        raise _malformed(source, f"it is not JSON ({error})") from None
+    if not isinstance(entries, dict):
+        raise _malformed(source, "it is not a JSON object")
+    return {name: _declaration(source, name, entry) for name, entry in entries.items()}
+
+
+def _declaration(source: Source, name: str, entry: object) -> Declaration:
+    match entry:
+        case [int() | str() as code, [*extents]] if all(isinstance(n, int | str | None) for n in extents):
+            tables: list[dict[int, DType] | dict[str, DType]] = [_ONNX_TYPES, ELEMENT_TYPES, _NAMED_TYPES]
+            if readings := [dtype for table in tables for key, dtype in table.items() if key == code]:
+                return Declaration([None if isinstance(n, int) and n < 0 else n for n in extents], readings)
+            raise _malformed(source, f"'{name}' has the unknown element type {code!r}")
+    raise _malformed(source, f"the entry of '{name}' is not an element type and a shape")
+
+
+def _malformed(source: Source, finding: str) -> ModelError:
+    return ModelError(f"{source.label} cannot be used: {finding}. Write it as in {_EXAMPLE}.")
+
+
+def is_placeholder(operator: Operator) -> bool:
+    """Exporters fill each input like this in the init net, only so that its blob exists."""
+    if operator.kind == "ConstantFill":
+        return operator.arguments.keys() == {"shape"} and operator.integers("shape") == [1]
+    is_single = operator.kind == "GivenTensorFill" and operator.integers("shape", []) == [1, 1]
+    return is_single and operator.real("values") == 0

@@ -1,0 +1,37 @@
+"""For each Caffe2 operator that togi reads, the function that spells it in ONNX."""
+
+from togi.frontends.caffe2.operators import (
+    control,
+    detection,
+    elementwise,
+    fills,
+    linear,
+    movement,
+    normalization,
+    quantized,
+    reductions,
+    sparse,
+    spatial,
+    stylizer,
+)
+from togi.frontends.caffe2.workspace import Converter
+
+_FLOAT_CONVERTERS = {
+    kind: converter
+    for family in (
+        control,
+        detection,
+        elementwise,
+        fills,
+        linear,
+        movement,
+        normalization,
+        reductions,
+        sparse,
+        spatial,
+        stylizer,
+    )
+    for kind, converter in family.CONVERTERS.items()
+}
+
+CONVERTERS: dict[str, Converter] = _FLOAT_CONVERTERS | quantized.int8_converters(_FLOAT_CONVERTERS)

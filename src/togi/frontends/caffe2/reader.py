@@ -1,0 +1,98 @@
+"""An init net and a predict net in, one graph of standard ONNX operators out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from togi.errors import ModelError, UnsupportedError
+from togi.frontends.caffe2.decoding import decode_net
+from togi.frontends.caffe2.inputs import Declaration, read_value_info
+from togi.frontends.caffe2.liveness import outputs_of, pruned, reads
+from togi.frontends.caffe2.operators import CONVERTERS
+from togi.frontends.caffe2.records import Net
+from togi.frontends.caffe2.workspace import MissingWeightsError, Workspace
+from togi.frontends.source import DamageError, Format, Source, naming_the_model
+
+_NAMES_SHOWN = 8
+
+
+def read_caffe2(
+    predict: Source,
+    init: Source | None,
+    value_info: Source | None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+) -> ir.Model:
+    predict_net, init_net = _decode(predict), _decode(init) if init else Net("", [])
+    if init and _only_fills(predict_net) and init_net.operators and not _only_fills(init_net):
+        raise ModelError(
+            f"The nets are swapped: {predict.label} holds the weights, and {init.label} the network. "
+            "Exchange their names."
+        )
+    declared = _declarations(predict_net, value_info, shapes or {})
+    outputs = outputs_of(predict_net)
+    predict_net, taken = pruned(predict_net, outputs)
+
+    workspace = Workspace(CONVERTERS, declared)
+    with naming_the_model((init or predict).label, Format.CAFFE2):
+        workspace.initialize(pruned(init_net, taken - declared.keys())[0])
+    with naming_the_model(predict.label, Format.CAFFE2):
+        try:
+            return _convert(workspace, predict_net, outputs, declared)
+        except MissingWeightsError as name:
+            lack = f"{init.label} does not fill" if init else "no init net beside it fills"
+            raise ModelError(
+                f"it reads the weights '{name}', which {lack}. Put its own, whole init net beside it. "
+                "Weights that are meant to be an input need a shape, from `shapes` or value_info.json."
+            ) from None
+
+
+def _convert(
+    workspace: Workspace, net: Net, outputs: Sequence[str], declared: Mapping[str, Declaration]
+) -> ir.Model:
+    if not outputs:
+        raise DamageError("it has no operators")
+    workspace.run(net)
+    if workspace.unsupported:
+        raise UnsupportedError(_listing(workspace.unsupported))
+    results = {name: workspace.output(name) for name in outputs}
+    inputs = [name for name in dict.fromkeys([*net.inputs, *workspace.inputs]) if name in workspace.inputs]
+    return workspace.builder.finish(net.name, [workspace.inputs[name] for name in inputs], results)
+
+
+def _decode(source: Source) -> Net:
+    source.refuse_lookalikes("a Caffe2 net")
+    with naming_the_model(source.label, Format.CAFFE2):
+        net = decode_net(source.content)
+        if not (net.operators or net.name or net.outputs) and bytes(source.content).strip():
+            raise DamageError("it has no operators")
+    return net
+
+
+def _declarations(
+    net: Net, value_info: Source | None, shapes: Mapping[str, Sequence[int]]
+) -> dict[str, Declaration]:
+    """`shapes` overrules the file."""
+    declared = read_value_info(value_info) if value_info else {}
+    read = {*net.inputs, *(name for operator in net.operators for name in reads(operator))}
+    if value_info and read and (strangers := declared.keys() - read):
+        raise ModelError(
+            f"{value_info.label} describes '{min(strangers)}', which the predict net does not read. "
+            "Correct the name, or remove the file."
+        )
+    for name, shape in shapes.items():
+        declared[name] = replace(declared.get(name, Declaration()), shape=shape)
+    return declared
+
+
+def _only_fills(net: Net) -> bool:
+    return all(operator.kind.endswith("Fill") and not operator.inputs for operator in net.operators)
+
+
+def _listing(unsupported: Mapping[str, Sequence[str]]) -> str:
+    lines = ["it uses operators that are not supported:"]
+    for description, names in unsupported.items():
+        shown = ", ".join(f"'{name}'" for name in names[:_NAMES_SHOWN])
+        rest = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+        lines.append(f"  {description}: {shown}{rest}")
+    return "\n".join([*lines, "Export the model without them."])
