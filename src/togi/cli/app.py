@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -64,8 +65,20 @@ def _describe(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
     ] = False,
+    operators: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE.py",
+            help="Custom operators, as in TOGI_OPERATORS. It can be given several times.",
+            show_default=False,
+        ),
+    ] = None,
 ) -> None:
     """Compiles ONNX and TFLite models into native code, and runs them."""
+    if operators:
+        from togi.custom.registry import use_files
+
+        use_files(operators)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
