@@ -7,7 +7,7 @@ import numpy as np
 import typer
 
 from togi.cli.embedded import Embedded
-from togi.cli.labels import read_labels
+from togi.labels import read_labels
 from togi.cli.models import open_model
 from togi.cli.options import (
     CacheOption,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from togi.cli.labels import parse_labels
+from togi.labels import parse_labels
 from togi.cli.pictures import Normalization, picture_layout
 from togi.cli.terminal import notice
 from togi.errors import InputError, ModelError

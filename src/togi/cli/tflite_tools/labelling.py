@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from togi.cli.embedded import Embedded
-from togi.cli.labels import read_labels
+from togi.labels import read_labels
 from togi.cli.options import model_path
 from togi.cli.picture_files import read_picture
 from togi.cli.pictures import Normalization, class_scores, picture_layout

@@ -1,6 +1,6 @@
 import pytest
 
-from togi.cli.labels import read_labels
+from togi.labels import read_labels
 from togi.errors import InputError
 
 NAMES = ["cat", "café, small", "4 by 4"]
