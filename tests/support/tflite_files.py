@@ -27,7 +27,7 @@ def pack(model):
     return bytes(builder.Output())
 
 
-def options(name, **fields):
+def options(name, /, **fields):
     return getattr(schema, f"{name}OptionsT")(**fields)
 
 

@@ -16,7 +16,8 @@ from togi.specs import Array
 _SCHEMA_VERSION = 3
 _ABSENT = -1
 
-_BUILTIN_NAMES = member_names(tflite.BuiltinOperator)
+# The `tflite` package's schema is older than the number that is spelled out here.
+_BUILTIN_NAMES = {**member_names(tflite.BuiltinOperator), 209: "STABLEHLO_CASE"}
 _OPTIONS_NAMES = member_names(tflite.BuiltinOptions)
 _LATER_OPTIONS_NAMES = member_names(tflite.BuiltinOptions2)
 
