@@ -140,7 +140,7 @@ def _sizes(program: Program, module: codegen.Module) -> Sizes:
     )
 
 
-class _Stages:
+class Stages:
     """Each stage's result, computed only when it is asked for."""
 
     def __init__(
@@ -180,7 +180,7 @@ class _Stages:
         return module_text(self.module.functions, self.suited)
 
 
-_VIEWS: dict[str, Callable[[_Stages], str]] = {
+_VIEWS: dict[str, Callable[[Stages], str]] = {
     "graph": lambda stages: graph.format_graph(
         graph.with_single_operators(graph.with_integer_operators(stages.model, stages.rounding))
     ),
@@ -208,4 +208,4 @@ def describe_stage(
 ) -> str:
     if stage not in _VIEWS:
         raise InputError(f"there is no stage {stage!r}; the stages are {', '.join(STAGES)}")
-    return _VIEWS[stage](_Stages(model, shapes, target, rounding, embedded, ram_limit, choices or Choices()))
+    return _VIEWS[stage](Stages(model, shapes, target, rounding, embedded, ram_limit, choices or Choices()))

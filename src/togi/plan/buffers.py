@@ -33,6 +33,10 @@ class Buffer(Tensor):
     """Which of the model's inputs or outputs it is."""
     spare: int = 0
     """How many elements at its end are there only to be read past."""
+    dimensions: tuple[Extent, ...] = ()
+    """The shape of the tensor that it holds, for profiles."""
+    order: tuple[int, ...] = ()
+    """Those dimensions as they lie in memory, outermost first. Some of length 1 may be left out."""
 
     @property
     def bytes(self) -> Extent:

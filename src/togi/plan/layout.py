@@ -22,7 +22,8 @@ _CONFLICTING_STRIDE = 1024
 
 def dense_layout(tensor: Tensor, region: Region = Region.ARENA, position: int = 0) -> Layout:
     spare = OVERREAD_BYTES // tensor.dtype.itemsize if region is Region.ARENA else 0
-    buffer = Buffer(tensor.name, (tensor.size + spare,), tensor.dtype, region, position, spare)
+    size, order = tensor.size + spare, tuple(range(tensor.rank))
+    buffer = Buffer(tensor.name, (size,), tensor.dtype, region, position, spare, tensor.shape, order)
     return Layout(buffer, row_major_strides(tensor.shape))
 
 
@@ -96,7 +97,7 @@ def _allocate(
         strides[dimension] = size
         size *= ring.rows if ring and ring.dimension == dimension else tensor.shape[dimension]
     spare = OVERREAD_BYTES // tensor.dtype.itemsize if tensor.dtype.kind in "iu" else 0
-    buffer = Buffer(tensor.name, (size + spare,), tensor.dtype, region, spare=spare)
+    buffer = Buffer(tensor.name, (size + spare,), tensor.dtype, region, 0, spare, tensor.shape, tuple(order))
     return Layout(buffer, tuple(strides), ring=ring)
 
 

@@ -4,8 +4,8 @@ The compiler is imported only after a miss: a hit must not pay for onnx and llvm
 """
 
 import logging
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ from togi.specs import MOST_DECIDING_ELEMENTS, ROUNDINGS, Array, Rounding, Tenso
 from togi.targets import resolve_target
 
 if TYPE_CHECKING:
+    from togi.compiler import Stages
     from togi.graph import Request
 
 _MOST_LISTED = 64
@@ -86,9 +87,7 @@ class Specializer:
         if self.default_shapes and shapes == self.default_shapes[: len(shapes)]:
             with suppress(ValuesNeededError):
                 return self.artifact(shapes)
-        small = {
-            s.name: x for s, x in zip(self.inputs, inputs, strict=True) if x.size <= MOST_DECIDING_ELEMENTS
-        }
+        small = self._small(inputs)
         if self._cache is None:
             return self._compile(self._by_name(shapes), self._free(shapes), small)
 
@@ -119,6 +118,19 @@ class Specializer:
         request, choices = self.general_request(), Choices(self._tuned)
         with self.source.parsed() as model:
             return describe_stage(model, request, self._target, stage, self.rounding, choices=choices)
+
+    @contextmanager
+    def stages_of(self, artifact: Artifact, inputs: Sequence[Array]) -> Iterator["Stages"]:
+        """The way to an artifact that serves this call, taken again."""
+        from togi.compiler import Stages
+        from togi.graph import Request
+        from togi.plan import Choices
+
+        shapes = tuple(array.shape for array in inputs)
+        free = {} if fixed_shapes(artifact.inputs) else self._free(shapes)
+        request = Request(self._by_name(shapes), free, self._small(inputs) if artifact.pinned else {})
+        with self.source.parsed() as model:
+            yield Stages(model, request, self._target, self.rounding, False, None, Choices(self._tuned))
 
     def general_request(self) -> "Request":
         """What a first call would ask of the compiler, with a guess for each free dimension."""
@@ -154,6 +166,10 @@ class Specializer:
             )
             for spec in with_ranks(self.inputs, self.unranked, self._by_name(shapes))
         }
+
+    def _small(self, inputs: Sequence[Array]) -> dict[str, Array]:
+        pairs = zip(self.inputs, inputs, strict=True)
+        return {spec.name: array for spec, array in pairs if array.size <= MOST_DECIDING_ELEMENTS}
 
     def _key(self, *parts: object) -> str:
         # The user's operators are looked at each time, since a compile uses whichever are registered.
