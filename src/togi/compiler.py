@@ -11,6 +11,7 @@ from togi.codegen.llvm.backend import compile_assembly
 from togi.codegen.llvm.module import module_text
 from togi.codegen.loops.printer import format_function
 from togi.codegen.tape import typical_size
+from togi.codegen.trace import ticks_function
 from togi.errors import InputError
 from togi.plan import Choices, Plan, make_plan
 from togi.runtime.artifact import Artifact
@@ -83,7 +84,8 @@ def compile_program(
     module = codegen.Module(plan, target, scheduler or partial(tuned_schedule, choices), program.dimensions)
     binaries = codegen.binaries_for(module.imports, target, in_process=True)
     report("generating machine code")
-    image = codegen.build_image(module.functions, target, {function.symbol for function in module.imports})
+    functions = [*module.functions, ticks_function(target)]
+    image = codegen.build_image(functions, target, {function.symbol for function in module.imports})
     report("packing weights")
     weights, blocks = module.weights()
     return Artifact(

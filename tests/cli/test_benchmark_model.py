@@ -13,7 +13,6 @@ from support.tflite_files import Input, one_operator, pack, schema
 
 from togi.cli.tflite_tools import statistics
 from togi.cli.tflite_tools.profile_tables import Row, profile_lines
-from togi.cli.tflite_tools.profiler import shared_times
 
 QUICK = "--num_runs=7", "--min_secs=0", "--warmup_runs=2", "--warmup_min_secs=0", "--num_threads=1"
 
@@ -280,11 +279,6 @@ def test_a_profile_as_csv():
         "CONV_2D, 1, 3, 75%, 75%, 0, 1\nADD, 1, 1, 25%, 100%, 0, 1\n\n"
         "Timings (microseconds): count=2 curr=4000(all same)\nMemory (bytes): count=0\n2 nodes observed"
     )
-
-
-def test_kernels_that_overlap_share_the_time():
-    spans = np.array([[0, 1], [np.nan, np.nan], [2, 8], [3, 7], [8, 8]])
-    np.testing.assert_allclose(shared_times(spans), [1, np.nan, 4, 2, 0])
 
 
 def test_the_kernels_of_a_loop_are_counted_once(benchmark):

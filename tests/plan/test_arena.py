@@ -1,13 +1,20 @@
 """Any order of kernels that the dependencies allow must leave each reader its data."""
 
 import itertools
+from dataclasses import replace
 
+import pytest
 from support import layers
 from support.drawing import seeds
 from support.kernels import TARGETS, program_of
 
 from togi.plan import Region, make_plan
+from togi.targets import Core
 from togi.tensor import placeholder
+from togi.tensor.extent import LONGEST, Assumptions, Symbol
+
+ROOMY = Core(l2_bytes=1 << 30)
+"""Nothing is chained for the sake of its cache."""
 
 
 def ancestors_of(plan):
@@ -45,10 +52,10 @@ def test_space_is_reused_only_after_its_last_user(draw):
     assert_safe(make_plan(draw.graph(draw.integer(10, 25)), TARGETS[-1]))
 
 
-def stack(depth):
-    y = placeholder("x", (4, 16))
+def stack(depth, rows=4, columns=16):
+    y = placeholder("x", (rows, columns))
     for _ in range(depth):
-        y = layers.matmul(y, layers.weights(16, 16))
+        y = layers.matmul(y, layers.weights(columns, columns))
     return y
 
 
@@ -58,10 +65,20 @@ def test_a_deep_stack_needs_two_buffers():
     assert_safe(plan)
 
 
-def test_reuse_orders_branches_that_share_no_data():
-    plan = make_plan(program_of(stack(2), stack(2)), TARGETS[-1])
-    assert overlap(plan, *(kernel.outputs[0] for kernel in [*plan.kernels][:3:2]))
+@pytest.mark.parametrize(
+    "rows", [4, Symbol("rows", 1, LONGEST, 4, 4, Assumptions()).extent], ids=["fixed", "free"]
+)
+def test_branches_keep_out_of_each_others_space(rows):
+    plan = make_plan(program_of(stack(4, rows), stack(4, rows)), TARGETS[-1])
+    assert ancestors_of(plan)[7] == {4, 5, 6}
+
+
+def test_large_branches_take_turns_rather_than_swell_the_arena():
+    plan = make_plan(program_of(*(stack(2, 4096, 256) for _ in range(10))), replace(TARGETS[-1], core=ROOMY))
+    assert len(plan.kernels) == 20
+    assert plan.memory.fixed_bytes == next(iter(plan.kernels)).outputs[0].bytes
     assert ancestors_of(plan)[2] == {0, 1}
+    assert_safe(plan)
 
 
 def test_branches_that_share_nothing_are_not_ordered():

@@ -60,6 +60,8 @@ VERSION_1_HEADER = {
     ],
 }
 ADDED_IN_VERSION_2 = {"blocks": [], "pinned": {}, "sizes": None}
+SHARING = {"dependencies": [], "most_chunks": 1, "roams": False, "functions": []}
+ADDED_IN_VERSION_3 = {"variables": [], "kernels": [VERSION_1_HEADER["kernels"][0] | SHARING]}
 FREE_HEADER = (
     VERSION_1_HEADER
     | ADDED_IN_VERSION_2
@@ -94,12 +96,14 @@ def test_every_field_survives(tmp_path, weight_bytes):
 def test_the_documented_format_is_read():
     artifact = read(assembled(json.dumps(VERSION_1_HEADER).encode(), b"code", b"weights"))
     assert (artifact.code, artifact.weights.tobytes()) == (b"code", b"weights")
-    assert json.loads(json.dumps(encode_artifact(artifact))) == VERSION_1_HEADER | ADDED_IN_VERSION_2
+    assert json.loads(json.dumps(encode_artifact(artifact))) == (
+        VERSION_1_HEADER | ADDED_IN_VERSION_2 | ADDED_IN_VERSION_3
+    )
 
 
 def test_the_documented_sizes_are_read():
     artifact = read(assembled(json.dumps(FREE_HEADER).encode(), version=2))
-    assert json.loads(json.dumps(encode_artifact(artifact))) == FREE_HEADER
+    assert json.loads(json.dumps(encode_artifact(artifact))) == FREE_HEADER | ADDED_IN_VERSION_3
     assert artifact.coverage.unmet_condition([np.zeros(9, np.uint8)]) is None
     assert artifact.coverage.unmet_condition([np.zeros(10, np.uint8)]) == "n <= 9"
 

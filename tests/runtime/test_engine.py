@@ -20,6 +20,7 @@ from togi import host
 from togi.ops.patterns import elementwise, transposed
 from togi.runtime.abi import Context, Status
 from togi.runtime.engine import Engine
+from togi.runtime.trace import event_counts, new_log
 from togi.runtime.workers import Workers, new_team
 from togi.targets import Core, resolve_target
 from togi.tensor import constant, evaluate, placeholder
@@ -68,9 +69,9 @@ def run_with_help(engine, inputs):
     """The outputs of an inference in which a worker computed something."""
 
     def attempt():
-        trace = np.zeros((engine.threads, len(engine.artifact.kernels), 2), np.int64)
-        outputs = engine.run(inputs, trace)
-        return trace[1:].any() and outputs
+        log = new_log(engine.threads, 1)
+        outputs = engine.run(inputs, log)
+        return event_counts(log)[1:].any() and outputs
 
     return wait_until(attempt)
 

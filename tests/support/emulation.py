@@ -72,7 +72,7 @@ def zig(*arguments, folder=None):
 def compiled(program, target, scheduler=default_schedule):
     """The artifact, which has no code, and the functions that would make it."""
     with (
-        mock.patch("togi.codegen.module._CHUNK_CYCLES", 1),
+        mock.patch("togi.codegen.tasks._CHUNK_CYCLES", 1),
         mock.patch("togi.codegen.build_image", return_value=codegen.Image(b"", {})) as build_image,
     ):
         artifact = compile_program(program, target, scheduler)

@@ -204,7 +204,7 @@ def compile_finely(program, target, scheduler=default_schedule, choices=None):
     emulated = (dot for dot in target.dot_products if dot.intrinsic.startswith(_EMULATED))
     library = "".join(_emulation(dot, target.lanes) for dot in emulated)
     with (
-        mock.patch("togi.codegen.module._CHUNK_CYCLES", 1),
+        mock.patch("togi.codegen.tasks._CHUNK_CYCLES", 1),
         mock.patch("togi.codegen.module_text", lambda *arguments: module_text(*arguments) + library),
     ):
         return compile_program(program, target, scheduler, choices=choices)

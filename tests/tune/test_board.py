@@ -226,8 +226,8 @@ def test_an_address_and_a_target_must_suit_a_board():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "has_clock"), [("aarch64", True), ("armv7", False), ("rv64gcv", False)])
-def test_the_drivers_run_on_other_architectures(name, has_clock, monkeypatch):
+@pytest.mark.parametrize("name", ["aarch64", "armv7", "rv64gcv"])
+def test_the_drivers_run_on_other_architectures(name, monkeypatch):
     use_gcc(monkeypatch, name)
     subject = subject_of(classifier(), target := resolve_target(name))
     emulator, task = emulator_for(target), tasks_of(subject)[0]
@@ -241,7 +241,7 @@ def test_the_drivers_run_on_other_architectures(name, has_clock, monkeypatch):
         builds = (runner.build(subject, Choices(answers)) for answers in ({}, {task.key: str(other)}))
         heats = runner.compare(subject, *builds, SECONDS)
     assert [heat.threads for heat in heats] == [1, 2]
-    assert all(is_time(heat.second.total) and bool(heat.second.kernels) == has_clock for heat in heats)
+    assert all(is_time(heat.second.total) and sum(heat.second.kernels) > 0 for heat in heats)
 
 
 @pytest.mark.slow

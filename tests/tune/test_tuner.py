@@ -69,9 +69,8 @@ def test_gains_are_adopted_recorded_and_reported(tune):
         lambda times, threads: tripled(times),
         lambda times, threads: tripled(times) if threads == 2 else times,
         lambda times, threads: Times(3 * times.total, times.kernels),
-        lambda times, threads: Times(3 * times.total, None),
     ],
-    ids=["slower", "slower on two threads", "slower between kernels", "slower with no kernels' times"],
+    ids=["slower", "slower on two threads", "slower between kernels"],
 )
 def test_what_is_faster_only_by_itself_is_not_adopted(burden, tune):
     report = tune(runner := Burdened(burden), 6)

@@ -22,14 +22,30 @@ def own_chunks(builder: Builder, counter: Value, count: Value) -> Iterator[Value
         yield front
 
 
-def stolen_chunks(builder: Builder, counter: Value, count: Value) -> Iterator[tuple[Value, Value]]:
+def is_claimed_by_owner(builder: Builder, counter: Value) -> Value:
+    claims = builder.observe("atomic_load", WORD, counter)
+    return builder.words("less", 0, builder.words("and", claims, _BACK - 1))
+
+
+def mark_claimed_by_owner(builder: Builder, counter: Value) -> None:
+    """For a thread that has no part, whose counter nobody else reads."""
+    builder.do("store", counter, word(1))
+
+
+def stolen_chunks(
+    builder: Builder, counter: Value, count: Value, owner_may_be_busy: Value
+) -> Iterator[tuple[Value, Value]]:
     """Writes another thread's loop, and yields inside it with the limits of some chunks."""
     words = builder.words
     with builder.repeat():
         front, back = _ends(builder, builder.observe("atomic_load", WORD, counter), count)
         left = words("sub", back, front)
-        # An owner that has begun will go on to the last chunk. One that has not may never come.
-        wanted = builder.pure("select", WORD, words("equal", front, 0), left, words("div", left, 2))
+        # An owner that has begun will go on to the last chunk. One that has not is asleep, unless it is busy
+        # with another task and may still come for its half.
+        unbegun = builder.pure(
+            "select", WORD, owner_may_be_busy, words("div", words("add", left, 1), 2), left
+        )
+        wanted = builder.pure("select", WORD, words("equal", front, 0), unbegun, words("div", left, 2))
         builder.do("leave_if", words("less_equal", wanted, 0))
         claimed = builder.observe("atomic_add", WORD, counter, words("mul", wanted, _BACK))
         front, back = _ends(builder, claimed, count)

@@ -1,17 +1,17 @@
 """Gathers a plan's kernels, their weights and the executor into one module of loop IR."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from togi.codegen.claims import MOST_CHUNKS_PER_THREAD
 from togi.codegen.dispatch import Call, TaskWriter, dispatch_function
-from togi.codegen.executor import Task, executor_functions, task_name
+from togi.codegen.executor import executor_functions, task_name
 from togi.codegen.loops import Function
 from togi.codegen.lower import Packing, lower_nest, lower_routine
 from togi.codegen.lower.foreign import Verbatim
 from togi.codegen.naming import kernel_name, shape_name
 from togi.codegen.places import Arena
 from togi.codegen.tape import Size, Tape, typical_size
+from togi.codegen.tasks import Task, Work, make_tasks
 from togi.plan import Kernel, Nest, NestKernel, Plan, Region, RoutineKernel
 from togi.runtime.artifact import KernelInfo
 from togi.runtime.weights import allocate_weights
@@ -23,12 +23,18 @@ from togi.tensor.extent import LONGEST, Extent, Symbol, reserved
 
 Scheduler = Callable[[Nest, Target], Schedule]
 
-# Handing a chunk to another thread costs about as much as this many cycles of work.
-_CHUNK_CYCLES = 3000
-# Where every chunk reads all the weights again, a thread's part is cut only into pieces of this many cycles.
-_REREADING_CYCLES = 60_000
-_MOST_REREADS = 4
 _BYTES_PER_CYCLE = 8
+
+
+@dataclass(frozen=True)
+class _Lowered:
+    entry: Function
+    functions: tuple[str, ...]
+    """Those that the entry calls."""
+    work: Work
+    bytes_moved: Extent
+    shape: str
+    schedule: str
 
 
 class Module:
@@ -41,23 +47,19 @@ class Module:
         self.tape = Tape(dimensions)
         self.arena = Arena(plan.memory, self.tape)
         self.functions: list[Function] = []
-        self.kernels: list[KernelInfo] = []
         self.imports: list[CFunction] = []
         """The user's functions that it calls, once for each call."""
         self._lowered: dict[tuple[str, bool], tuple[str, Schedule]] = {}
         self._packings: list[Packing | Verbatim] = []
-        self._tasks: list[Task] = []
-        self._entries: list[Function] = []
-        for kernel, dependencies in zip(plan.kernels, plan.memory.dependencies, strict=True):
-            writer = TaskWriter(task_name(len(self._tasks)), self.arena)
-            if isinstance(kernel, RoutineKernel):
-                self._add_routine(kernel, writer, dependencies)
-            else:
-                self._add_nests(kernel, writer, dependencies)
-        self.functions += self._entries
+        lowered = [self._lower(kernel, task_name(number)) for kernel, number in plan.kernels.items()]
+        tasks = make_tasks(plan, [each.work for each in lowered], self.tape)
+        self.kernels = [
+            _describe(*each, self.tape) for each in zip(plan.kernels, lowered, tasks, strict=True)
+        ]
+        self.functions += (entries := [each.entry for each in lowered])
         if target.atomics:
-            self.functions.append(dispatch_function(self._entries))
-        self.functions += executor_functions(plan, self._tasks, self.arena, target)
+            self.functions.append(dispatch_function(entries))
+        self.functions += executor_functions(plan, tasks, self.arena, target)
 
     def weights(self) -> tuple[Array, tuple[Array, ...]]:
         """The memory, and the blocks in it."""
@@ -66,29 +68,43 @@ class Module:
             packing.fill(block)
         return weights, blocks
 
-    def _add_nests(self, kernel: NestKernel, writer: TaskWriter, dependencies: tuple[int, ...]) -> None:
+    def _lower(self, kernel: Kernel, name: str) -> _Lowered:
+        writer = TaskWriter(name, self.arena)
+        return (
+            self._routine(kernel, writer)
+            if isinstance(kernel, RoutineKernel)
+            else self._nests(kernel, writer)
+        )
+
+    def _nests(self, kernel: NestKernel, writer: TaskWriter) -> _Lowered:
         calls = [self._call(nest) for nest in kernel.nests]
         last = calls[-1]
-        self._entries.append(writer.of_nests(kernel, calls))
         moved = sum(call.packing.bytes for call in calls) + _activation_bytes(kernel)
         steps = kernel.blocking.steps if kernel.blocking else -(-last.extent // last.tile)
-        steps = 1 if kernel.serial else steps
-        cycles = self._cycles(kernel, 4 * self._target.lanes, moved)
-        self._add_task(steps, cycles, dependencies, len(calls) == 1 and last.rereads_weights)
-        schedules = "; ".join(str(call.schedule) for call in calls)
-        self._describe(kernel, shape_name(last.nest, last.schedule), schedules, moved)
+        work = Work(
+            self._most(1 if kernel.serial else steps),
+            self._cycles(kernel, 4 * self._target.lanes, moved),
+            len(calls) == 1 and last.rereads_weights,
+        )
+        return _Lowered(
+            writer.of_nests(kernel, calls),
+            tuple(call.function for call in calls),
+            work,
+            moved,
+            shape_name(last.nest, last.schedule),
+            "; ".join(str(call.schedule) for call in calls),
+        )
 
-    def _add_routine(self, kernel: RoutineKernel, writer: TaskWriter, dependencies: tuple[int, ...]) -> None:
+    def _routine(self, kernel: RoutineKernel, writer: TaskWriter) -> _Lowered:
         routine, moved = kernel.routine, _activation_bytes(kernel)
-        self._add_task(routine.steps, self._cycles(kernel, 1, moved), dependencies)
+        work = Work(self._most(routine.steps), self._cycles(kernel, 1, moved))
         if isinstance(routine, ForeignCall):
             self.imports.append(routine.function)
-            self._entries.append(writer.of_foreign(kernel, routine, self._store))
-            self._describe(kernel, "c", f"calls {routine.function.symbol}", moved)
-        else:
-            self.functions.append(lower_routine(f"routine{len(self.functions)}", routine, self._target))
-            self._entries.append(writer.of_routine(kernel, self.functions[-1].name))
-            self._describe(kernel, "routine", "scalar", moved)
+            entry = writer.of_foreign(kernel, routine, self._store)
+            return _Lowered(entry, (), work, moved, "c", f"calls {routine.function.symbol}")
+        name = f"routine{len(self.functions)}"
+        self.functions.append(lower_routine(name, routine, self._target))
+        return _Lowered(writer.of_routine(kernel, name), (name,), work, moved, "routine", "scalar")
 
     def _store(self, values: Array) -> int:
         self._packings.append(Verbatim(values))
@@ -117,30 +133,23 @@ class Module:
         computing = apply("div", self._most(kernel.operations), operations_per_cycle)
         return apply("add", computing, apply("div", self._most(moved), _BYTES_PER_CYCLE))
 
-    def _add_task(
-        self, steps: Extent, cycles: Size, dependencies: tuple[int, ...], rereads: bool = False
-    ) -> None:
-        apply = self.tape.apply
 
-        def pieces(cycles_each: int, most: Size) -> Size:
-            return 1 if most == 1 else apply("min", apply("max", apply("div", cycles, cycles_each), 1), most)
+def _describe(kernel: Kernel, lowered: _Lowered, task: Task, tape: Tape) -> KernelInfo:
+    def typical(extent: Extent) -> int:
+        return min(max(typical_size(tape.of(reserved(extent))), 0), LONGEST)
 
-        count = apply("max", self._most(steps), 1)
-        grain, most = (
-            (_REREADING_CYCLES, _MOST_REREADS) if rereads else (_CHUNK_CYCLES, MOST_CHUNKS_PER_THREAD)
-        )
-        per_thread = pieces(2 * grain, most)
-        self._tasks.append(Task(count, pieces(_CHUNK_CYCLES, count), per_thread, dependencies))
-
-    def _describe(self, kernel: Kernel, shape: str, schedule: str, moved: Extent) -> None:
-        operations, bytes_moved = (
-            min(max(typical_size(self._most(n)), 0), LONGEST) for n in (kernel.operations, moved)
-        )
-        nodes = tuple(origin.name for origin in kernel.origins)
-        parallel = self._tasks[-1].most_chunks != 1
-        self.kernels.append(
-            KernelInfo(kernel_name(kernel, shape), nodes, schedule, operations, bytes_moved, parallel)
-        )
+    return KernelInfo(
+        name=kernel_name(kernel, lowered.shape),
+        nodes=tuple(origin.name for origin in kernel.origins),
+        schedule=lowered.schedule,
+        operations=typical(kernel.operations),
+        bytes_moved=typical(lowered.bytes_moved),
+        parallel=task.most_chunks != 1,
+        dependencies=task.dependencies,
+        most_chunks=typical_size(task.most_chunks),
+        roams=task.roams,
+        functions=(lowered.entry.name, *lowered.functions),
+    )
 
 
 def _activation_bytes(kernel: Kernel) -> Extent:

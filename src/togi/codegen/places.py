@@ -1,6 +1,6 @@
 """Where generated code finds things, starting from its context."""
 
-from togi.codegen.loops import INT64, POINTER, WORD, Builder, Immediate, Type, Value, word
+from togi.codegen.loops import BOOL, INT64, POINTER, WORD, Builder, Immediate, Type, Value, word
 from togi.codegen.lower.extents import extent_value, in_order
 from togi.codegen.tape import Size, Tape
 from togi.plan import Buffer, Memory, Region
@@ -15,6 +15,19 @@ def word_at(builder: Builder, record: Value, index: Value | int) -> Value:
 
 def field(builder: Builder, record: Value, index: Value | int, kind: Type = WORD) -> Value:
     return builder.observe("load", kind, word_at(builder, record, index))
+
+
+def shared_field(builder: Builder, record: Value, index: Value | int) -> Value:
+    """One that another thread may be changing."""
+    return builder.observe("atomic_load", WORD, word_at(builder, record, index))
+
+
+def is_set(builder: Builder, value: Value) -> Value:
+    return builder.pure("cast", BOOL, value)
+
+
+def exists(builder: Builder, pointer: Value) -> Value:
+    return builder.pure("less", BOOL, Immediate(0, POINTER), pointer)
 
 
 def int64_at(builder: Builder, pointer: Value) -> Value:

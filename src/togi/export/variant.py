@@ -53,6 +53,6 @@ def compile_variant(
         tuple(module.kernels),
         symbols[abi.RUN],
         symbols[abi.SERVE] if target.atomics else None,
-        target.atomics and any(kernel.parallel for kernel in module.kernels),
+        target.atomics and any(kernel.needs_workers for kernel in module.kernels),
         tuple(module.imports),
     )

@@ -1,26 +1,23 @@
 """Places buffers in one arena, and orders the kernels that share data or space."""
 
-import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from togi.plan.buffers import Buffer, Region, aligned
+from togi.plan.first_fit import Assignment, Freedom, Shelf, Tenants
 from togi.plan.kernel import Kernel, NestKernel, Step, kernels_in
 from togi.plan.lifetimes import Life, find_lives, find_users
 from togi.plan.nest import Nest
 from togi.plan.overwriting import Leeway, find_leeways, overread_buffers
 from togi.plan.placement import pack
+from togi.plan.precedence import ancestors_of, as_set
 from togi.targets import Target
-from togi.tensor.extent import LONGEST, Extent, Symbol, Symbolic, count, typical
+from togi.tensor.extent import Extent, Symbol, Symbolic
 
-
-@dataclass(frozen=True)
-class Shelf:
-    """Room for buffers whose sizes depend on the free dimensions. It holds one at a time."""
-
-    start: Symbol
-    sizes: dict[Extent, None]
+# How far the arena may grow for the sake of branches that run side by side.
+_MOST_GROWTH = 1.5
+_SPARE_BYTES = 256 << 10
 
 
 @dataclass(frozen=True)
@@ -51,36 +48,38 @@ class Memory:
 
 
 def plan_memory(steps: Sequence[Step], cells: Mapping[Symbol, Buffer], target: Target) -> Memory:
-    """First fit in the order of the kernels, which reuses the memory that is most likely to be in cache."""
+    """First fit in the order of the kernels, which reuses the memory that is most likely to be in cache.
+
+    Taking over a buffer's space means waiting for its users. So that branches can run side by side, a buffer
+    avoids the space of those that it does not wait for anyway, as far as the arena may grow.
+    """
     kernels, alignment = kernels_in(steps), target.core.alignment
     lives = {
         b: life for b, life in find_lives(steps, cells.values(), (), ()).items() if b.region is Region.ARENA
     }
-    births, deaths = defaultdict(list), defaultdict(list)
-    for buffer, life in lives.items():
-        births[life.first].append(buffer)
-        deaths[life.last].append(buffer)
-
-    offsets: dict[Buffer, Extent] = {}
-    evicted: dict[Buffer, list[Buffer]] = {}
-    fixed, shelves = _FirstFit(alignment), _Shelves()
-    for number in range(len(kernels)):
-        for buffer in births[number]:
-            part = shelves if isinstance(buffer.bytes, Symbolic) else fixed
-            offsets[buffer], evicted[buffer] = part.take(buffer)
-        for live in fixed.live, shelves.live:
-            live.difference_update(deaths[number])
+    in_turn = Assignment(lives, alignment, room=0, is_free_for=lambda former, buffer: True)
+    room = int(_MOST_GROWTH * in_turn.typical_bytes) + _SPARE_BYTES
+    placed = Assignment(lives, alignment, room, _freedom(kernels, cells)) if target.atomics else in_turn
     private, scratch_sizes = _place_scratch(kernels, alignment)
-    dependencies = _dependencies(kernels, cells, evicted)
     return Memory(
-        offsets | private,
+        placed.offsets | private,
         frozenset(private),
-        fixed.size,
-        tuple(shelves.shelves),
+        placed.fixed_bytes,
+        placed.shelves,
         scratch_sizes,
         cells,
-        dependencies,
+        _dependencies(kernels, cells, placed.evicted),
     )
+
+
+def _freedom(kernels: Sequence[Kernel], cells: Mapping[Symbol, Buffer]) -> Freedom:
+    ancestors = ancestors_of(_dependencies(kernels, cells, {}))
+    users = {buffer: as_set(numbers) for buffer, numbers in find_users(kernels).items()}
+    awaited: dict[Buffer, int] = {}
+    for number, kernel in enumerate(kernels):
+        for output in kernel.outputs:
+            awaited[output] = awaited.get(output, -1) & ancestors[number]
+    return lambda former, buffer: not users.get(former, 0) & ~awaited.get(buffer, -1)
 
 
 def plan_tight_memory(
@@ -115,7 +114,7 @@ def plan_tight_memory(
             in_place.add(kernel.nests[-1])
         elif not leeway.in_place and -leeway.below < distance < int(operand.needed_bytes):
             descending.add(kernel)
-    tenants = _Tenants()
+    tenants = Tenants()
     evicted = {
         buffer: tenants.move_in(buffer, offsets[buffer], offsets[buffer] + int(buffer.needed_bytes))
         for buffer in sorted(lives, key=lambda buffer: lives[buffer].first)
@@ -173,72 +172,3 @@ def _place_scratch(
         sizes.append(size)
     longest = max((size for size in sizes if not isinstance(size, Symbolic)), default=0)
     return offsets, (longest, *dict.fromkeys(size for size in sizes if isinstance(size, Symbolic)))
-
-
-class _Shelves:
-    """A buffer takes the free shelf that suits it best at the typical shapes."""
-
-    def __init__(self) -> None:
-        self.live: set[Buffer] = set()
-        self.shelves: list[Shelf] = []
-        self._tenants: list[Buffer] = []
-        self._lengths: list[int] = []
-
-    def take(self, buffer: Buffer) -> tuple[Extent, list[Buffer]]:
-        size = typical(buffer.bytes)
-        free = [number for number, tenant in enumerate(self._tenants) if tenant not in self.live]
-        self.live.add(buffer)
-        if not free:
-            self.shelves.append(Shelf(count(f"shelf{len(self.shelves)}", LONGEST), {buffer.bytes: None}))
-            self._tenants.append(buffer)
-            self._lengths.append(size)
-            return self.shelves[-1].start.extent, []
-        best = min(free, key=lambda n: (self._lengths[n] < size, abs(self._lengths[n] - size)))
-        former, self._tenants[best] = self._tenants[best], buffer
-        self._lengths[best] = max(self._lengths[best], size)
-        self.shelves[best].sizes[buffer.bytes] = None
-        return self.shelves[best].start.extent, [former]
-
-
-@dataclass(frozen=True)
-class _Span:
-    start: int
-    end: int
-    tenant: Buffer
-
-
-class _Tenants:
-    def __init__(self) -> None:
-        self.spans: list[_Span] = []
-        """The latest tenant of every byte, in address order."""
-
-    def move_in(self, buffer: Buffer, start: int, end: int) -> list[Buffer]:
-        """The buffers whose space it takes over."""
-        if start == end:
-            return []
-        first = bisect.bisect_right(self.spans, start, key=lambda span: span.end)
-        after = bisect.bisect_left(self.spans, end, key=lambda span: span.start)
-        overlapped = self.spans[first:after]
-        below = [_Span(span.start, start, span.tenant) for span in overlapped[:1] if span.start < start]
-        above = [_Span(end, span.end, span.tenant) for span in overlapped[-1:] if span.end > end]
-        self.spans[first:after] = [*below, _Span(start, end, buffer), *above]
-        return [span.tenant for span in overlapped]
-
-
-class _FirstFit:
-    def __init__(self, alignment: int) -> None:
-        self.live: set[Buffer] = set()
-        self.size = 0
-        self._alignment = alignment
-        self._tenants = _Tenants()
-
-    def take(self, buffer: Buffer) -> tuple[Extent, list[Buffer]]:
-        """The buffer's offset, and the dead buffers whose space it takes over."""
-        size = aligned(int(buffer.bytes), self._alignment)
-        start = 0
-        for span in self._tenants.spans:
-            if span.tenant in self.live and span.start < start + size:
-                start = span.end
-        self.live.add(buffer)
-        self.size = max(self.size, start + size)
-        return start, self._tenants.move_in(buffer, start, start + size)

@@ -2,15 +2,16 @@
 
 status = togi_run(context)     one inference, on the calling thread and whichever workers are serving
 togi_serve(team, thread)       helps with inferences; returns when none has come for `SPIN_TICKS`
+ticks = togi_ticks()           the clock of a trace; exports have none
 
-A target with no atomics has no `togi_serve`, and ignores the team.
+A target with no atomics has no `togi_serve`, and ignores the team and the trace.
 """
 
 from enum import IntEnum
 
 WORD_BYTES = 8
 """On the machines that run generated code inside Python."""
-RUN, SERVE = "togi_run", "togi_serve"
+RUN, SERVE, TICKS = "togi_run", "togi_serve", "togi_ticks"
 
 # About half a millisecond: long enough to bridge the gap between two calls from Python, and no longer.
 SPIN_TICKS = 1_200_000
@@ -40,8 +41,6 @@ class Context(IntEnum):
     CANCEL = 6
     """Not a pointer: any thread may set it to non-zero, and no further kernel starts."""
     TRACE = 7
-    """`[threads][kernels][2]` words, zeroed by the caller, for the tick at each start and end.
-    It is left as it is on a target with no clock or no atomics."""
     TEAM = 8
 
 
@@ -67,6 +66,26 @@ class Team(IntEnum):
     """How many workers are inside the inference."""
     COUNTERS = 32
     """A row of the steps finished of each kernel, then for each thread a row of the claims on its parts."""
+
+
+class Trace(IntEnum):
+    """Word offsets in the memory in which threads log the chunks that they run."""
+
+    CAPACITY = 0
+    """How many events each thread's log has room for."""
+    CLOCK = 1
+    """A function that returns the time as a word, or null for the core's own clock. On RISC-V and 32-bit Arm
+    a program may have none, and the times are then zeros."""
+    LOGS = 16
+    """For each thread, a count, which the caller zeroes and which may pass the capacity; then the events."""
+
+
+EVENT_WORDS = 3
+"""The kernel, the start and the end."""
+
+
+def trace_words(threads: int, capacity: int) -> int:
+    return Trace.LOGS + threads * (1 + EVENT_WORDS * capacity)
 
 
 def counter_row_words(kernels: int) -> int:

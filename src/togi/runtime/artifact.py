@@ -24,6 +24,19 @@ class KernelInfo:
     """
     bytes_moved: int
     parallel: bool
+    """Whether threads may split it."""
+    dependencies: tuple[int, ...] = ()
+    """The kernels that it waits for, for their results or for their space."""
+    most_chunks: int = 1
+    """How many threads it has work for, at typical shapes."""
+    roams: bool = False
+    """Whether any thread may run it, beside another branch."""
+    functions: tuple[str, ...] = ()
+    """The names of its code in `togi inspect`: an entry, and what that calls."""
+
+    @property
+    def needs_workers(self) -> bool:
+        return self.parallel or self.roams
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,6 @@
 """Runs an artifact: one foreign call an inference, with the GIL released."""
 
 import math
-import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -11,8 +10,11 @@ from togi.errors import InputError
 from togi.runtime.artifact import Artifact
 from togi.runtime.pool import Pool
 from togi.runtime.state import State
+from togi.runtime.trace import Trace, event_counts, new_log, read_log
 from togi.runtime.workspace import Code, Measures, Workspace
 from togi.specs import Array
+
+_MOST_EVENTS = 1 << 20
 
 
 class Engine:
@@ -23,11 +25,12 @@ class Engine:
 
     def __init__(self, artifact: Artifact, threads: int) -> None:
         self.artifact = artifact
-        self.threads = threads if any(kernel.parallel for kernel in artifact.kernels) else 1
+        self.threads = threads if any(kernel.needs_workers for kernel in artifact.kernels) else 1
         self._code = Code(artifact)
         self._fixed = None if artifact.sizes else Measures.of(artifact, ())
         self._counted = artifact.sizes.counted if artifact.sizes else ()
         self._workspaces = Pool(partial(Workspace, self._code, artifact), self.threads)
+        self._log_capacity = 1 + len(artifact.kernels) * (1 if self.threads == 1 else 16)
 
     def measure(self, inputs: Sequence[Array]) -> Measures:
         """For callers that meet the same shapes again."""
@@ -60,23 +63,22 @@ class Engine:
         finally:
             home.append(workspace)
 
-    def profile(self, inputs: Sequence[Array]) -> list[float]:
-        """The seconds from each kernel's first start to its last end in one inference."""
-        starts, ends = self.spans(inputs).T
-        return np.nan_to_num(ends - starts).tolist()
+    def trace(self, inputs: Sequence[Array]) -> Trace:
+        """Of one first inference, which is repeated if its log proves too short."""
+        measures, ticks, tick_seconds = self.measure(inputs), self._code.ticks, self._code.tick_seconds
+        while True:
+            log = new_log(self.threads, self._log_capacity)
+            began = ticks()
+            self.run(inputs, log, measures)
+            ended = ticks()
+            needed = int(event_counts(log).max())
+            if needed <= self._log_capacity or self._log_capacity == _MOST_EVENTS:
+                return read_log(log, began, ended, tick_seconds)
+            self._log_capacity = min(2 * needed, _MOST_EVENTS)
 
-    def spans(self, inputs: Sequence[Array]) -> Array:
-        """A row for each kernel: the seconds at its first start and last end, or NaN if it did not run."""
-        if not self.artifact.kernels:
-            return np.zeros((0, 2))
-        trace = np.zeros((self.threads, len(self.artifact.kernels), 2), np.int64)
-        start = time.perf_counter()
-        self.run(inputs, trace)
-        seconds = time.perf_counter() - start
-        starts = np.where(trace[..., 0] > 0, trace[..., 0], np.iinfo(np.int64).max).min(axis=0)
-        ends = trace[..., 1].max(axis=0)
-        ticks = np.stack([starts, ends], axis=1) - starts.min()
-        return np.where((ends >= starts)[:, None], ticks * seconds / (ends.max() - starts.min()), np.nan)
+    def profile(self, inputs: Sequence[Array]) -> list[float]:
+        """Each kernel's seconds in one inference."""
+        return self.trace(inputs).kernel_seconds(len(self.artifact.kernels)).tolist()
 
 
 def cut_to_counts(outputs: list[Array], counted: Sequence[tuple[int, int]], counts: Array) -> list[Array]:

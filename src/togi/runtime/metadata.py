@@ -124,7 +124,7 @@ def decode_artifact(fields: dict[str, Any], code: bytes, weights: Array) -> Arti
         weights=weights,
         arena_bytes=_count(fields, "arena_bytes"),
         scratch_bytes=_count(fields, "scratch_bytes"),
-        kernels=tuple(_decode_kernel(kernel) for kernel in _items(fields, "kernels", dict)),
+        kernels=tuple(_decode_kernel(*each) for each in enumerate(_items(fields, "kernels", dict))),
         checks=_items(fields, "checks", str),
         blocks=blocks_in(weights, blocks),
         sizes=coverage.sizes,
@@ -196,7 +196,17 @@ def _rows(fields: object, name: str, *kinds: type) -> tuple[Any, ...]:
     return rows
 
 
-def _decode_kernel(fields: dict[str, Any]) -> KernelInfo:
+def _decode_kernel(number: int, fields: dict[str, Any]) -> KernelInfo:
+    sharing: dict[str, Any] = {}
+    if "dependencies" in fields:
+        sharing = {
+            "dependencies": _items(fields, "dependencies", int),
+            "most_chunks": _count(fields, "most_chunks"),
+            "roams": _field(fields, "roams", bool),
+            "functions": _items(fields, "functions", str),
+        }
+        if not all(0 <= earlier < number for earlier in sharing["dependencies"]):
+            raise ValueError("a kernel depends on one that does not come before it")
     return KernelInfo(
         name=_field(fields, "name", str),
         nodes=_items(fields, "nodes", str),
@@ -204,6 +214,7 @@ def _decode_kernel(fields: dict[str, Any]) -> KernelInfo:
         operations=_count(fields, "operations"),
         bytes_moved=_count(fields, "bytes_moved"),
         parallel=_field(fields, "parallel", bool),
+        **sharing,
     )
 
 

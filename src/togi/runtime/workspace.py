@@ -5,6 +5,7 @@ import struct
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from togi.errors import InputError
 from togi.runtime import abi
 from togi.runtime.abi import Context
 from togi.runtime.artifact import Artifact
+from togi.runtime.trace import measure_tick
 from togi.runtime.workers import Workers, new_team
 from togi.specs import Array, DType
 
@@ -32,6 +34,17 @@ class Code:
         run, serve = (self._memory.address + artifact.symbols[name] for name in (abi.RUN, abi.SERVE))
         self.run = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(run)
         self._serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(serve)
+        self._symbols = artifact.symbols
+
+    @cached_property
+    def ticks(self) -> Callable[[], int]:
+        if abi.TICKS not in self._symbols:
+            raise InputError("This file was saved without a profiler's clock. Compile its model again.")
+        return ctypes.CFUNCTYPE(ctypes.c_int64)(self._memory.address + self._symbols[abi.TICKS])
+
+    @cached_property
+    def tick_seconds(self) -> float:
+        return measure_tick(self.ticks)
 
     def serve(self, team: int, thread: int) -> None:
         self._serve(team, thread)

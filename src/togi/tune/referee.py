@@ -65,19 +65,14 @@ class Referee:
 
     @property
     def kernel_seconds(self) -> Sequence[float]:
-        """On one thread. They are scaled to add up, since in a loop each kernel's time spans the others'."""
-        times = self.heats[0].second
-        shares = times.kernels or [kernel.operations + kernel.bytes_moved + 1 for kernel in self.kernels]
-        whole = sum(shares) or 1
-        return [times.total * share / whole for share in shares]
+        """On one thread."""
+        return self.heats[0].second.kernels
 
     def judge(self, changes: Sequence[Change]) -> list[Verdict]:
         """Makes all the changes at once, and tells their effects apart by the kernels' times."""
         build, heats = self._challenge(changes, self._seconds)
         groups = [frozenset(kernel.nodes) for kernel in self.kernels + build.kernels]
         groups += (change.nodes for change in changes)
-        if not all(heat.first.kernels and heat.second.kernels for heat in heats):
-            groups = [frozenset[str]().union(*groups)]
         verdicts = []
         for region in _regions(groups) if heats else ():
             if within := tuple(change for change in changes if change.nodes & region):
@@ -134,12 +129,12 @@ def _regions(groups: Iterable[frozenset[str]]) -> list[frozenset[str]]:
 
 def _time_in(region: frozenset[str], kernels: Sequence[KernelInfo]) -> Callable[[Times], float]:
     inside = [number for number, kernel in enumerate(kernels) if not region.isdisjoint(kernel.nodes)]
-    return lambda times: max(sum(times.kernels[n] for n in inside), 1e-9) if times.kernels else times.total
+    return lambda times: max(sum(times.kernels[n] for n in inside), 1e-9)
 
 
 def _rescaled(heat: Heat, first_total: float) -> Heat:
     scale = first_total / heat.first.total
     return Heat(
         heat.threads,
-        *(Times(t.total * scale, t.kernels and tuple(k * scale for k in t.kernels)) for t in heat[1:]),
+        *(Times(t.total * scale, tuple(k * scale for k in t.kernels)) for t in heat[1:]),
     )

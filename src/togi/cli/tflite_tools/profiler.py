@@ -39,7 +39,9 @@ class Profiler:
         return None
 
     def run(self) -> None:
-        self._runs.append(self._engine.spans(self._inputs))
+        trace, kernels = self._engine.trace(self._inputs), len(self._engine.artifact.kernels)
+        has_run = np.bincount(trace.events["kernel"], minlength=kernels) > 0
+        self._runs.append(np.where(has_run, trace.kernel_seconds(kernels), np.nan))
 
     def clear(self) -> None:
         self._runs.clear()
@@ -48,21 +50,12 @@ class Profiler:
         """One for the kernels of each operator or fused group that ran, with the group's first operator."""
         if not self._runs:
             return []
-        seconds = np.array([shared_times(spans) for spans in self._runs])
+        seconds = np.array(self._runs)
         groups = defaultdict(list)
         for number, fused in enumerate(_operators(self._engine.artifact.kernels, self._source)):
             if not np.isnan(seconds[:, number]).all():
                 groups[fused].append(number)
         return [(fused[0], _row(fused, np.nansum(seconds[:, own], axis=1))) for fused, own in groups.items()]
-
-
-def shared_times(spans: Array) -> Array:
-    """Each kernel's seconds. Those that overlap, on threads or in a loop, share that time equally."""
-    starts, ends = np.sort(np.nan_to_num(spans), axis=0).T
-    moments = np.sort(np.concatenate([[0], starts, ends]))
-    running = np.searchsorted(starts, moments, "right") - np.searchsorted(ends, moments, "right")
-    earned = np.concatenate([[0], np.cumsum(np.diff(moments) / np.maximum(running[:-1], 1))])
-    return np.interp(spans[:, 1], moments, earned) - np.interp(spans[:, 0], moments, earned)
 
 
 def _row(fused: Sequence["SourceOperator"], seconds: Array) -> Row:

@@ -117,6 +117,8 @@ class InstructionWriter:
                 return f"atomicrmw add {typed(operands[0])}, {typed(operands[1])} seq_cst"
             case "call" | "call_c", str():
                 return self._call(detail, kind, operands, is_external=op == "call_c")
+            case "call", None:
+                return _indirect_call(type_text(kind), operands)
         raise NotImplementedError(f"{op} has no LLVM spelling")
 
     def _effect(self, instruction: Instruction) -> str:
@@ -142,7 +144,7 @@ class InstructionWriter:
             case "call", str():
                 return self._call(detail, None, operands)
             case "call", None:
-                return f"call void {value_text(operands[0])}({', '.join(map(typed, operands[1:]))})"
+                return _indirect_call("void", operands)
         raise NotImplementedError(f"{op} has no LLVM spelling")
 
     def _in_registers(self, values: Sequence[Value]) -> tuple[list[str], str]:
@@ -251,6 +253,10 @@ class InstructionWriter:
 def _binary(op: str, left: Value, right: Value) -> str:
     spelling = _BINARY[op][{"f": 0, "i": 1}.get(left.type.dtype.kind, 2)]
     return f"{spelling} {typed(left)}, {value_text(right)}"
+
+
+def _indirect_call(result: str, operands: Sequence[Value]) -> str:
+    return f"call {result} {value_text(operands[0])}({', '.join(map(typed, operands[1:]))})"
 
 
 def _shuffle(first: Value, second: Value, lanes: Sequence[int]) -> str:

@@ -38,8 +38,7 @@ class Times(NamedTuple):
     """In seconds, for one inference."""
 
     total: float
-    kernels: tuple[float, ...] | None
-    """None on a machine with no clock that a program may read."""
+    kernels: tuple[float, ...]
 
 
 class Heat(NamedTuple):

@@ -82,10 +82,10 @@ def run_heat(artifacts: Sequence[Artifact], inputs: Sequence[Array], threads: in
 
 
 def paired_heat(threads: int, first: Array, second: Array) -> Heat:
-    """Each has a row for each turn: the total, and then any kernels' times. Slow spells are divided out."""
+    """Each has a row for each turn: the total, and then the kernels' times. Slow spells are divided out."""
     pace = first[:, :1] + second[:, :1]
     medians = ((np.median(own / pace, axis=0) * np.median(pace)).tolist() for own in (first, second))
-    return Heat(threads, *(Times(total, tuple(kernels) or None) for total, *kernels in medians))
+    return Heat(threads, *(Times(total, tuple(kernels)) for total, *kernels in medians))
 
 
 def check_outputs(first: Sequence[Array], second: Sequence[Array]) -> None:

@@ -23,6 +23,8 @@ _ABI = {
     "CONTEXT_WORDS": abi.CONTEXT_WORDS,
     "SPIN_TICKS": abi.SPIN_TICKS,
     **{f"CONTEXT_{word.name}": word.value for word in abi.Context},
+    "EVENT_WORDS": abi.EVENT_WORDS,
+    **{f"TRACE_{word.name}": word.value for word in abi.Trace},
     **{f"TEAM_{word.name}": word.value for word in abi.Team},
 }
 

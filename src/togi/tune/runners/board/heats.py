@@ -86,9 +86,7 @@ def _read_heat(program: Program, variants: Sequence[Variant], file: bytes) -> He
     check_outputs(*(_read_outputs(program, stream) for _ in variants))
     widths = [1 + len(variant.kernels) for variant in variants]
     turns = np.frombuffer(stream.read(), "<f8").reshape(-1, sum(widths))
-    # Without a clock, the kernels' times are all zeros.
-    times = (own if own[:, 1:].any() else own[:, :1] for own in np.hsplit(turns, widths[:1]))
-    return paired_heat(threads, *times)
+    return paired_heat(threads, *np.hsplit(turns, widths[:1]))
 
 
 def _read_outputs(program: Program, stream: io.BytesIO) -> list[Array]:

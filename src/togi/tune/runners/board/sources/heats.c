@@ -14,6 +14,7 @@
 #include "system.h"
 
 enum { BUILDS = COUNT(race.builds), FEWEST_TURNS = 7, MOST_RUNS_IN_TURN = 255 };
+enum { EVENTS_FOR_A_KERNEL = 1024 }; /* a longer loop is judged by its first passes */
 enum { STACK_BYTES = 1 << 20 }; /* frames hold only spilled registers */
 
 static const double TURN_SECONDS = 0.004;
@@ -29,7 +30,8 @@ struct loaded {
     const struct build *build;
     size_t threads;
     unsigned char *arena;
-    intptr_t *team, (*trace)[2];
+    intptr_t *team;
+    uintptr_t *trace;
     double *rows; /* the times of each inference in a turn */
     intptr_t context[CONTEXT_WORDS];
 };
@@ -52,11 +54,24 @@ static size_t row_bytes(const struct build *build)
     return (1 + build->kernels) * sizeof(double);
 }
 
+static uintptr_t nanoseconds(void)
+{
+    return (uintptr_t)(uint64_t)(now_in_seconds() * 1e9);
+}
+
+static uintptr_t *log_of(const struct loaded *model, size_t thread)
+{
+    return model->trace + TRACE_LOGS + thread * (1 + model->trace[TRACE_CAPACITY] * EVENT_WORDS);
+}
+
 static void load(struct loaded *model, const struct build *build, int threads)
 {
     *model = (struct loaded){.build = build, .threads = build->serve ? (size_t)threads : 1};
     model->arena = allocate_pages(build->shared_bytes + model->threads * build->scratch_bytes);
-    model->trace = allocate(model->threads * build->kernels, sizeof *model->trace);
+    size_t events = build->kernels * EVENTS_FOR_A_KERNEL;
+    model->trace = allocate(TRACE_LOGS + model->threads * (1 + events * EVENT_WORDS), sizeof *model->trace);
+    model->trace[TRACE_CAPACITY] = events;
+    model->trace[TRACE_CLOCK] = (uintptr_t)nanoseconds;
     model->rows = allocate(MOST_RUNS_IN_TURN, row_bytes(build));
     if (model->threads > 1) {
         size_t words = build->shared_team_words + model->threads * build->team_words_each;
@@ -78,7 +93,8 @@ static double infer(struct loaded *model)
     const unsigned char *input = inputs;
     for (int n = 0; n < race.input_count; input += build->inputs[n++].bytes)
         memcpy(model->arena + build->inputs[n].offset, input, build->inputs[n].bytes);
-    memset(model->trace, 0, model->threads * build->kernels * sizeof *model->trace);
+    for (size_t thread = 0; thread < model->threads; thread++)
+        *log_of(model, thread) = 0;
     running = model;
     alarm(race.most_seconds);
     double start = now_in_seconds();
@@ -88,28 +104,22 @@ static double infer(struct loaded *model)
     return now_in_seconds() - start;
 }
 
-/* From the first start to the last end of the kernels `first:end`, on any thread. */
-static double ticks_in(const struct loaded *model, size_t first, size_t end)
-{
-    intptr_t earliest = INTPTR_MAX, latest = 0;
-    for (size_t thread = 0; thread < model->threads; thread++)
-        for (size_t kernel = first; kernel < end; kernel++) {
-            const intptr_t *ticks = model->trace[thread * model->build->kernels + kernel];
-            if (ticks[0] && ticks[0] < earliest)
-                earliest = ticks[0];
-            if (ticks[1] > latest)
-                latest = ticks[1];
-        }
-    return latest > earliest ? (double)(latest - earliest) : 0;
-}
-
-/* The kernels' times are zeros on a target with no clock. */
+/* Divides an inference's time among the kernels as their chunks took it. */
 static void profile(struct loaded *model, double *row)
 {
+    size_t kernels = model->build->kernels;
     row[0] = infer(model);
-    double all = ticks_in(model, 0, model->build->kernels);
-    for (size_t kernel = 0; kernel < model->build->kernels; kernel++)
-        row[1 + kernel] = all ? row[0] * ticks_in(model, kernel, kernel + 1) / all : 0;
+    memset(row + 1, 0, kernels * sizeof *row);
+    double busy = 0;
+    for (size_t thread = 0; thread < model->threads; thread++) {
+        const uintptr_t *log = log_of(model, thread), *event = log + 1;
+        for (size_t n = 0; n < log[0] && n < model->trace[TRACE_CAPACITY]; n++, event += EVENT_WORDS) {
+            row[1 + event[0]] += (double)(event[2] - event[1]);
+            busy += (double)(event[2] - event[1]);
+        }
+    }
+    for (size_t kernel = 0; busy && kernel < kernels; kernel++)
+        row[1 + kernel] *= row[0] / busy;
 }
 
 static int by_total(const void *left, const void *right)

@@ -1,4 +1,4 @@
-/* Two builds of a model, as heats.py describes them. driver.py defines CONTEXT_* and TEAM_*. */
+/* Two builds of a model, as heats.py describes them. driver.py defines the ABI. */
 #ifndef HEATS_H
 #define HEATS_H
 
