@@ -1,7 +1,7 @@
 import pytest
 
-from togi.labels import read_labels
 from togi.errors import InputError
+from togi.labels import read_labels
 
 NAMES = ["cat", "café, small", "4 by 4"]
 

@@ -7,7 +7,6 @@ import numpy as np
 import typer
 
 from togi.cli.embedded import Embedded
-from togi.labels import read_labels
 from togi.cli.models import open_model
 from togi.cli.options import (
     CacheOption,
@@ -22,6 +21,7 @@ from togi.cli.picture_files import read_picture
 from togi.cli.pictures import Normalization, class_scores, picture_as_input
 from togi.cli.terminal import progress, show_json, show_table
 from togi.errors import InputError
+from togi.labels import read_labels
 from togi.specs import Array, TensorSpec
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from togi.labels import parse_labels
 from togi.cli.pictures import Normalization, picture_layout
 from togi.cli.terminal import notice
 from togi.errors import InputError, ModelError
+from togi.labels import parse_labels
 from togi.specs import TensorSpec
 from togi.tflite_metadata import Metadata, read_metadata, read_packed_file
 

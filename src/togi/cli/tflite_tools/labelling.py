@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from togi.cli.embedded import Embedded
-from togi.labels import read_labels
 from togi.cli.options import model_path
 from togi.cli.picture_files import read_picture
 from togi.cli.pictures import Normalization, class_scores, picture_layout
@@ -20,6 +19,7 @@ from togi.cli.tflite_tools.profiler import Profiler
 from togi.cli.tflite_tools.session import Session
 from togi.cli.tflite_tools.statistics import Pace, average, time_runs
 from togi.errors import InputError
+from togi.labels import read_labels
 from togi.specialization.shapes import format_shape
 from togi.specs import Array, TensorSpec, type_name
 
