@@ -15,6 +15,7 @@ import numpy as np
 import togi
 from togi import custom
 
+COMPILER = [sys.executable, "-m", "ziglang", "cc", "-O2", "-g0", "-fno-unwind-tables"]
 COMPILER_FLAGS = {
     "x86-64": ["-target", "x86_64-freestanding", "-mcpu=baseline", "-fPIC"],
     "aarch64": ["-target", "aarch64-freestanding", "-mcpu=baseline", "-fPIC"],
@@ -41,8 +42,8 @@ def build():
     folder = Path(__file__).parent
     (folder / "build").mkdir(exist_ok=True)
     for target, flags in COMPILER_FLAGS.items():
-        arguments = [*flags, "-O2", "-g0", "-c", "median_filter.c", "-o", OBJECTS[target]]
-        subprocess.run([sys.executable, "-m", "ziglang", "cc", *arguments], cwd=folder, check=True)
+        command = [*COMPILER, *flags, "-c", "median_filter.c", "-o", OBJECTS[target]]
+        subprocess.run(command, cwd=folder, check=True)
 
 
 def main():

@@ -1,16 +1,14 @@
-"""Links 64-bit ELF objects into this process. Unlike generated code, they may have data and imports."""
+"""Links 64-bit ELF objects for this process. Unlike generated code, they may have data and imports."""
 
-import ctypes
 import mmap
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from togi.binaries import elf
 from togi.binaries.binary import Binary
 from togi.binaries.elf import Elf, Relocation, Symbol
 from togi.binaries.relocations import RelocationError, append, append_stub, relocate
 from togi.errors import ModelError, UnsupportedError
-from togi.host import ExecutableMemory
 
 _ABSOLUTE_WORDS = {1, 257}  # R_X86_64_64 and R_AARCH64_ABS64
 _CALLS = {4, 282, 283}  # R_X86_64_PLT32, and R_AARCH64_JUMP26 and CALL26
@@ -30,7 +28,8 @@ class Image:
         self._files = {binary: Elf(binary.content) for binary in objects}
         self._image = bytearray()
         self._starts: dict[tuple[Elf, int], int] = {}
-        self._globals: dict[str, int] = {}
+        self.symbols: dict[str, int] = {}
+        """The offset of each global one."""
         self._pointers: dict[int, int] = {}
         """The words that hold an address within the image, each with its offset."""
 
@@ -44,11 +43,28 @@ class Image:
         for binary, file in self._files.items():
             with binary.parsing():
                 self._relocate(binary, file)
-        self._memory = self._mapped()
-        self._construct()
 
-    def address_of(self, name: str) -> int | None:
-        return self._memory.address + self._globals[name] if name in self._globals else None
+    @property
+    def code(self) -> bytes:
+        """Whole pages, which are the same at any address."""
+        return bytes(self._image[: self._code_bytes])
+
+    @property
+    def data_bytes(self) -> int:
+        return len(self._image) - self._code_bytes
+
+    def data_for(self, address: int) -> bytes:
+        """What follows the code, once that lies at `address`."""
+        for place, offset in self._pointers.items():
+            struct.pack_into("<Q", self._image, place, address + offset)
+        return bytes(self._image[self._code_bytes :])
+
+    @property
+    def constructors(self) -> Iterator[int]:
+        """The offsets of words that point to the functions that must run first."""
+        for (file, number), start in self._starts.items():
+            if (section := file.sections[number]).kind == elf.CONSTRUCTORS:
+                yield from range(start, start + section.size, 8)
 
     def _place_sections(self, writable: bool) -> None:
         for binary, file in self._files.items():
@@ -95,7 +111,7 @@ class Image:
                     raise ModelError(f"Both '{owner.name}' and '{binary.name}' define {symbol.name}.")
                 continue
             with binary.parsing():
-                self._globals[symbol.name] = (
+                self.symbols[symbol.name] = (
                     append(self._image, bytes(symbol.size), symbol.value)
                     if symbol.section == elf.COMMON
                     else self._starts.get((self._files[binary], symbol.section), 0) + symbol.value
@@ -141,22 +157,8 @@ class Image:
 
     def _offset(self, file: Elf, symbol: Symbol) -> int:
         if symbol.is_global:
-            return self._globals[symbol.name]
+            return self.symbols[symbol.name]
         return self._starts[file, symbol.section] + symbol.value
-
-    def _mapped(self) -> ExecutableMemory:
-        split = self._code_bytes
-        memory = ExecutableMemory(bytes(self._image[:split]), len(self._image) - split)
-        for place, offset in self._pointers.items():
-            struct.pack_into("<Q", self._image, place, memory.address + offset)
-        ctypes.memmove(memory.address + split, bytes(self._image[split:]), len(self._image) - split)
-        return memory
-
-    def _construct(self) -> None:
-        for (file, number), start in self._starts.items():
-            if (section := file.sections[number]).kind == elf.CONSTRUCTORS:
-                for (address,) in struct.iter_unpack("<Q", self._image[start : start + section.size]):
-                    ctypes.CFUNCTYPE(None)(address)()
 
 
 def _beyond_us(binary: Binary, cause: str) -> UnsupportedError:

@@ -11,27 +11,39 @@ from pathlib import Path
 from togi.binaries.binary import Binary, needed_objects
 from togi.binaries.image import Image
 from togi.errors import ModelError
+from togi.host import ExecutableMemory
 
 # What a C compiler's driver would link to, beside the C library that the process has already.
 _SYSTEM_LIBRARIES = ("libm.so.6", "libgcc_s.so.1")
+_MAPPED: list[ExecutableMemory] = []
 
 
 def load_functions(binaries: Sequence[Binary], symbols: Iterable[str]) -> dict[str, int]:
     """The address of each symbol. What is loaded stays, as it may have left pointers to itself about."""
-    return _loaded(tuple(binaries), tuple(symbols))[0]
+    return _loaded(tuple(binaries), tuple(symbols))
 
 
 @cache
-def _loaded(binaries: tuple[Binary, ...], symbols: tuple[str, ...]) -> tuple[dict[str, int], Image | None]:
+def _loaded(binaries: tuple[Binary, ...], symbols: tuple[str, ...]) -> dict[str, int]:
     shared = [_shared_library(binary) for binary in binaries if binary.is_shared]
-    objects = needed_objects(binaries, symbols)
-    image = Image(objects, lambda name: _address_in([*shared, *_system()], name)) if objects else None
+    linked: dict[str, int] = {}
+    if objects := needed_objects(binaries, symbols):
+        linked = _mapped(Image(objects, lambda name: _address_in([*shared, *_system()], name)))
     addresses = {}
     for symbol in symbols:
-        if (address := (image and image.address_of(symbol)) or _address_in(shared, symbol)) is None:
+        if (address := linked.get(symbol) or _address_in(shared, symbol)) is None:
             raise ModelError(f"None of {', '.join(repr(each.name) for each in binaries)} defines {symbol}.")
         addresses[symbol] = address
-    return addresses, image
+    return addresses
+
+
+def _mapped(image: Image) -> dict[str, int]:
+    """The address of each global symbol."""
+    _MAPPED.append(memory := ExecutableMemory(code := image.code, image.data_bytes))
+    ctypes.memmove(memory.address + len(code), image.data_for(memory.address), image.data_bytes)
+    for offset in image.constructors:
+        ctypes.CFUNCTYPE(None).from_address(memory.address + offset)()
+    return {name: memory.address + offset for name, offset in image.symbols.items()}
 
 
 @cache
