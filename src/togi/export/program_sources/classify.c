@@ -2,20 +2,19 @@
 #include <getopt.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "commands.h"
 #include "inference.h"
+#include "labels.h"
 #include "picture_input.h"
 #include "system.h"
 #include "tensors.h"
 
-enum { MOST_LABEL_BYTES = 1 << 26 };
 static const float least_score = 0.001f;
 
 struct settings {
-    const char *image, *labels;
-    float mean, deviation;
+    const char *image, *labels; /* no labels means the model's own */
+    float mean[MOST_CHANNELS], deviation[MOST_CHANNELS];
     int threads, count, warmup_runs, results;
 };
 
@@ -47,12 +46,22 @@ static const struct option options[] = {
     {0},
 };
 
+static void fill(float *channels, double value)
+{
+    for (int n = 0; n < MOST_CHANNELS; n++)
+        channels[n] = (float)value;
+}
+
 static struct settings parse_settings(int count, char **arguments)
 {
     struct settings settings = {
-        .image = "./grace_hopper.bmp", .labels = "./labels.txt", .mean = 127.5f, .deviation = 127.5f,
+        .image = "./grace_hopper.bmp", .labels = model.labels ? NULL : "./labels.txt",
         .count = 1, .warmup_runs = 2, .results = 5,
     };
+    for (int n = 0; n < MOST_CHANNELS; n++) {
+        settings.mean[n] = model.mean ? model.mean[n] : 127.5f;
+        settings.deviation[n] = model.deviation ? model.deviation[n] : 127.5f;
+    }
     /* getopt skips the first word, which is the command's name. */
     char **words = arguments - 1;
     int letter;
@@ -60,8 +69,8 @@ static struct settings parse_settings(int count, char **arguments)
         switch (letter) {
         case 'i': settings.image = optarg; break;
         case 'l': settings.labels = optarg; break;
-        case 'b': settings.mean = (float)parse_real("input_mean", optarg); break;
-        case 's': settings.deviation = (float)parse_real("input_std", optarg); break;
+        case 'b': fill(settings.mean, parse_real("input_mean", optarg)); break;
+        case 's': fill(settings.deviation, parse_real("input_std", optarg)); break;
         case 't': settings.threads = (int)parse_integer("threads", optarg, -1, MOST_THREADS); break;
         case 'c': settings.count = (int)parse_integer("count", optarg, 1, INT_MAX); break;
         case 'w': settings.warmup_runs = (int)parse_integer("warmup_runs", optarg, 0, INT_MAX); break;
@@ -72,7 +81,7 @@ static struct settings parse_settings(int count, char **arguments)
     }
     if (optind <= count)
         fail("classify takes only flags. Write --image %s.", words[optind]);
-    if (settings.deviation == 0)
+    if (settings.deviation[0] == 0)
         fail("--input_std cannot be zero.");
     return settings;
 }
@@ -94,16 +103,7 @@ static int best_first(const void *left, const void *right)
     return (a->index < b->index) - (a->index > b->index);
 }
 
-/* A class beyond the last line gets an empty label. */
-static void show_result(struct result result, const char *labels)
-{
-    for (size_t line = 0; line < result.index && *labels; labels++)
-        line += *labels == '\n';
-    fprintf(stderr, "INFO: %g: %llu %.*s\n", result.score, (unsigned long long)result.index,
-            (int)strcspn(labels, "\r\n"), labels);
-}
-
-static void show_best(int wanted, const char *labels)
+static void show_best(int wanted, const char *const *labels)
 {
     size_t classes = output_elements(0), count = 0;
     struct result *results = allocate(classes, sizeof *results);
@@ -112,7 +112,8 @@ static void show_best(int wanted, const char *labels)
             results[count++] = (struct result){score_of(n), n};
     qsort(results, count, sizeof *results, best_first);
     for (size_t n = 0; n < count && n < (size_t)wanted; n++)
-        show_result(results[n], labels);
+        fprintf(stderr, "INFO: %g: %llu %s\n", results[n].score, (unsigned long long)results[n].index,
+                labels[results[n].index]);
     free(results);
 }
 
@@ -135,13 +136,14 @@ int classify_command(int count, char **arguments)
     if (!model.output_count)
         fail("classify needs a model with an output.");
     struct bytes input = picture_input(read_bitmap(settings.image), settings.mean, settings.deviation);
-    struct bytes labels = read_file(settings.labels, MOST_LABEL_BYTES);
+    const char *const *labels =
+        settings.labels ? read_labels(settings.labels, model.outputs->elements) : model.labels;
 
     start_model(settings.threads);
     fprintf(stderr, "INFO: Loaded model %s\nINFO: resolved reporter\n", model.source);
     repeat_inference(&input, settings.warmup_runs);
     double seconds = repeat_inference(&input, settings.count);
     fprintf(stderr, "INFO: invoked\nINFO: average time: %g ms\n", 1e3 * seconds / settings.count);
-    show_best(settings.results, (const char *)labels.data);
+    show_best(settings.results, labels);
     return 0;
 }

@@ -16,7 +16,7 @@ static const struct {
     {"bench", bench_command,
      "[--num_threads=N] [--num_runs=N] ...\n    Takes the flags of benchmark_model."},
     {"classify", classify_command,
-     "--image FILE.bmp --labels FILE ...\n    Takes the flags of label_image."},
+     "--image FILE.bmp [--labels FILE] ...\n    Takes the flags of label_image."},
     {"selftest", selftest_command,
      "[--threads=N]\n    Compares a result with the one stored at export."},
 };

@@ -37,6 +37,10 @@ struct model {
     const struct range *ranges;   /* for each input, values that the model accepts */
     const struct answer *answers; /* for each output, its value for those; null if none is known */
 
+    /* From a TFLite file's metadata, and null where it has none. */
+    const float *mean, *deviation; /* for each of the first input's channels */
+    const char *const *labels;     /* for each of the first output's elements */
+
     int default_threads; /* 0 for one on each core */
     int most_threads;
     size_t (*arena_bytes)(int threads);

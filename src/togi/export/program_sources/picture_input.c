@@ -57,7 +57,7 @@ static float interpolate(struct picture picture, struct neighbours y, struct nei
            pixel(picture, y.second, x.second, channel, channels) * y.weight * x.weight;
 }
 
-struct bytes picture_input(struct picture picture, float mean, float deviation)
+struct bytes picture_input(struct picture picture, const float *mean, const float *deviation)
 {
     struct layout layout = input_layout();
     const struct tensor *input = model.inputs;
@@ -71,7 +71,7 @@ struct bytes picture_input(struct picture picture, float mean, float deviation)
                 size_t index = layout.channels_last ? (y * layout.width + x) * layout.channels + channel
                                                     : (channel * layout.height + y) * layout.width + x;
                 if (input->kind == KIND_FLOAT)
-                    ((float *)values)[index] = (value - mean) / deviation;
+                    ((float *)values)[index] = (value - mean[channel]) / deviation[channel];
                 else if (input->kind == KIND_SIGNED)
                     ((int8_t *)values)[index] = (int8_t)(value - 128);
                 else

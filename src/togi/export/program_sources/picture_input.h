@@ -5,7 +5,9 @@
 #include "bitmap.h"
 #include "support.h"
 
-/* Fails unless the model takes one picture. `mean` and `deviation` apply to floats alone. */
-struct bytes picture_input(struct picture picture, float mean, float deviation);
+enum { MOST_CHANNELS = 3 };
+
+/* Fails unless the model takes one picture. `mean` and `deviation`, by channel, apply to floats alone. */
+struct bytes picture_input(struct picture picture, const float *mean, const float *deviation);
 
 #endif
