@@ -29,7 +29,7 @@ class FakeClock:
 def test_a_round_is_the_median_of_the_calls_after_the_warm_up(monkeypatch):
     clock = FakeClock([100, 1, 2, 6])
     monkeypatch.setattr(timing, "time", clock)
-    assert time_round(clock.call, seconds=5) == Round(seconds=2, cpu_seconds=6)
+    assert time_round(clock.call, seconds=5) == Round(seconds=2, cpu_seconds=6, mean_seconds=3)
 
 
 def test_latency_is_the_median_of_the_rounds():

@@ -8,6 +8,7 @@ from support.cross_compilers import use_gcc
 from support.files import absent, program, shared_file
 
 from togi.bench.engines import ONNX_RUNTIME
+from togi.host import usable_cores
 
 BENCHMARKS = Path(__file__).resolve().parents[2] / "benchmarks"
 
@@ -102,3 +103,14 @@ def test_the_roofline_names_a_models_worst_kernels(mnist):
     _, name, _, share, kernels, _ = script.stdout.splitlines()[-1].split("|")
     assert (name.strip(), kernels.count("`")) == ("mnist_cntk.onnx", 4)
     assert 0 <= int(share.strip(" %")) <= 100
+
+
+@pytest.mark.slow
+def test_threads_are_set_against_processes_on_single_inferences_and_a_stream():
+    model, threads = shared_file("onnx/mnist_cntk.onnx"), str(min(2, usable_cores()))
+    sizes = ["--threads", threads, "--rounds", "2", "--seconds", "0"]
+    script = run_script("threads.py", "--single", model, "--stream", model, *sizes, "--json")
+    assert script.returncode == 0, script.stderr
+    rows = json.loads(script.stdout)["comparisons"]
+    assert [row["form"] for row in rows] == ["single inferences", "stream"]
+    assert all(0 < row["quartiles"][0] <= row["share"] <= row["quartiles"][1] for row in rows)

@@ -15,6 +15,8 @@ class Round:
     """The median time of one call."""
     cpu_seconds: float
     """The mean processor time of one call over all threads, spinning included."""
+    mean_seconds: float = 0.0
+    """For throughput, which the slow calls lower too."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def time_round(call: Callable[[], object], seconds: float) -> Round:
     cpu_start = time.process_time()
     times = _time_calls(call, seconds, at_least=_MIN_CALLS)
     cpu_seconds = time.process_time() - cpu_start
-    return Round(statistics.median(times), cpu_seconds / len(times))
+    return Round(statistics.median(times), cpu_seconds / len(times), statistics.fmean(times))
 
 
 def _time_calls(call: Callable[[], object], seconds: float, at_least: int) -> list[float]:

@@ -127,6 +127,9 @@ class HostedModel(Model):
         )
         return f"<togi.Model {inputs} -> {outputs}>"
 
+    def _has_variables(self) -> bool:
+        return bool(self._variables)
+
     def _read_signature(self, graph: ir.Graph, shapes: Mapping[str, Sequence[int]]) -> None:
         """Also fixes `shapes` in the graph, from where the segments take them."""
         unranked = {value.name or "" for value in graph.inputs if value.shape is None}

@@ -3,13 +3,17 @@
 import os
 import weakref
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
 
+may_use_team = ContextVar("may_use_team", default=True)
+"""A caller that keeps the other cores busy by itself clears it, and its inferences then take one thread."""
+
 
 class Pool(Generic[Item]):
-    """`make(threads)` is called as callers overlap. Only the first item gets more than one thread."""
+    """`make(threads)` is called as callers overlap. Only one item gets more than one thread."""
 
     def __init__(self, make: Callable[[int], Item], threads: int) -> None:
         self._make, self._threads = make, threads
@@ -21,16 +25,22 @@ class Pool(Generic[Item]):
 
         Popping from a list is atomic, so this needs no lock that a fork could leave held.
         """
-        for home in self._shared, self._solitary:
+        if self._threads > 1 and may_use_team.get():
             try:
-                return home.pop(), home
+                return self._shared.pop(), self._shared
             except IndexError:
-                continue
+                if threads := self._claim_team():
+                    return self._make(threads), self._shared
         try:
-            threads, home = self._team_tickets.pop(), self._shared
+            return self._solitary.pop(), self._solitary
         except IndexError:
-            threads, home = 1, self._solitary
-        return self._make(threads), home
+            return self._make(1), self._solitary
+
+    def _claim_team(self) -> int | None:
+        try:
+            return self._team_tickets.pop()
+        except IndexError:
+            return None
 
     def forget(self) -> None:
         self._team_tickets = [self._threads]

@@ -50,6 +50,7 @@ class Specializer:
         self.source = open_source(model)
         signature = self._signature()
         self._custom = signature["custom"]
+        self.has_variables: bool = signature["has_variables"]
         inputs, outputs = ([decode_spec(spec) for spec in signature[role]] for role in ("inputs", "outputs"))
         self.unranked = frozenset(signature["unranked"]).difference(shapes)
         """The inputs that take any shape, since the file declares none. Their specs show `()`."""
@@ -202,7 +203,7 @@ class Specializer:
 
     def _read_signature(self) -> dict[str, Any]:
         _log.info("Reading the model")
-        from togi.frontends import input_specs, output_specs, recorded_shapes
+        from togi.frontends import input_specs, output_specs, recorded_shapes, variables
         from togi.graph import check_supported, custom_names, interface_type
 
         with self.source.parsed() as model:
@@ -219,6 +220,7 @@ class Specializer:
                 "unranked": [value.name for value in model.graph.inputs if value.shape is None],
                 "data_files": self.source.data_files(model),
                 "custom": custom_names(model),
+                "has_variables": bool(variables(model)),
             }
 
     def _by_name(self, shapes: Shapes) -> dict[str, tuple[int, ...]]:
