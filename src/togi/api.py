@@ -59,16 +59,28 @@ def compile(
     if not isinstance(shapes, Mapping | None):
         raise InputError(f"`shapes` must be a dict such as {{'input': (1, 3, 224, 224)}}, not {shapes!r}.")
     entered = with_signature(hub.resolve(source), signature)
+    return compile_source(entered, target, threads, shapes, rounding, cache)
+
+
+def compile_source(
+    source: ModelLike | Source,
+    target: str = "native",
+    threads: int | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    rounding: Rounding | None = None,
+    cache: bool = True,
+) -> Model:
+    """`compile`, for togi's own callers, whose arguments are checked and whose source may be open already."""
     on_host = partial(
         _open_hosted, target=target, threads=threads, shapes=shapes, rounding=rounding, cache=cache
     )
     with suppress(NeedsHostError):
-        specializer = Specializer(entered, target, shapes or {}, cache, rounding)
+        specializer = Specializer(source, target, shapes or {}, cache, rounding)
         if not specializer.unranked and (fixed := fixed_shapes(specializer.inputs)) is not None:
             with suppress(ValuesNeededError):
                 return Model(specializer.artifact(fixed), threads)
         return Model(specializer, threads, partial(on_host, specializer.source))
-    return on_host(entered)
+    return on_host(source)
 
 
 def _open_hosted(source: ModelLike | Source, **options: Any) -> Model:

@@ -5,12 +5,13 @@ import io
 import os
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from numpy import ndarray
+from numpy import ndarray, zeros
 from numpy.typing import ArrayLike
 
 from togi.errors import InputError, NeedsHostError
@@ -135,6 +136,10 @@ class Model:
             return [replace(spec, shape=s) for spec, s in zip(specs, program.default_shapes, strict=True)]
         return specs
 
+    def _has_variables(self) -> bool:
+        program = self._program
+        return program.has_variables if isinstance(program, Specializer) else bool(program.variables)
+
     def _infer(self, values: Sequence[Any]) -> list[Array]:
         """A small model runs in microseconds, so this does little for good arrays of a known shape."""
         arrays, extents = list(values), []
@@ -164,7 +169,8 @@ class Model:
                 if self._on_host is None:
                     raise
                 stand_in = self._on_host()
-                stand_in._state, self._stand_in = self._state, stand_in
+                share_state(stand_in, self._state)
+                self._stand_in = stand_in
         if call is None:
             assert self._stand_in is not None
             return list(self._stand_in.run(dict(zip(self._input_names, values, strict=True))).values())
@@ -201,6 +207,36 @@ class Model:
                 f"as in togi.compile(..., shapes={example})."
             )
         return engines[0].artifact if engines else self._program.general_artifact()
+
+
+def share_state(model: Model, state: State) -> None:
+    """Before its first call, makes a model keep its variables where others keep theirs."""
+    model._state = state
+
+
+def has_state(model: Model) -> bool:
+    """Whether a call's results depend on the calls before it, through the model's variables."""
+    return model._has_variables()
+
+
+def declared_specs(model: Model) -> tuple[Sequence[TensorSpec], Sequence[TensorSpec]]:
+    """Its inputs and outputs, with the dimensions free for which a TFLite file only suggests values."""
+    if type(model) is Model:
+        return model._program.inputs[: len(model._input_names)], model._program.outputs
+    return model.inputs, model.outputs
+
+
+def output_shapes(model: Model, inputs: Sequence[Array]) -> list[tuple[int, ...] | None]:
+    """Compiles for a call without making it. None stands for a shape that only the call can tell."""
+    if type(model) is Model:
+        arrays = [*inputs, *[zeros(example_shape(RANDOM_STATE), RANDOM_STATE.dtype)] * bool(model._draws)]
+        with suppress(NeedsHostError):
+            engine, measures = model._prepare(arrays, tuple(array.shape for array in inputs), ())
+            return [
+                None if engine.artifact.pinned or None in spec.shape else shape
+                for spec, (shape, _) in zip(engine.artifact.outputs, measures.outputs, strict=False)
+            ]
+    return [None] * len(model.outputs)
 
 
 def check_threads(threads: object) -> int | None:

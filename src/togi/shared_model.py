@@ -44,6 +44,9 @@ class SharedModel(Model):
     def _specs(self) -> list[TensorSpec]:
         return [*self._given, *self._library.outputs]
 
+    def _has_variables(self) -> bool:
+        return self._library.state_bytes > 0
+
     def _infer(self, values: Sequence[Any]) -> list[Array]:
         specs = self._given
         arrays = list(map(as_input, values, specs))
@@ -52,4 +55,4 @@ class SharedModel(Model):
                 bind_dimensions(specs, {spec.name: array.shape})  # to say what is wrong
         if self._draws:
             arrays.append(self._draws.next_state())
-        return self._engine.run(arrays)
+        return self._engine.run(arrays, self._state)

@@ -53,6 +53,11 @@ class Variable:
     initial: Array
 
 
+def variable_prefix(subgraph: int) -> str:
+    """How the names of a TFLite subgraph's variable tensors begin, and those of no other variables."""
+    return f"subgraph_{subgraph}/" if subgraph else "main/"
+
+
 @dataclass(frozen=True)
 class Entry:
     """The way into a TFLite file. By default it is the main subgraph, under its tensors' names."""

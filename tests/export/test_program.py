@@ -4,14 +4,18 @@ import struct
 import numpy as np
 import pytest
 from PIL import Image
+from support.classifiers import CLASSES, LABELS, classifier_metadata, echo_model
 from support.exports import LOOKUP, PICTURE, TABLE, classifier, execute, lookup, on_cpu
 from support.files import program, shared_file
 from support.graphs import model_of, node, noise
 
 import togi
 from togi.export import answers, export_model
+from togi.export.classifier import classifier_fields
 from togi.export.declaration import declare
+from togi.export.program import SOURCES
 from togi.frontends import read_model
+from togi.labels import parse_labels
 
 PENTIUM = "Skylake-Client,-avx,-avx2,-fma,-f16c,-bmi1,-bmi2"
 
@@ -155,6 +159,74 @@ def test_classify_refuses_a_damaged_header(net, tmp_path, offset, value):
     struct.pack_into("<i", content, offset, value)
     (tmp_path / "picture.bmp").write_bytes(content)
     assert classified(net, "picture.bmp", status=2).startswith("Error: 'picture.bmp' is ")
+
+
+def test_classify_holds_the_files_own_labels_and_normalisation(tmp_path):
+    metadata = classifier_metadata(mean=(0, 10, 20), std=(500,))
+    untidy = "\ufeff" + LABELS.replace("\n", "\r\n\r\n").replace("kind 58", 'é "%s" \\ */')
+    (tmp_path / "echo.tflite").write_bytes(echo_model(metadata=metadata, files={"names.txt": untidy}))
+    echo = exported(tmp_path / "echo.tflite", tmp_path / "echo", threads=1)
+    Image.new("RGB", (5, 4), (135, 210, 160)).save("picture.bmp")
+    assert classified(echo, "picture.bmp", "-r", "1").endswith('INFO: 0.4: 58 é "%s" \\ */\n')
+    assert classified(echo, "picture.bmp", "-r", "1", "-b", "110", "-l", "labels.txt").endswith(" 0.2: 58 \n")
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"), [(None, "'names.txt', which is missing"), ({"names.txt": "one"}, "has 1 labels")]
+)
+def test_unusable_labels_are_left_out_of_a_program(tmp_path, caplog, files, cause):
+    (path := tmp_path / "echo.tflite").write_bytes(echo_model(metadata=classifier_metadata(), files=files))
+    scores = togi.TensorSpec("scores", (1, CLASSES), np.dtype(np.float32))
+    assert set(dict(classifier_fields(path, [scores]))) == {"mean", "deviation"}
+    assert cause in caplog.text
+
+
+@pytest.fixture(scope="module")
+def labels_in_c(tmp_path_factory):
+    """The program's reader by itself, so that the number of classes can vary."""
+    folder = tmp_path_factory.mktemp("labels")
+    (folder / "main.c").write_text("""
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include "labels.h"
+        int main(int count, char **words) {
+            const char *const *labels = read_labels(words[1], atoi(words[2]));
+            for (int n = 0; n < atoi(words[2]); n++) puts(labels[n]);
+        }""")
+    sources = "main.c", SOURCES / "labels.c", SOURCES / "support.c"
+    execute(program("gcc"), f"-I{SOURCES}", *sources, "-o", "main", cwd=folder)
+
+    def read(content, classes, status=0):
+        (folder / "labels.txt").write_bytes(content)
+        return execute(folder / "main", folder / "labels.txt", classes, status=status)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("text", "classes"),
+    [
+        ("\ufeffcat\r\ncafé\r\r\n4 by 4\r\n", 3),
+        ("\n cat \r\rcafé\t\n\n4 by 4\n\n", 3),
+        ("0:cat\n\n1: café\n\n2\t4 by 4", 3),
+        ("1. cat\n2. café\n3. 4 by 4", 3),
+        ("0\n1\n2", 3),
+        ("20 km/h\n30 km/h", 2),
+        ("cat\n\ndog\n", 3),
+        ("__background__\ncat\ndog", 2),
+        pytest.param("cat\n\n" + "dog\n" * 999, 1001, id="1000 for 1001"),
+        pytest.param("dummy\ncat\n" + "dog\n" * 999, 1000, id="1001 for 1000"),
+    ],
+)
+def test_classify_reads_untidy_labels_as_togi_does(labels_in_c, text, classes):
+    done = labels_in_c(text.encode(), classes)
+    assert (done.stdout.splitlines(), done.stderr) == (parse_labels(text.encode(), classes, "It"), "")
+
+
+def test_classify_says_what_is_wrong_with_labels(labels_in_c):
+    assert "has 0 labels, but the model has 2" in labels_in_c(b"", 2).stderr
+    assert "has 1000 labels" in labels_in_c(b"background\n" + b"cat\n" * 999, 1001).stderr
+    assert "not a text file in UTF-8" in labels_in_c("cat\ndog".encode("utf-16"), 2, status=2).stderr
 
 
 def test_classify_needs_a_model_of_pictures(look):

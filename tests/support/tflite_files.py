@@ -6,6 +6,8 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+_INDEX_TYPES = {"Int32Vector": np.int32, "Uint16Vector": np.uint16, "Uint8Vector": np.uint8}
+
 
 @dataclass(frozen=True)
 class Input:
@@ -47,6 +49,39 @@ def one_operator(kind, operands, builtin_options=None, outputs=1, output_dtype=n
     if builtin_options is not None:
         operator.builtinOptionsType = getattr(schema.BuiltinOptions, type(builtin_options).__name__[:-1])
     graph.operators = [operator]
+    return model
+
+
+def store(model, index, content):
+    tensor = model.subgraphs[0].tensors[index]
+    model.buffers[tensor.buffer].data = np.frombuffer(content.tobytes(), np.uint8)
+    return tensor
+
+
+def make_sparse(model, index, dense, order, blocks, compressed, vector="Int32Vector"):
+    """`blocks` maps axes to block sizes. `compressed` lists the levels that leave out their zeros."""
+    sizes = [blocks.get(axis, 1) for axis in range(dense.ndim)]
+    shape = [n for extent, size in zip(dense.shape, sizes, strict=True) for n in (extent // size, size)]
+    axes = [*range(0, len(shape), 2), *(2 * axis + 1 for axis in blocks)]
+    units = [axis for axis in range(len(shape)) if axis not in axes]
+    nodes = dense.reshape(shape).transpose(axes + units).reshape([shape[axis] for axis in axes])
+    nodes, levels = nodes.transpose(order)[None], []
+    for level in range(len(order)):
+        if level not in compressed:
+            levels.append(schema.DimensionMetadataT(schema.DimensionType.DENSE, nodes.shape[1]))
+            nodes = nodes.reshape(-1, *nodes.shape[2:])
+            continue
+        kept = nodes.reshape(*nodes.shape[:2], -1).any(axis=2)
+        segments, indices = (
+            getattr(schema, f"{vector}T")(values.astype(_INDEX_TYPES[vector]))
+            for values in (np.append(0, kept.sum(axis=1).cumsum()), kept.nonzero()[1])
+        )
+        kind = getattr(schema.SparseIndexVector, vector)
+        levels.append(
+            schema.DimensionMetadataT(schema.DimensionType.SPARSE_CSR, 0, kind, segments, kind, indices)
+        )
+        nodes = nodes[kept]
+    store(model, index, nodes).sparsity = schema.SparsityParametersT(list(order), list(blocks), levels)
     return model
 
 

@@ -28,6 +28,8 @@ class Workload:
     """For togi alone, as are `cache` and `rounding`. The peers use all that the CPU has."""
     cache: bool = True
     rounding: Rounding | None = None
+    signature: str | None = None
+    """A TFLite file's, for togi and LiteRT."""
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -62,12 +64,15 @@ def _load_togi(work: Workload, pinned: bool = True) -> Session:
         shapes=work.shapes if pinned else None,
         rounding=work.rounding,
         cache=work.cache,
+        signature=work.signature,
     )
+    return _keeping_outputs(partial(model.run, work.inputs))
 
-    def run() -> dict[str, Array]:
-        return model.run(work.inputs)
 
-    return Session(run, run)
+def _keeping_outputs(run: Callable[[], dict[str, Array]]) -> Session:
+    """To run again for the outputs would move a model's variables on."""
+    last: dict[str, Array] = {}
+    return Session(lambda: last.update(run()), last.copy)
 
 
 def _load_onnxruntime(work: Workload) -> Session:
@@ -112,6 +117,8 @@ def _load_litert(work: Workload) -> Session:
     from ai_edge_litert.interpreter import Interpreter
 
     interpreter = Interpreter(str(work.path), num_threads=work.threads)  # XNNPACK is its default
+    if work.signature is not None:
+        return _keeping_outputs(partial(interpreter.get_signature_runner(work.signature), **work.inputs))
     inputs = {tensor["index"]: work.inputs[tensor["name"]] for tensor in interpreter.get_input_details()}
     for index, array in inputs.items():
         interpreter.resize_tensor_input(index, array.shape)
@@ -126,6 +133,8 @@ def _load_litert(work: Workload) -> Session:
 
 def _load_openvino(work: Workload) -> Session:
     _refuse_caffe2(work.path)
+    if work.signature is not None:
+        raise UnsupportedError("it knows no signatures")
     openvino = import_openvino()
     core = openvino.Core()
     model = core.read_model(work.path)

@@ -24,6 +24,7 @@ from togi.cli.options import (
     JsonOption,
     RoundingOption,
     ShapesOption,
+    SignatureOption,
     TargetOption,
     ThreadsOption,
     model_argument,
@@ -73,6 +74,7 @@ def bench(
     threads: ThreadsOption = None,
     shapes: ShapesOption = None,
     rounding: RoundingOption = None,
+    signature: SignatureOption = None,
     cache: CacheOption = True,
     json: JsonOption = False,
 ) -> None:
@@ -90,7 +92,7 @@ def bench(
 
         with tempfile.TemporaryDirectory() as scratch, terminal.progress() as step:
             path = model or _write_built_in(Path(scratch), step)
-            remote = open_remote(on, path, target, threads, shapes, cache, rounding)
+            remote = open_remote(on, path, target, threads, shapes, cache, rounding, signature)
             measured = measure(remote, model.name if model else _BUILT_IN, on, seconds, kernels)
         show_report(measured, json)
         return
@@ -101,13 +103,13 @@ def bench(
     with tempfile.TemporaryDirectory() as scratch, terminal.progress() as step:
         path = model or _write_built_in(Path(scratch), step)
         start = time.perf_counter()
-        artifact = settled_artifact(open_program(path, target, shapes, cache, rounding))
+        artifact = settled_artifact(open_program(path, target, shapes, cache, rounding, signature))
         compile_seconds = time.perf_counter() - start
         check_runnable(artifact)
         compiled, inputs = Model(artifact, threads), seeded_inputs(artifact.inputs)
 
         if vs_peers:
-            work = Workload(path, inputs, threads, target, cache, rounding)
+            work = Workload(path, inputs, threads, target, cache, rounding, signature)
             result = race(work, rounds=_ROUNDS, seconds=seconds / _ROUNDS, progress=step)
         else:
             step("Timing")

@@ -9,11 +9,12 @@ from typing import Annotated, Literal
 import typer
 
 from togi.cli.models import settle_shapes
-from togi.cli.options import RoundingOption, ShapesOption, SourceArgument, parse_shapes
+from togi.cli.options import RoundingOption, ShapesOption, SignatureOption, SourceArgument, parse_shapes
 from togi.cli.terminal import progress, show
 from togi.errors import InputError
 from togi.runtime.artifact_file import is_artifact_file
 from togi.specialization import Specializer
+from togi.specialization.source import with_signature
 from togi.targets import resolve_targets
 
 _SIZE = re.compile(r"\s*([0-9]{1,18}(?:\.[0-9]+)?)\s*(?:([kmg])i?)?b?\s*", re.IGNORECASE)
@@ -36,6 +37,7 @@ def export(
     ] = "exe",
     shapes: ShapesOption = None,
     rounding: RoundingOption = None,
+    signature: SignatureOption = None,
     threads: Annotated[
         int | None,
         typer.Option("--threads", help="With 1, the code has no threads.", show_default="the board's cores"),
@@ -59,17 +61,21 @@ def export(
     if is_artifact_file(model):
         raise InputError(f"'{model}' is already compiled. To export, pass the model that it came from.")
     with progress():
-        signature = Specializer(
-            model, resolve_targets(target)[0].name, parse_shapes(shapes) or {}, cache=False
+        program = Specializer(
+            with_signature(model, signature),
+            resolve_targets(target)[0].name,
+            parse_shapes(shapes) or {},
+            cache=False,
         )
-        settled = signature.default_shapes or settle_shapes(signature)
+        settled = program.default_shapes or settle_shapes(program)
         result = export_model(
             model,
             output=output,
             target=target,
             format=format,
-            shapes={spec.name: shape for spec, shape in zip(signature.inputs, settled, strict=False)},
+            shapes={spec.name: shape for spec, shape in zip(program.inputs, settled, strict=False)},
             rounding=rounding,
+            signature=signature,
             threads=threads,
             name=name,
             ram_limit=ram,

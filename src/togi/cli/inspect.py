@@ -14,6 +14,7 @@ from togi.cli.options import (
     ModelArgument,
     RoundingOption,
     ShapesOption,
+    SignatureOption,
     TargetOption,
 )
 from togi.cli.terminal import format_bytes, notice, printable, progress, show, show_json, show_table
@@ -40,12 +41,13 @@ def inspect(
     target: TargetOption = "native",
     shapes: ShapesOption = None,
     rounding: RoundingOption = None,
+    signature: SignatureOption = None,
     cache: CacheOption = True,
 ) -> None:
     """Show a model's inputs, outputs and kernels, or one stage of its compilation."""
     if stage is not None:
         with progress():
-            text = _describe_stage(open_program(model, target, shapes, cache, rounding), stage)
+            text = _describe_stage(open_program(model, target, shapes, cache, rounding, signature), stage)
         if as_json:
             show_json({"stage": stage, "text": text})
         else:
@@ -54,11 +56,11 @@ def inspect(
     embedded = Embedded(model)
     try:
         with progress():
-            program = _compiled_if_possible(open_program(model, target, shapes, cache, rounding))
+            program = _compiled_if_possible(open_program(model, target, shapes, cache, rounding, signature))
     except NeedsHostError as error:
         with progress():
             hosted = open_hosted(
-                model, target, None, shapes, cache, rounding, frozenset(filter(None, [error.node]))
+                model, target, None, shapes, cache, rounding, frozenset(filter(None, [error.node])), signature
             )
         if as_json:
             show_json(_hosted_summary(hosted) | _metadata_summary(embedded))
@@ -99,7 +101,8 @@ def _compiled_if_possible(program: Artifact | Specializer) -> Artifact | Special
 def _summary(program: Artifact | Specializer) -> dict[str, Any]:
     if isinstance(program, Artifact):
         sizes = {"code_bytes": len(program.code), "weight_bytes": program.weights.nbytes}
-        return encode_artifact(program) | sizes
+        variables = [encode_spec(spec) for spec in program.results[len(program.outputs) :]]
+        return encode_artifact(program) | sizes | {"variables": variables}
     return {"inputs": [*map(encode_spec, program.inputs)], "outputs": [*map(encode_spec, program.outputs)]}
 
 
@@ -108,6 +111,9 @@ def _show_summary(program: Artifact | Specializer) -> None:
     show()
     _show_specs("Output", program.outputs)
     if isinstance(program, Artifact):
+        if variables := program.results[len(program.outputs) :]:
+            show()
+            _show_specs("Variable", variables)
         show()
         _show_kernels(program.kernels)
         show()

@@ -18,6 +18,7 @@ from togi.runtime.artifact_file import is_artifact_file
 from togi.specialization import Specializer
 from togi.specialization.arrays import as_input
 from togi.specialization.shapes import bind_dimensions, check_names, with_ranks
+from togi.specialization.source import with_signature
 from togi.specs import Array, Rounding, TensorSpec
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class RemoteModel:
         """Another graph, to be run in the same way on the same machine."""
         import onnx_ir as ir
 
-        job = replace(self.job, source=ir.to_proto(model))
+        job = replace(self.job, source=ir.to_proto(model), signature=None)
         return RemoteModel(Specializer(job.source, job.target.name, {}, cache=False), self.machine, job)
 
 
@@ -71,6 +72,7 @@ def open_remote(
     shapes: list[str] | None,
     cache: bool,
     rounding: Rounding | None,
+    signature: str | None = None,
 ) -> RemoteModel:
     from togi.remote import Job, Qemu, machine_at
 
@@ -80,5 +82,7 @@ def open_remote(
     if path.suffix == ".togi" or is_artifact_file(path):
         raise InputError("A .togi file runs only inside Python. With --on, pass the model that it came from.")
     resolved = machine.target(target)
-    program = Specializer(path, resolved.name, parse_shapes(shapes) or {}, cache, rounding)
-    return RemoteModel(program, machine, Job(path, resolved, program.rounding, threads))
+    program = Specializer(
+        with_signature(path, signature), resolved.name, parse_shapes(shapes) or {}, cache, rounding
+    )
+    return RemoteModel(program, machine, Job(path, resolved, program.rounding, threads, signature))

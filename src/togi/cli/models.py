@@ -23,6 +23,7 @@ from togi.specialization.shapes import (
     format_shape,
     is_fixed,
 )
+from togi.specialization.source import with_signature
 from togi.specs import Array, Rounding, TensorSpec
 
 if TYPE_CHECKING:
@@ -40,11 +41,12 @@ def open_model(
     shapes: list[str] | None,
     cache: bool,
     rounding: Rounding | None = None,
+    signature: str | None = None,
 ) -> Model:
     """For commands that run the model, and so can learn its shapes from the inputs."""
-    on_host = partial(open_hosted, path, target, threads, shapes, cache, rounding)
+    on_host = partial(open_hosted, path, target, threads, shapes, cache, rounding, signature=signature)
     try:
-        program = open_program(path, target, shapes, cache, rounding)
+        program = open_program(path, target, shapes, cache, rounding, signature)
     except NeedsHostError:
         return on_host()
     if isinstance(program, Artifact):
@@ -60,12 +62,13 @@ def open_hosted(
     cache: bool,
     rounding: Rounding | None,
     cuts: frozenset[str] = frozenset(),
+    signature: str | None = None,
 ) -> "HostedModel":
     """For a model that `open_program` has refused with a `NeedsHostError`."""
     from togi.hosted import HostedModel  # It imports onnx, which other models must not pay for.
 
     return HostedModel.open(
-        path,
+        with_signature(path, signature),
         target=target,
         threads=threads,
         shapes=parse_shapes(shapes),
@@ -76,21 +79,27 @@ def open_hosted(
 
 
 def open_program(
-    path: Path, target: str, shapes: list[str] | None, cache: bool, rounding: Rounding | None = None
+    path: Path,
+    target: str,
+    shapes: list[str] | None,
+    cache: bool,
+    rounding: Rounding | None = None,
+    signature: str | None = None,
 ) -> Artifact | Specializer:
     """Compiles nothing yet, and accepts a `.togi` file for any CPU."""
     given = parse_shapes(shapes) or {}
     if path.suffix != ".togi" and not is_artifact_file(path):
-        return Specializer(path, target, given, cache, rounding)
+        return Specializer(with_signature(path, signature), target, given, cache, rounding)
     artifact = load_artifact(path)
     if target not in ("native", artifact.target):
         raise InputError(
             f"'{path}' is already compiled, for {artifact.target}. "
             f"To get code for {target}, pass the model that it came from."
         )
-    if rounding not in (None, "fast"):
+    if rounding not in (None, "fast") or signature is not None:
+        flag = "--rounding" if signature is None else "--signature"
         raise InputError(
-            f"'{path}' is already compiled, so --rounding cannot change it. Pass the model that it came from."
+            f"'{path}' is already compiled, so {flag} cannot change it. Pass the model that it came from."
         )
     bind_dimensions(artifact.inputs, given)
     return artifact

@@ -59,6 +59,15 @@ RoundingOption = Annotated[
         show_default="fast, or reference on a core with no FPU",
     ),
 ]
+SignatureOption = Annotated[
+    str | None,
+    typer.Option(
+        "--signature",
+        metavar="KEY",
+        help="The signature of a TFLite file to use, with its names for the inputs and outputs.",
+        show_default="the main subgraph",
+    ),
+]
 InputOption = Annotated[
     list[str] | None,
     typer.Option(

@@ -12,18 +12,25 @@ from PIL import Image
 
 from togi.cli.array_files import InputFile, read_inputs
 from togi.cli.embedded import Embedded
-from togi.cli.options import JsonOption, ShapesOption, ThreadsOption, model_argument, parse_shapes
+from togi.cli.options import (
+    JsonOption,
+    ShapesOption,
+    SignatureOption,
+    ThreadsOption,
+    model_argument,
+    parse_shapes,
+)
 from togi.cli.outputs import check_output
 from togi.cli.picture_files import read_picture
 from togi.cli.pictures import Normalization, picture_as_input
-from togi.cli.terminal import format_bytes, progress, show, show_json, show_table
+from togi.cli.terminal import format_bytes, notice, progress, show, show_json, show_table
 from togi.errors import InputError
 from togi.host import write_atomically
 from togi.model import check_threads
 from togi.runtime.artifact_file import is_artifact_file
 from togi.specialization.arrays import as_input
 from togi.specialization.shapes import bind_dimensions, check_names, narrow
-from togi.specs import Array, TensorSpec
+from togi.specs import Array, Entry, TensorSpec
 
 if TYPE_CHECKING:
     from togi.quantize.quantizer import Quantized
@@ -71,12 +78,13 @@ def quantize(
     ] = None,
     as_json: JsonOption = False,
     threads: ThreadsOption = None,
+    signature: SignatureOption = None,
     shapes: ShapesOption = None,
 ) -> None:
     """Quantise a float model to INT8, and write it as QDQ ONNX."""
     import onnx_ir as ir
 
-    from togi.frontends import external_files, input_specs, read_model
+    from togi.frontends import external_files, freeze_state, input_specs, read_model, variables
     from togi.graph import check_supported
     from togi.quantize.calibration import Sample
     from togi.quantize.quantizer import check_float, quantize_model
@@ -92,7 +100,10 @@ def quantize(
     files = _sample_files(calibration)
 
     with progress():
-        source = read_model(model)
+        source = read_model(model, entry=Entry(signature))
+        if variables(source):
+            notice("The model keeps variables between inferences. The quantised one starts anew in each.")
+            freeze_state(source.graph)
         check_output(output, model, *external_files(source), *files)
         check_float(source)
         check_supported(source)

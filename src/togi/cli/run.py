@@ -15,6 +15,7 @@ from togi.cli.options import (
     ModelArgument,
     RoundingOption,
     ShapesOption,
+    SignatureOption,
     TargetOption,
     ThreadsOption,
 )
@@ -38,6 +39,7 @@ def run(
     threads: ThreadsOption = None,
     shapes: ShapesOption = None,
     rounding: RoundingOption = None,
+    signature: SignatureOption = None,
     cache: CacheOption = True,
 ) -> None:
     """Run a model on arrays from NumPy files."""
@@ -45,7 +47,7 @@ def run(
     if output:
         check_output(output, model, *(file.path for file in files))
     with progress():
-        options = model, target, threads, shapes, cache, rounding
+        options = model, target, threads, shapes, cache, rounding, signature
         network = open_model(*options) if on is None else open_remote(on, *options)
         names = [spec.name for spec in network.inputs]
         needed = [repr(spec.name) for spec in network.inputs if containers_of(spec)[:1] != ("optional",)]

@@ -16,6 +16,7 @@ from togi.cli.options import (
     JsonOption,
     RoundingOption,
     ShapesOption,
+    SignatureOption,
     SourceArgument,
     TargetOption,
     ThreadsOption,
@@ -63,6 +64,7 @@ def tune(
     threads: ThreadsOption = None,
     shapes: ShapesOption = None,
     rounding: RoundingOption = None,
+    signature: SignatureOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Search for faster code. Later compiles and exports use what it finds."""
@@ -81,7 +83,7 @@ def tune(
     with progress() as say:
         runner, resolved = open_runner(on, target, check_threads(threads))
         with closing(runner):
-            subject = _open_subject(model, resolved, shapes, rounding, runner.for_export)
+            subject = _open_subject(model, resolved, shapes, rounding, signature, runner.for_export)
             say(f"Timing the model, for the target {resolved.name}")
             tuner = Tuner(subject, runner, records, all_rules, _status_line(say, deadline))
             try:
@@ -104,12 +106,17 @@ def parse_duration(text: str) -> float:
 
 
 def _open_subject(
-    model: Path, target: Target, shapes: list[str] | None, rounding: Rounding | None, for_export: bool
+    model: Path,
+    target: Target,
+    shapes: list[str] | None,
+    rounding: Rounding | None,
+    signature: str | None,
+    for_export: bool,
 ) -> "Subject":
     from togi.tune.subject import Subject
 
     try:
-        program = open_program(model, target.name, shapes, True, rounding)
+        program = open_program(model, target.name, shapes, True, rounding, signature)
         if isinstance(program, Artifact):
             raise InputError(f"'{model}' is already compiled. Tune the model that it came from.")
         settled = settle_shapes(program) if for_export or program.unranked else None
@@ -118,7 +125,7 @@ def _open_subject(
         raise UnsupportedError(
             f"Only a model that is one piece of generated code can be tuned. {error}"
         ) from None
-    for spec, array in zip(program.inputs, subject.inputs, strict=True):
+    for spec, array in zip(program.inputs, subject.inputs, strict=False):
         if not (for_export or program.default_shapes or is_fixed(spec)):
             notice(
                 f"Timing '{spec.name}' at {format_shape(array.shape)}. --shapes tunes for one shape alone."

@@ -15,6 +15,7 @@ from togi.cli.options import (
     JsonOption,
     RoundingOption,
     ShapesOption,
+    SignatureOption,
     SourceArgument,
     TargetOption,
     ThreadsOption,
@@ -25,7 +26,7 @@ from togi.model import Model
 from togi.specialization import Specializer
 from togi.specialization.arrays import as_input
 from togi.specialization.shapes import check_names
-from togi.specs import Array
+from togi.specs import Array, Entry
 
 if TYPE_CHECKING:
     from togi.verify.verification import Finding, Verification
@@ -54,25 +55,32 @@ def verify(
     threads: ThreadsOption = None,
     shapes: ShapesOption = None,
     rounding: RoundingOption = None,
+    signature: SignatureOption = None,
     cache: CacheOption = True,
 ) -> None:
     """Check the compiled model against an oracle, layer by layer. Exits with 1 on a mismatch.
 
-    Without --input, the inputs are seeded noise.
+    Without --input, the inputs are seeded noise. A model with variables is checked in its first inference.
     """
-    from togi.frontends import read_model
+    from togi.frontends import freeze_state, read_model
     from togi.verify import oracles
     from togi.verify.probes import compiler_for
     from togi.verify.verification import verify_model
 
     with progress():
-        remote = None if on is None else open_remote(on, model, target, threads, shapes, cache, rounding)
-        program = remote.program if remote else open_program(model, target, shapes, cache, rounding)
+        options = shapes, cache, rounding, signature
+        remote = None if on is None else open_remote(on, model, target, threads, *options)
+        program = remote.program if remote else open_program(model, target, *options)
         if not isinstance(program, Specializer):
             raise InputError("A .togi file keeps no graph to check. Pass the model that it came from.")
-        graph = read_model(model)
+        graph = read_model(model, entry=Entry(signature))
+        freeze_state(graph.graph)
         in_house = against is Against.EVALUATOR
-        oracle = oracles.evaluator(graph, program.rounding) if in_house else oracles.peer(against, model)
+        oracle = (
+            oracles.evaluator(graph, program.rounding)
+            if in_house
+            else oracles.peer(against, model, signature)
+        )
         inputs = _read_inputs(program, input_files) if input_files else seeded_example(program)
         outputs = (remote or Model(program, threads)).run(inputs)
         compiler = remote.variant if remote else compiler_for(target, threads, program.rounding)

@@ -43,23 +43,38 @@ class Answers:
 def compute_answers(model: Declaration) -> Answers:
     """Wide integers are often indices, so narrower ranges are tried until the model accepts them."""
     _log.info("Computing the answer for selftest")
-    run = _runner(model.program)
+    run = partial(_run_in_turn, model, _runner(model.program))
     attempts = [
         tuple(_range(spec.dtype, wide) for spec in model.inputs) for wide in ((0, 99), (0, 1), (1, 1), (0, 0))
     ]
     for ranges in dict.fromkeys(attempts):
         inputs = [random_input(n, spec, ranges[n]) for n, spec in enumerate(model.inputs)]
         try:
-            results = run([x.view(t.dtype) for x, t in zip(inputs, model.program.inputs, strict=True)])
+            results = run(inputs)
         except InputError:
             continue
         except UnsupportedError:  # It calls a C function that has not been built for this machine.
             break
         outputs = tuple(y.view(spec.dtype) for y, spec in zip(results, model.outputs, strict=True))
         stepped = _stepped(model.program)
-        pairs = zip(outputs, model.program.outputs, strict=True)
+        pairs = zip(outputs, model.program.outputs, strict=False)
         return Answers(ranges, outputs, tuple(_tolerance(y, tensor in stepped) for y, tensor in pairs))
     return Answers(attempts[0], None)
+
+
+def selftest_runs(model: Declaration) -> int:
+    """Only a second run shows that variables are kept."""
+    return 2 if model.variables else 1
+
+
+def _run_in_turn(
+    model: Declaration, run: Callable[[list[Array]], list[Array]], inputs: list[Array]
+) -> list[Array]:
+    state, count = [variable.initial for variable in model.variables], len(model.outputs)
+    for _ in range(selftest_runs(model)):
+        results = run([x.view(t.dtype) for x, t in zip(inputs + state, model.program.inputs, strict=True)])
+        state = results[count:]
+    return results[:count]
 
 
 def random_input(index: int, spec: TensorSpec, bounds: Range) -> Array:

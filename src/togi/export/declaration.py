@@ -11,7 +11,7 @@ from togi import frontends, graph
 from togi.errors import InputError, UnsupportedError, ValuesNeededError
 from togi.runtime.metadata import DTYPES
 from togi.specialization.shapes import Shape, describe_free_inputs, fixed_shapes, narrow, with_ranks
-from togi.specs import DType, Rounding, TensorSpec
+from togi.specs import DType, Rounding, TensorSpec, Variable
 from togi.tensor import Program, Tensor
 from togi.tensor.extent import reserved
 
@@ -26,6 +26,8 @@ class Declaration:
     source: str
     """The name of the model's file, or nothing."""
     source_bytes: int
+    variables: tuple[Variable, ...] = ()
+    """The program takes them after `inputs`, and gives their next values after `outputs`."""
 
 
 def declare(
@@ -37,8 +39,8 @@ def declare(
     except ValuesNeededError as error:
         raise UnsupportedError(f"{error} An export has fixed shapes, so make that a constant.") from None
     program = general.program
-    inputs = zip(frontends.input_specs(model), program.inputs, strict=True)
-    outputs = zip(frontends.output_specs(model), program.outputs, general.output_types, strict=True)
+    inputs = zip(frontends.input_specs(model), program.inputs, strict=False)
+    outputs = zip(frontends.output_specs(model), program.outputs, general.output_types, strict=False)
     return Declaration(
         program,
         rounding,
@@ -46,6 +48,7 @@ def declare(
         tuple(_as_compiled(*output) for output in outputs),
         path.name if path else "",
         path.stat().st_size if path else 0,
+        frontends.variables(model),
     )
 
 

@@ -14,7 +14,7 @@ from togi.export.library import Footprint, build_library
 from togi.export.lineup import line_up
 from togi.export.program import PROGRAM_PREFIX
 from togi.model import check_threads
-from togi.specialization.source import ModelLike, open_source
+from togi.specialization.source import ModelLike, open_source, with_signature
 from togi.specs import ROUNDINGS, Rounding, TensorSpec
 from togi.targets import Target, resolve_targets
 
@@ -43,6 +43,7 @@ def export_model(
     shapes: Mapping[str, Sequence[int]] | None = None,
     rounding: Rounding | None = None,
     threads: int | None = None,
+    signature: str | None = None,
     name: str | None = None,
     ram_limit: int | None = None,
     flash_limit: int | None = None,
@@ -57,6 +58,7 @@ def export_model(
         shapes: The whole shape of each input that has free dimensions.
         rounding: By default "fast", or "reference" on a core with no FPU.
         threads: How many a program uses unless it is told otherwise. With 1, the code can use no more.
+        signature: As for `togi.compile`.
         name: The prefix of a library's C symbols. By default it is made from the file's name.
         ram_limit: The most bytes of arena.
         flash_limit: The most bytes of weights and code.
@@ -74,7 +76,7 @@ def export_model(
     lineup = line_up(targets, has_libc=format != "lib")
     write = FORMATS[format](prefix, lineup.baseline, output, path)
 
-    with open_source(source).parsed() as parsed:
+    with open_source(with_signature(source, signature)).parsed() as parsed:
         model = declare(parsed, path, shapes or {}, rounding or targets[0].default_rounding)
         library = build_library(prefix, model, lineup, threads, ram_limit)
         _check_limits(library.footprint, ram_limit, flash_limit)

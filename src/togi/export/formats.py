@@ -24,7 +24,7 @@ Writer = Callable[[Library], None]
 def _program(prefix: str, baseline: Target, output: Path, source: Path | None) -> Writer:
     destination.check_file(output, source)
     toolchain = _toolchain(baseline)
-    return _file(output, lambda library: link_program(library, toolchain))
+    return _file(output, lambda library: link_program(library, toolchain, source))
 
 
 def _static_library(prefix: str, baseline: Target, output: Path, source: Path | None) -> Writer:

@@ -6,6 +6,7 @@ from togi.export.c_text import element_type, string_literal
 from togi.export.declaration import bytes_of, shape_of
 from togi.export.interface import Status
 from togi.export.library import Library
+from togi.export.state import state_bytes
 from togi.runtime.shared_library import INTERFACE_VERSION
 from togi.specs import TensorSpec
 
@@ -59,6 +60,11 @@ int64_t {name}_output_extent(const void *arena, int index, int axis);
 
 /* One inference. Calls with different arenas may overlap. */
 int {name}_run(void *arena);
+
+/* A model with variables keeps them in the first STATE_BYTES of its arena, from one successful run to the
+ * next. reset gives them their initial values, and so does a run that finds none there. */
+#define {macro}_STATE_BYTES {state_bytes(model.variables, library.alignment)}
+void {name}_reset(void *arena);
 
 #define {macro}_OK {Status.OK}
 #define {macro}_UNSUPPORTED_CPU {Status.UNSUPPORTED_CPU}

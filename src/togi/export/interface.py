@@ -6,6 +6,7 @@ from enum import IntEnum
 from togi.export.declaration import Declaration, shape_of
 from togi.export.lineup import Lineup
 from togi.export.objects import bytes_constant
+from togi.export.state import state_bytes, state_functions
 from togi.export.variant import Variant
 from togi.runtime import abi
 from togi.runtime.abi import Context, Team
@@ -54,6 +55,8 @@ class _InterfaceWriter:
         self._word = f"i{8 * lineup.baseline.word_bytes}"
         self._features = sorted({name for target in lineup.targets for name in lineup.needs(target)})
         self._alignment = arena_alignment(variants)
+        self._state_bytes = state_bytes(model.variables, self._alignment)
+        self._first_check = len(model.program.inputs) + len(model.program.outputs)
         self._strings: dict[str, str] = {}
 
     def text(self) -> str:
@@ -61,6 +64,7 @@ class _InterfaceWriter:
             *(self._present_features(), self._choice(), self._target(), self._missing_feature()),
             *(self._place(), self._input(), self._output(), self._output_extent()),
             *(self._run(), self._run_with(), self._message(), self._team_init(), self._serve()),
+            *(self._reset(), state_functions(self._model) if self._state_bytes else ()),
         ]
         lines = [line for part in parts for line in part]
         lines += [f"@{weights_symbol(self._prefix)} = external hidden constant i8"]
@@ -159,10 +163,10 @@ class _InterfaceWriter:
         yield f"ret {found}\n}}"
 
     def _place(self) -> Iterator[str]:
-        """`@place(arena, n)` finds the nth of the inputs and then the program's results."""
+        """`@place(arena, n)` finds the nth of the program's inputs and then its results."""
         word = self._word
         rows = [(*variant.embedding.inputs, *variant.embedding.results) for variant in self._variants]
-        entries = ", ".join(f"{word} {offset}" for row in rows for offset in row)
+        entries = ", ".join(f"{word} {self._state_bytes + offset}" for row in rows for offset in row)
         yield f"""
             @offsets = private constant [{sum(map(len, rows))} x {word}] [{entries}]
             define internal ptr @place(ptr %arena, i32 %number) #0 {{
@@ -179,7 +183,7 @@ class _InterfaceWriter:
         return self._tensor("input", 0, len(self._model.inputs))
 
     def _output(self) -> Iterator[str]:
-        return self._tensor("output", len(self._model.inputs), len(self._model.outputs))
+        return self._tensor("output", len(self._model.program.inputs), len(self._model.outputs))
 
     def _tensor(self, name: str, first: int, count: int) -> Iterator[str]:
         yield self._public("ptr", name, "ptr %arena, i32 %index")
@@ -196,7 +200,7 @@ class _InterfaceWriter:
 
     def _output_extent(self) -> Iterator[str]:
         model, program = self._model, self._model.program
-        first_count = len(model.inputs) + len(model.outputs) + len(program.checks)
+        first_count = self._first_check + len(program.checks)
         counts = {place: first_count + number for number, place in enumerate(program.counted)}
 
         def extent(index: int, axis: int, bound: int) -> list[str]:
@@ -219,6 +223,11 @@ class _InterfaceWriter:
         }
         yield from _switch("index", outputs, "ret i64 -1")
 
+    def _reset(self) -> Iterator[str]:
+        yield self._public("void", "reset", "ptr %arena")
+        yield from ["call void @reset_state(ptr %arena)"] * bool(self._state_bytes)
+        yield "ret void\n}"
+
     def _run(self) -> Iterator[str]:
         yield self._public("i32", "run", "ptr %arena")
         yield f"%status = call i32 @{self._prefix}_run_with(ptr %arena, ptr null)"
@@ -239,7 +248,8 @@ class _InterfaceWriter:
             refuse:
               ret i32 {Status.BAD_ARENA}
             start:"""
-        given = {Context.ARENA: "ptr %arena", Context.TEAM: "ptr %team"}
+        yield f"%working = getelementptr i8, ptr %arena, {word} {self._state_bytes}"
+        given = {Context.ARENA: "ptr %working", Context.TEAM: "ptr %team"}
         for name in Context:
             yield f"%{name.name} = getelementptr {word}, ptr %context, i32 {name}"
             yield f"store volatile {given.get(name, 'ptr null')}, ptr %{name.name}"
@@ -248,6 +258,7 @@ class _InterfaceWriter:
             table = f"getelementptr (i8, ptr @{weights_symbol(self._prefix)}, {word} {self._tables[number]})"
             return [
                 f"store ptr {table}, ptr %{Context.WEIGHTS.name}",
+                *["call void @load_state(ptr %arena)"] * bool(self._state_bytes),
                 f"call {word} @{variant.run}(ptr %context)",
                 f"%status{number} = call i32 @verdict(ptr %arena)",
                 f"ret i32 %status{number}",
@@ -256,16 +267,20 @@ class _InterfaceWriter:
         yield from self._for_variant(run, f"ret i32 {Status.UNSUPPORTED_CPU}")
 
     def _verdict(self) -> Iterator[str]:
-        """The status of the first check that failed."""
+        """The status of the first check that failed. If none did, the variables move on."""
         model = self._model
         yield "define internal i32 @verdict(ptr %arena) #0 {"
         status = f"i32 {Status.OK}"
         for n in reversed(range(len(model.program.checks))):
-            yield f"%place{n} = call ptr @place(ptr %arena, i32 {len(model.inputs) + len(model.outputs) + n})"
+            yield f"%place{n} = call ptr @place(ptr %arena, i32 {self._first_check + n})"
             yield f"%flag{n} = load i8, ptr %place{n}"
             yield f"%failed{n} = icmp ne i8 %flag{n}, 0"
             yield f"%status{n} = select i1 %failed{n}, i32 {Status.FIRST_CHECK + n}, {status}"
             status = f"i32 %status{n}"
+        if self._state_bytes:
+            yield f"%is_ok = icmp eq {status}, {Status.OK}"
+            yield "br i1 %is_ok, label %keep, label %done"
+            yield "keep:\ncall void @keep_state(ptr %arena)\nbr label %done\ndone:"
         yield f"ret {status}\n}}"
 
     def _message(self) -> Iterator[str]:

@@ -13,6 +13,7 @@ from togi.export.interface import arena_alignment, interface_text, weights_symbo
 from togi.export.lineup import Lineup
 from togi.export.objects import ObjectFile, code_object, data_object
 from togi.export.stack import stack_bytes
+from togi.export.state import state_bytes
 from togi.export.variant import Variant, compile_variant
 from togi.model import MOST_THREADS
 from togi.plan import Choices
@@ -57,9 +58,13 @@ class Library:
     def alignment(self) -> int:
         return arena_alignment(self.variants)
 
+    @property
+    def state_bytes(self) -> int:
+        return state_bytes(self.model.variables, self.alignment)
+
     def arena_bytes(self, threads: int) -> int:
         """It grows by the same amount for each thread, so that a macro can state it."""
-        one = max(variant.embedding.arena_bytes(1) for variant in self.variants)
+        one = self.state_bytes + max(variant.embedding.arena_bytes(1) for variant in self.variants)
         return max(one, 1) + (threads - 1) * max(variant.embedding.scratch_bytes for variant in self.variants)
 
     def team_bytes(self, threads: int) -> int:
@@ -98,6 +103,7 @@ class Library:
             "targets": [{"name": t.name, "features": sorted(t.features)} for t in self.lineup.targets],
             "rounding": model.rounding,
             **vars(self.footprint),
+            "state_bytes": self.state_bytes,
             "arena_alignment": self.alignment,
             "threads": self.threads,
             "most_threads": self.most_threads,
@@ -127,6 +133,8 @@ def build_library(
     prefix: str, model: Declaration, lineup: Lineup, threads: int | None, ram_limit: int | None
 ) -> Library:
     records = RecordFile.from_environment()
+    if ram_limit is not None:
+        ram_limit -= state_bytes(model.variables, max(target.core.alignment for target in lineup.targets))
     variants = tuple(
         compile_variant(
             model.program, target, prefix, number, ram_limit, Choices(records.answers(target.core_key))

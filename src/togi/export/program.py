@@ -4,9 +4,10 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from togi.export.answers import Answers, compute_answers
+from togi.export.answers import Answers, compute_answers, selftest_runs
 from togi.export.archive import archive
 from togi.export.c_text import byte_list, string_literal
+from togi.export.classifier import classifier_fields
 from togi.export.declaration import bytes_of, shape_of
 from togi.export.header import header_text
 from togi.export.library import Library
@@ -26,11 +27,11 @@ _FUNCTIONS = (
 SYSTEM_FLAGS = {"linux": ("-static", "-pthread", "-lm"), "windows": ("-static",), "macos": ()}
 
 
-def link_program(library: Library, toolchain: Toolchain) -> bytes:
+def link_program(library: Library, toolchain: Toolchain, source: Path | None) -> bytes:
     system = library.lineup.baseline.system
     foreign = "system_posix.c" if system == "windows" else "system_windows.c"
     sources = sorted(path for path in SOURCES.glob("*.c") if path.name != foreign)
-    description = "\n".join(_description(library, compute_answers(library.model)))
+    description = "\n".join(_description(library, compute_answers(library.model), source))
     with tempfile.TemporaryDirectory(prefix="togi-") as name:
         folder = Path(name)
         (folder / "library.h").write_text(header_text(library))
@@ -42,7 +43,7 @@ def link_program(library: Library, toolchain: Toolchain) -> bytes:
         return (folder / "program.exe").read_bytes()
 
 
-def _description(library: Library, answers: Answers) -> Iterator[str]:
+def _description(library: Library, answers: Answers, source: Path | None) -> Iterator[str]:
     """Defines what model.h declares. Each array ends with a spare entry, because C has no empty ones."""
     model, name, macro = library.model, library.prefix, library.prefix.upper()
     yield '#include "library.h"\n#include "model.h"'
@@ -70,7 +71,9 @@ def _description(library: Library, answers: Answers) -> Iterator[str]:
         "stack_bytes": library.footprint.stack_bytes,
         **{field: field for field in ("inputs", "outputs", "ranges", "arena_bytes", "team_bytes")},
         **{function: f"{name}_{function}" for function in _FUNCTIONS},
+        **dict(classifier_fields(source, model.outputs)),
     }
+    yield f"const int selftest_runs = {selftest_runs(model)};"
     yield "const struct model model = {"
     yield from (f"    .{field} = {value}," for field, value in fields.items())
     yield "};\n"

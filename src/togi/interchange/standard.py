@@ -8,13 +8,16 @@ from onnx_ir.passes.common import ShapeInferencePass
 
 from togi.frontends import read_model
 from togi.frontends.names import UniqueNames
+from togi.specs import Entry
 
 _FIRST_IR_VERSION_WITH_PLAIN_INITIALIZERS = 4  # Before it, each had to be an input too.
 
 
-def read_standard(source: str | os.PathLike[str] | bytes | onnx.ModelProto) -> ir.Model:
+def read_standard(
+    source: str | os.PathLike[str] | bytes | onnx.ModelProto, signature: str | None = None
+) -> ir.Model:
     """The operators need not be ones that togi can compile."""
-    model = read_model(source, any_opset=True)
+    model = read_model(source, any_opset=True, entry=Entry(signature))
     model.ir_version = max(model.ir_version, _FIRST_IR_VERSION_WITH_PLAIN_INITIALIZERS)
     if not model.opset_imports:  # The oldest files name none.
         model.opset_imports[""] = 1

@@ -18,6 +18,7 @@ class Job:
     target: Target
     rounding: Rounding | None = None
     threads: int | None = None
+    signature: str | None = None
 
     def export(self, format: Format, output: Path, inputs: Mapping[str, Array]) -> Export:
         """For the shapes of `inputs`."""
@@ -30,4 +31,5 @@ class Job:
             rounding=self.rounding,
             threads=self.threads,
             name=EXPORT_NAME,
+            signature=self.signature,
         )

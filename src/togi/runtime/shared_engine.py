@@ -11,8 +11,9 @@ from togi import host
 from togi.errors import InputError
 from togi.runtime.pool import Pool
 from togi.runtime.shared_library import SharedLibrary
+from togi.runtime.state import State
 from togi.runtime.workers import Workers, yield_function
-from togi.specs import Array
+from togi.specs import Array, Variable
 
 
 class SharedEngine:
@@ -21,11 +22,24 @@ class SharedEngine:
     def __init__(self, library: SharedLibrary, threads: int) -> None:
         self.threads = min(threads, library.most_threads)
         self._arenas = Pool(partial(_Arena, library), self.threads)
+        # To this side, the start of the arena is one variable. The library takes zeros for a new arena.
+        self._variables = [Variable("arena", np.zeros(library.state_bytes, np.uint8))] * bool(
+            library.state_bytes
+        )
 
-    def run(self, inputs: Sequence[Array]) -> list[Array]:
+    def run(self, inputs: Sequence[Array], state: State) -> list[Array]:
+        return (
+            state.advance(self._variables, partial(self._call, inputs))
+            if self._variables
+            else self._call(inputs, [])
+        )
+
+    def _call(self, inputs: Sequence[Array], kept: list[Array]) -> list[Array]:
         arena, home = self._arenas.take()
         try:
-            return arena.run(inputs)
+            for old in kept:
+                arena.memory[: old.size] = old
+            return arena.run(inputs) + [arena.memory[: old.size].copy() for old in kept]
         finally:
             home.append(arena)
 
@@ -33,8 +47,8 @@ class SharedEngine:
 class _Arena:
     def __init__(self, library: SharedLibrary, threads: int) -> None:
         self._library = library
-        self._memory = host.allocate_pages(library.arena_bytes(threads))
-        self._address: int = self._memory.ctypes.data
+        self.memory = host.allocate_pages(library.arena_bytes(threads))
+        self._address: int = self.memory.ctypes.data
         self._workers: Workers | None = None
         if threads > 1:
             team = host.allocate_pages(library.team_bytes(threads))

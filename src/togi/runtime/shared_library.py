@@ -49,6 +49,7 @@ class SharedLibrary:
         self.outputs = tuple(map(_output_spec, metadata["outputs"]))
         self.default_threads: int | None = metadata["threads"]
         self.most_threads: int = metadata["most_threads"]
+        self.state_bytes: int = metadata.get("state_bytes", 0)
         self._handle = _open(path)
         self.input = self._function("input", _POINTER, _POINTER, _INT)
         self.output = self._function("output", _POINTER, _POINTER, _INT)

@@ -17,7 +17,7 @@ class State:
 
     def __init__(self, values: Mapping[str, Array] | None = None) -> None:
         self._values = dict(values or {})
-        """Those that have been written. An array is replaced, and never changed."""
+        """Those that have been written. An inference replaces the arrays, and changes none."""
         # By process, because a lock that another thread held during a fork stays held in the child.
         self._locks: dict[int, threading.Lock] = {}
 
@@ -33,16 +33,15 @@ class State:
             values.update(updates)
             return results
 
-    def value(self, variable: Variable) -> Array:
-        return self._values.get(variable.name, variable.initial)
-
-    def assign(self, variable: Variable, value: Array) -> None:
+    def own(self, variable: Variable) -> Array:
+        """The array that holds its value until the next inference, for a caller that may write to it."""
         with self._lock():
-            self._values[variable.name] = value
+            return self._values.setdefault(variable.name, variable.initial.copy())
 
-    def reset(self) -> None:
+    def reset(self, prefix: str = "") -> None:
+        """Of the variables whose names begin so."""
         with self._lock():
-            self._values.clear()
+            self._values = {name: x for name, x in self._values.items() if not name.startswith(prefix)}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return State, (self._values.copy(),)

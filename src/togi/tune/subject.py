@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from togi import graph
+from togi import frontends, graph
 from togi.bench.inputs import seeded_inputs
 from togi.compiler import suited_target
 from togi.plan import Choices, Plan, make_plan
@@ -24,6 +24,7 @@ class Subject:
     named: Target
     """The target as the user named it."""
     inputs: tuple[Array, ...]
+    """The model's own, and then the initial values of its variables."""
     embedded: bool
     """Whether it is planned as for an export."""
 
@@ -35,8 +36,9 @@ class Subject:
             request = graph.Request(dict(zip(request.shapes, exported, strict=True)), {}, {})
         with model.source.parsed() as parsed:
             program = graph.generalize(parsed, request, model.rounding).program
+            state = [variable.initial for variable in frontends.variables(parsed)]
         inputs = seeded_inputs(replace(spec, shape=request.shapes[spec.name]) for spec in model.inputs)
-        return Subject(program, target, tuple(inputs.values()), exported is not None)
+        return Subject(program, target, (*inputs.values(), *state), exported is not None)
 
     @cached_property
     def target(self) -> Target:

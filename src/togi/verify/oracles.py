@@ -5,7 +5,7 @@ An oracle gives the model's outputs, and as many of the inner values that it is 
 
 import warnings
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -34,7 +34,7 @@ def evaluator(model: ir.Model, rounding: Rounding) -> Oracle:
     return run
 
 
-def peer(choice: str, path: Path) -> Oracle:
+def peer(choice: str, path: Path, signature: str | None = None) -> Oracle:
     """A peer reads the file itself, so that it checks togi's importer too."""
     chosen = _PEERS[choice]
     file_format = Format.CAFFE2 if find_net_files(path) else Source.open(path).recognise()
@@ -44,6 +44,10 @@ def peer(choice: str, path: Path) -> Oracle:
         raise InputError(f"{chosen.engine.name} does not read files like '{path}'. Use --against {able}.")
     if not chosen.engine.installed:
         raise InputError(f"{chosen.engine.name} is not installed. Run: pip install 'togi[peers]'")
+    if signature is not None:
+        if chosen.engine is not LITERT:
+            raise InputError(f"{chosen.engine.name} knows no signatures. Use --against litert.")
+        chosen = replace(chosen, run=partial(_run_litert_signature, signature))
     return partial(chosen.run_or_explain, path)
 
 
@@ -93,6 +97,14 @@ def _run_litert(path: Path, inputs: Arrays, wanted: Collection[str]) -> Arrays:
     inner = [tensor for tensor in reversed(interpreter.get_tensor_details()) if tensor["name"] in wanted]
     indices = {tensor["name"]: tensor["index"] for tensor in (*inner, *interpreter.get_output_details())}
     return {name: interpreter.get_tensor(index) for name, index in indices.items()}
+
+
+def _run_litert_signature(signature: str, path: Path, inputs: Arrays, wanted: Collection[str]) -> Arrays:
+    """A signature's runner shows its outputs alone."""
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    interpreter = Interpreter(str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    return dict(interpreter.get_signature_runner(signature)(**inputs))
 
 
 def _run_openvino(path: Path, inputs: Arrays, wanted: Collection[str]) -> Arrays:

@@ -9,6 +9,9 @@
 
 enum { WRONG_STATUS = 1 };
 
+/* After how many inferences the answers hold. togi writes it beside them. */
+extern const int selftest_runs;
+
 static bool agrees(int index, size_t element)
 {
     const struct tensor *output = &model.outputs[index];
@@ -54,8 +57,10 @@ int selftest_command(int count, char **arguments)
         inputs[n] = random_input(n, model.ranges[n]);
 
     threads = start_model(threads);
-    set_inputs(inputs);
-    infer();
+    for (int run = 0; run < selftest_runs; run++) {
+        set_inputs(inputs);
+        infer();
+    }
     bool passed = true;
     for (int n = 0; n < model.output_count; n++)
         passed &= check_output(n);

@@ -18,6 +18,7 @@ from togi.frontends.tflite.flatbuffer import decode
 from togi.frontends.tflite.operators import CONVERTERS, control, resources
 from togi.frontends.tflite.operators.complex_numbers import complex_converter
 from togi.frontends.tflite.operators.foreign import foreign
+from togi.frontends.tflite.operators.interpolation import interpolated, is_interpolated
 from togi.frontends.tflite.quantization import Arithmetic, arithmetic_of
 from togi.frontends.tflite.records import File, Operator, Subgraph
 from togi.frontends.tflite.tables import DECODING_ERRORS
@@ -62,7 +63,9 @@ def _convert(file: File, entry: Entry, is_standard: bool) -> ir.Graph:
     if unsupported:
         raise UnsupportedError(_listing(unsupported))
     declare_outputs(builder, subgraph)
-    declare_variables(builder, entry.shares_variables)
+    for value in graph.outputs[len(graph.outputs) - len(entry.exposed) :]:
+        value.shape = None  # What files record of inner tensors is often stale.
+    declare_variables(builder, entry.shares_variables or not subgraph.outputs)
     if entry.signature is not None:
         for value, name in zip(graph.outputs, file.signatures[entry.signature].outputs, strict=False):
             value.meta[PUBLIC_NAME] = name
@@ -99,7 +102,7 @@ def _converter(operator: Operator) -> Converter:
     passes_them_on = operator.kind in _TAKE_HANDLES or operator.custom_code is not None
     if any(tensor.is_complex for tensor in tensors) and not passes_them_on:
         return complex_converter(operator.kind, converter)
-    return converter
+    return interpolated if is_interpolated(operator) else converter
 
 
 def _is_flex(kind: str) -> bool:

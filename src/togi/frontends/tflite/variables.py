@@ -7,12 +7,21 @@ import onnx_ir as ir
 
 from togi.errors import UnsupportedError
 from togi.frontends.tflite.records import Tensor
-from togi.specs import Array
+from togi.specs import Array, variable_prefix
 
 
 def variable_name(subgraph: int, tensor: Tensor) -> str:
     """That of a variable tensor, among all the variables of its file."""
-    return f"subgraph_{subgraph}/{tensor.name}" if subgraph else f"main/{tensor.name}"
+    return variable_prefix(subgraph) + tensor.name
+
+
+def cleared(tensor: Tensor) -> Array:
+    """What LiteRT makes of a variable tensor: zeros, or the zero point if it is int8."""
+    if min(tensor.recorded_shape, default=0) < 0:
+        raise UnsupportedError(f"its variable '{tensor.name}' has no fixed shape.")
+    quantization = tensor.quantization if tensor.dtype == ir.DataType.INT8 else None
+    zero = quantization.zero_point[:1] if quantization else np.zeros(1)
+    return np.full(tensor.recorded_shape, zero.astype(tensor.dtype.numpy())[0])
 
 
 @dataclass(frozen=True)
@@ -56,12 +65,4 @@ class Store:
             raise UnsupportedError(f"on a variable that is both {known.numpy()} and {tensor.dtype.numpy()}")
 
     def first_value(self, name: str) -> Array:
-        """LiteRT clears a variable tensor, to the zero point if it is int8."""
-        if name in self.initial:
-            return np.array(self.initial[name])
-        tensor = self.tensors[name]
-        quantization = tensor.quantization if tensor.dtype == ir.DataType.INT8 else None
-        zero = quantization.zero_point[0] if quantization else 0
-        if min(tensor.recorded_shape, default=0) < 0:
-            raise UnsupportedError(f"its variable '{tensor.name}' has no fixed shape.")
-        return np.full(tensor.recorded_shape, zero).astype(tensor.dtype.numpy())
+        return np.array(self.initial[name]) if name in self.initial else cleared(self.tensors[name])

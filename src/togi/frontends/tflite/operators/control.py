@@ -1,10 +1,12 @@
-"""IF, WHILE and CALL_ONCE. The variables that a branch or a body writes become further results of it."""
+"""Branches, loops and CALL_ONCE. The variables that a branch or a body writes become further results of it."""
 
 from collections.abc import Callable, Sequence
 
+import flatbuffers
 import numpy as np
 import onnx_ir as ir
 import tflite
+from flatbuffers.number_types import Int32Flags
 
 from togi.errors import UnsupportedError
 from togi.frontends.source import DamageError
@@ -28,6 +30,39 @@ def if_(builder: Builder, operator: Operator) -> Sequence[Stored]:
         return lambda inner: inline(inner, callee(builder, index, shapes), values)
 
     return _either(builder, condition, operator.outputs, arm(if_true), arm(if_false))
+
+
+@verbatim
+def case(builder: Builder, operator: Operator) -> Sequence[Stored]:
+    """A chain of tests. An index that is out of range picks the last branch."""
+    if not (indices := _first_field(*operator.options_table) if operator.options_table else []):
+        raise DamageError("it has no branches")
+    choice, arguments = builder.stored(operator.input(0)), operator.inputs[1:]
+    shapes, values = [tensor.shape for tensor in arguments], [builder.stored(tensor) for tensor in arguments]
+    if isinstance(choice, Resource):
+        raise DamageError("its index is a resource")
+
+    def arm(number: int) -> _Arm:
+        return lambda inner: inline(inner, callee(builder, indices[number], shapes), values)
+
+    def from_on(number: int) -> _Arm:
+        if number == len(indices) - 1:
+            return arm(number)
+        return lambda inner: _either(
+            inner,
+            inner.emit("Equal", choice, np.array(number, np.int32)),
+            operator.outputs,
+            arm(number),
+            from_on(number + 1),
+        )
+
+    return from_on(0)(builder)
+
+
+def _first_field(content: bytes, position: int) -> list[int]:
+    """The `tflite` package's schema is older than these options, whose one field is a vector of int32."""
+    table = flatbuffers.Table(content, position)
+    return table.GetVectorAsNumpy(Int32Flags, offset).tolist() if (offset := table.Offset(4)) else []
 
 
 def _either(builder: Builder, condition: Operand, outputs: Sequence[Tensor], *arms: _Arm) -> list[Stored]:
@@ -169,4 +204,9 @@ def _emit(
     return builder.emit_node(op_type, results, operands, attributes) if results else ()
 
 
-CONVERTERS: dict[str, Converter] = {"CALL_ONCE": call_once, "IF": if_, "WHILE": while_}
+CONVERTERS: dict[str, Converter] = {
+    "CALL_ONCE": call_once,
+    "IF": if_,
+    "STABLEHLO_CASE": case,
+    "WHILE": while_,
+}
