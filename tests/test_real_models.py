@@ -4,6 +4,7 @@ import pytest
 from support.kernels import LEVELS
 from support.peers import relative_error, run_litert, run_onnxruntime
 from support.real_models import (
+    DYNAMIC_RANGE_TFLITE,
     FLOAT_ONNX,
     FLOAT_TFLITE,
     comparable_onnx,
@@ -38,7 +39,9 @@ def assert_matches(source, oracle, levels=LEVELS):
 @pytest.mark.parametrize("name", tiered(FLOAT_ONNX, QUICK))
 def test_onnx(name):
     proto = comparable_onnx(name)
-    assert_matches(proto, lambda feeds: run_onnxruntime(proto, feeds), LEVELS[-1:] if name in HEAVY else LEVELS)
+    assert_matches(
+        proto, lambda feeds: run_onnxruntime(proto, feeds), LEVELS[-1:] if name in HEAVY else LEVELS
+    )
 
 
 @pytest.mark.parametrize("name", tiered(FLOAT_TFLITE, QUICK))
@@ -49,5 +52,5 @@ def test_tflite(name):
 
 def test_dynamic_range_tflite():
     """On the file itself LiteRT would round the activations to eight bits."""
-    path = tflite_file("mlperf_tiny_kws_dynamic_range")
+    path = tflite_file(DYNAMIC_RANGE_TFLITE)
     assert_matches(path, lambda feeds: run_litert(with_float_weights(path.read_bytes()), feeds))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.peers import relative_error, run_litert
 from support.quantized import litert
-from support.tflite_files import Input, one_operator, options, pack, schema
+from support.tflite_files import Input, make_sparse, one_operator, options, pack, schema, store
 
 import togi
 from togi.errors import ModelError, UnsupportedError
@@ -16,45 +16,11 @@ from togi.targets import resolve_target
 
 RNG = np.random.default_rng(0)
 FEEDS = {"x0": RNG.uniform(-1, 1, (2, 64)).astype(np.float32)}
-INDEX_TYPES = {"Int32Vector": np.int32, "Uint16Vector": np.uint16, "Uint8Vector": np.uint8}
 
 
 def layer(weights, dtype=np.float32):
     operands = [Input((2, 64), dtype=dtype), weights]
     return one_operator("FULLY_CONNECTED", operands, options("FullyConnected"), output_dtype=dtype)
-
-
-def store(model, index, content):
-    tensor = model.subgraphs[0].tensors[index]
-    model.buffers[tensor.buffer].data = np.frombuffer(content.tobytes(), np.uint8)
-    return tensor
-
-
-def make_sparse(model, index, dense, order, blocks, compressed, vector="Int32Vector"):
-    """`blocks` maps axes to block sizes. `compressed` lists the levels that leave out their zeros."""
-    sizes = [blocks.get(axis, 1) for axis in range(dense.ndim)]
-    shape = [n for extent, size in zip(dense.shape, sizes, strict=True) for n in (extent // size, size)]
-    axes = [*range(0, len(shape), 2), *(2 * axis + 1 for axis in blocks)]
-    units = [axis for axis in range(len(shape)) if axis not in axes]
-    nodes = dense.reshape(shape).transpose(axes + units).reshape([shape[axis] for axis in axes])
-    nodes, levels = nodes.transpose(order)[None], []
-    for level in range(len(order)):
-        if level not in compressed:
-            levels.append(schema.DimensionMetadataT(schema.DimensionType.DENSE, nodes.shape[1]))
-            nodes = nodes.reshape(-1, *nodes.shape[2:])
-            continue
-        kept = nodes.reshape(*nodes.shape[:2], -1).any(axis=2)
-        segments, indices = (
-            getattr(schema, f"{vector}T")(values.astype(INDEX_TYPES[vector]))
-            for values in (np.append(0, kept.sum(axis=1).cumsum()), kept.nonzero()[1])
-        )
-        kind = getattr(schema.SparseIndexVector, vector)
-        levels.append(
-            schema.DimensionMetadataT(schema.DimensionType.SPARSE_CSR, 0, kind, segments, kind, indices)
-        )
-        nodes = nodes[kept]
-    store(model, index, nodes).sparsity = schema.SparsityParametersT(list(order), list(blocks), levels)
-    return model
 
 
 def pruned(shape):

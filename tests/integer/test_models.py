@@ -8,23 +8,13 @@ import pytest
 from PIL import Image
 from support.files import shared_file
 from support.quantized import KERNEL_SETS, litert, operators_of, runnable_targets, steps_apart
+from support.real_models import INTEGER_TFLITE, MOBILENETS, OLDER_MOBILENETS, TINY
 
 import togi
 
 slow = pytest.mark.slow
 
 PICTURES = ["cat_720p.jpg", "grace_hopper.bmp", "hot_dog.jpg", "owl.jpg", "parrot.jpg", "pets.jpg"]
-MOBILENETS = [
-    "mobilenet_v1_224_int8",
-    "mobilenet_v2_224_int8",
-    "mobilenet_v3_small_224_int8",
-    "mobilenet_v3_large_224_int8_untrained",
-]
-OLDER_MOBILENETS = ["mobilenet_v1_224_uint8", "mobilenet_v2_224_uint8", "mobilenet_v3_small_224_uint8"]
-TINY = [f"mlperf_tiny_{name}_int8" for name in ("anomaly", "kws", "resnet8", "vww")] + [
-    "micro_speech_int8",
-    "ds_cnn_small_int16",
-]
 IMAGENET_NORMALISATION = (255 * np.float32([0.485, 0.456, 0.406]), 255 * np.float32([0.229, 0.224, 0.225]))
 ONNX_MODELS = {
     "mobilenet_v2_224_qdq_int8": (127.5, 127.5),
@@ -83,7 +73,7 @@ def marked(names):
     return [name if name in TINY else pytest.param(name, marks=slow) for name in names]
 
 
-@pytest.mark.parametrize("name", marked(TINY + MOBILENETS + OLDER_MOBILENETS))
+@pytest.mark.parametrize("name", marked(INTEGER_TFLITE))
 def test_reference_rounding_equals_litert(name):
     model, reference = compiled(name, rounding="reference"), litert(path_of(name), "reference")
     for feeds in samples(name, model):

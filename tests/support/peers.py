@@ -29,12 +29,14 @@ def onnxruntime_runner(model_or_path):
     return lambda feeds: dict(zip(names, session.run(names, feeds), strict=True))
 
 
-def run_litert(path, feeds):
+def run_litert(path, feeds, kernels=None):
     """The outputs by name, in order. Takes a path or bytes, and resizes the inputs to fit the feeds."""
-    from ai_edge_litert.interpreter import Interpreter
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     source = {"model_content": path} if isinstance(path, bytes) else {"model_path": os.fspath(path)}
-    interpreter = Interpreter(**source, num_threads=1)
+    interpreter = Interpreter(
+        **source, num_threads=1, experimental_op_resolver_type=kernels or OpResolverType.AUTO
+    )
     inputs = interpreter.get_input_details()
     for detail in inputs:
         if tuple(detail["shape"]) != feeds[detail["name"]].shape:

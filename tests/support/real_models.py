@@ -36,6 +36,19 @@ FLOAT_TFLITE = [
     "mobilenet_v3_small_224_fp32",
     "mobilenet_v3_large_224_fp32_untrained",
 ]
+DYNAMIC_RANGE_TFLITE = "mlperf_tiny_kws_dynamic_range"
+MOBILENETS = [
+    "mobilenet_v1_224_int8",
+    "mobilenet_v2_224_int8",
+    "mobilenet_v3_small_224_int8",
+    "mobilenet_v3_large_224_int8_untrained",
+]
+OLDER_MOBILENETS = ["mobilenet_v1_224_uint8", "mobilenet_v2_224_uint8", "mobilenet_v3_small_224_uint8"]
+TINY = [f"mlperf_tiny_{name}_int8" for name in ("anomaly", "kws", "resnet8", "vww")] + [
+    "micro_speech_int8",
+    "ds_cnn_small_int16",
+]
+INTEGER_TFLITE = TINY + MOBILENETS + OLDER_MOBILENETS
 
 
 def tiered(names, quick):

@@ -15,6 +15,9 @@ def fused_activation(builder: Builder, operator: Operator, options: Any, value: 
     match options.FusedActivationFunction():
         case ActivationFunctionType.NONE:
             return value
+        case ActivationFunctionType.RELU if operator.outputs[0].real_dtype.kind in "iu":
+            # ONNX Runtime lacks Relu for most integers.
+            return builder.emit("Max", value, np.zeros((), operator.outputs[0].real_dtype))
         case ActivationFunctionType.RELU:
             return builder.emit("Relu", value)
         case ActivationFunctionType.RELU6:

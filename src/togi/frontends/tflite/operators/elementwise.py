@@ -93,7 +93,22 @@ def atan2(builder: Builder, operator: Operator) -> ir.Value:
     is_diagonal = emit("Equal", emit("Abs", y), emit("Abs", x))
     slope = emit("Where", is_diagonal, emit("Mul", emit("Sign", y), emit("Sign", x)), emit("Div", y, x))
     half_turn = emit("Where", is_negative(y), np.asarray(-pi), pi)
-    return emit("Add", emit("Atan", slope), emit("Where", is_negative(x), half_turn, zero))
+    is_lacking = builder.is_standard and x.dtype == ir.DataType.DOUBLE
+    angle = _refined_atan(builder, slope) if is_lacking else emit("Atan", slope)
+    return emit("Add", angle, emit("Where", is_negative(x), half_turn, zero))
+
+
+def _refined_atan(builder: Builder, slope: ir.Value) -> ir.Value:
+    """ONNX Runtime has Atan for float32 alone. What that misses is so small that it equals its tangent."""
+    emit = builder.emit
+    slope = emit("Clip", slope, np.array(-1e30), np.array(1e30))
+    guess = emit("CastLike", emit("Atan", emit("Cast", slope, to=ir.DataType.FLOAT)), slope)
+    sine, cosine = emit("Sin", guess), emit("Cos", guess)
+    across, along = (
+        emit("Sub", emit("Mul", slope, cosine), sine),
+        emit("Add", emit("Mul", slope, sine), cosine),
+    )
+    return emit("Add", guess, emit("Div", across, along))
 
 
 def gelu(builder: Builder, operator: Operator) -> ir.Value:

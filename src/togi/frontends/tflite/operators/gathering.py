@@ -57,8 +57,13 @@ def top_k(builder: Builder, operator: Operator) -> Sequence[ir.Value]:
 
 def unique(builder: Builder, operator: Operator) -> Sequence[ir.Value]:
     """In the order in which they first appear."""
-    values, _, classes = builder.emit_many("Unique", 3, operator.input(0), sorted=0)
-    return values, builder.emit("Cast", classes, to=operator.outputs[1].dtype)
+    data = operator.input(0)
+    # Of the integers, ONNX Runtime takes only some here.
+    wide = builder.emit("Cast", data, to=ir.DataType.INT64 if data.dtype.is_integer() else data.dtype)
+    values, _, classes = builder.emit_many("Unique", 3, wide, sorted=0)
+    return builder.emit("Cast", values, to=data.dtype), builder.emit(
+        "Cast", classes, to=operator.outputs[1].dtype
+    )
 
 
 CONVERTERS: dict[str, Converter] = {
@@ -66,6 +71,6 @@ CONVERTERS: dict[str, Converter] = {
     "GATHER": gather,
     "GATHER_ND": gather_nd,
     "TOPK_V2": widened(top_k),
-    "UNIQUE": widened(unique),
+    "UNIQUE": unique,
     "WHERE": where,
 }

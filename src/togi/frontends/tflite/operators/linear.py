@@ -37,11 +37,7 @@ def batch_matmul(builder: Builder, operator: Operator) -> ir.Value:
     factors = factor(left, options.AdjX()), factor(right, options.AdjY())
     if operator.outputs[0].dtype != ir.DataType.INT32:
         return builder.emit("MatMul", *factors)
-    return builder.emit("MatMulInteger", *factors, _zero_point(left), _zero_point(right))
-
-
-def _zero_point(tensor: Tensor) -> Operand:
-    return tensor.quantization and tensor.quantization.zero_point.astype(tensor.dtype.numpy()).reshape(())
+    return builder.emit("MatMulInteger", *factors)  # LiteRT takes no zero point off for these.
 
 
 def _as_rows(builder: Builder, data: Tensor, depth: int | None) -> Operand:

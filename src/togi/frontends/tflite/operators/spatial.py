@@ -10,14 +10,23 @@ from togi.errors import UnsupportedError
 from togi.frontends.source import DamageError
 from togi.frontends.tflite.builder import Attribute, Builder, Converter, Operand
 from togi.frontends.tflite.operators.activation import fused_activation
-from togi.frontends.tflite.operators.windows import dilations_of, filter_shape, on_image, sliding_window
+from togi.frontends.tflite.operators.windows import (
+    dilations_of,
+    filter_shape,
+    on_image,
+    same_padded,
+    sliding_window,
+)
 from togi.frontends.tflite.records import Operator
 
 
 def conv_2d(builder: Builder, operator: Operator) -> ir.Value:
     """The weights are [outputs, height, width, inputs of one group]."""
-    channels, per_group = operator.input(0).extent(3), filter_shape(operator, 4)[3]
-    groups = 1 if channels is None else _exact_quotient(channels, per_group)
+    image, per_group = operator.input(0), filter_shape(operator, 4)[3]
+    if (channels := image.extent(3)) is not None:
+        groups = _exact_quotient(channels, per_group)
+    else:  # A converter records 1 for what it does not know.
+        groups = max(image.recorded_shape[3] // max(per_group, 1), 1) if image.rank else 1
     return _convolve(builder, operator, operator.options(tflite.Conv2DOptions), (0, 3, 1, 2), groups)
 
 
@@ -73,10 +82,13 @@ def _convolve(
     builder: Builder, operator: Operator, options: Any, weight_order: Sequence[int], groups: int
 ) -> ir.Value:
     shape, dilations = filter_shape(operator, len(weight_order)), dilations_of(options)
-    window = sliding_window(operator, options, [shape[axis] for axis in weight_order[2:]], dilations)
+    kernel = [shape[axis] for axis in weight_order[2:]]
+    window, image = sliding_window(operator, options, kernel, dilations), operator.input(0)
+    if builder.is_standard and max(dilations) > 1 and window.pop("auto_pad", None):
+        image = same_padded(builder, image, options, kernel, dilations)  # ONNX Runtime refuses the pair.
     operands = builder.transposed(operator.input(1), weight_order), builder.bias(operator)
     window |= {"group": groups, "dilations": dilations}
-    result = on_image(builder, operator.input(0), "Conv", operands, window, rank=len(shape))
+    result = on_image(builder, image, "Conv", operands, window, rank=len(shape))
     return fused_activation(builder, operator, options, result)
 
 

@@ -5,6 +5,7 @@ They cost nothing once compiled, because the planner absorbs them into the layou
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import onnx_ir as ir
@@ -12,8 +13,10 @@ import tflite
 
 from togi.errors import UnsupportedError
 from togi.frontends.source import DamageError
-from togi.frontends.tflite.builder import Attribute, Builder, Operand
+from togi.frontends.tflite.builder import Attribute, Builder, Operand, int64s
+from togi.frontends.tflite.operators.integers import Integers
 from togi.frontends.tflite.records import Operator, Tensor
+from togi.specs import Array
 
 
 def on_image(
@@ -71,6 +74,22 @@ def sliding_window(
             raise UnsupportedError("whose recorded input and output sizes disagree")
         totals.append(total)
     return {**window, "pads": [total // 2 for total in totals] + [total - total // 2 for total in totals]}
+
+
+def same_padded(
+    builder: Builder, image: Tensor, options: Any, kernel: Sequence[int], dilations: Sequence[int]
+) -> Tensor:
+    """The image with the zeros that SAME padding gives it at the size that it has when the model runs."""
+    spans = (int64s(kernel) - 1) * dilations + 1
+    totals = overhang(Integers.shape_of(builder, image)[1:-1], spans, int64s(strides_of(options)))
+    margins = Integers.joined(builder, totals // 2, totals - totals // 2)
+    padded = builder.emit("Pad", image, margins.operand, None, int64s(range(1, len(kernel) + 1)))
+    return builder.stand_in(padded, replace(image, dtype=ir.DataType.FLOAT, quantization=None))
+
+
+def overhang(extents: Integers, spans: Array, strides: Array) -> Integers:
+    """All the SAME padding of each axis."""
+    return (-((extents - 1) % strides + 1) + spans).at_least(0)
 
 
 def _same_padding(extent: int | None, span: int, stride: int) -> int | None:
