@@ -8,6 +8,7 @@ from togi.ops.integer import (  # noqa: F401 (importing a family registers its o
     activations,
     arithmetic,
     averages,
+    cells,
     conversion,
     linear_quantization,
     movement,

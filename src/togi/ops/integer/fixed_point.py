@@ -1,4 +1,4 @@
-"""The fixed-point arithmetic of LiteRT's reference kernels. It is done in int64, where nothing overflows."""
+"""The fixed-point arithmetic of LiteRT's reference kernels. Its types are wide enough not to overflow."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,9 +26,10 @@ def high_product(a: Expr, b: ExprLike, bits: int = 31) -> Expr:
 
 def shifted_away(value: Expr, shift: int | Expr) -> Expr:
     """`value / 2**shift`, with halves rounded away from zero. A shift that varies must be positive."""
+    borrow = value >> 8 * value.dtype.itemsize - 1
     if isinstance(shift, int):
-        return (value + (1 << shift - 1) + (value >> 63)) >> shift if shift else value
-    return (((value + (value >> 63)) >> shift - 1) + 1) >> 1
+        return (value + (1 << shift - 1) + borrow) >> shift if shift else value
+    return (((value + borrow) >> shift - 1) + 1) >> 1
 
 
 @dataclass(frozen=True)

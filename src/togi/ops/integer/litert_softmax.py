@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from togi.ops.integer.approximations import exponential, reciprocal
 from togi.ops.integer.coding import Result
 from togi.ops.integer.fixed_point import Multiplier, high_product, rounded_away, shifted_away
 from togi.ops.integer.tables import table_of
@@ -15,14 +16,8 @@ from togi.specs import Array
 from togi.tensor import Constant, Expr, Tensor, cast, clamp, constant, literal, minimum, select, take
 from togi.tensor.extent import product
 
-_INT16_MAX, _INT32_MAX = 2**15 - 1, 2**31 - 1
+_INT16_MAX = 2**15 - 1
 
-# gemmlowp's constants, as fractions of 2**31: exp(-1/8), 1/3, and exp(-1/4), exp(-1/2), ... exp(-16).
-_EXP_OF_MINUS_EIGHTH = 1895147668
-_THIRD = 715827883
-_EXP_OF_POWERS = (1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242)
-# The first guess at 1/d for Newton's method is 48/17 - 32/17 * d. These are fractions of 2**29.
-_GUESS_OFFSET, _GUESS_SLOPE = 1515870810, -1010580540
 # The 8-bit kernel sums exponentials with this many bits of fraction.
 _SUM_BITS = 19
 # The 16-bit kernel takes any wider gap to be this one.
@@ -37,7 +32,7 @@ def softmax_of_8_bits(gaps: Tensor, dimensions: Sequence[int], step: float, y: R
         "add", gaps.shape, dimensions, lambda at: shifted_away(cast(weights[at], np.int64), 31 - _SUM_BITS)
     )
     logs = elementwise(lambda total: _whole_log2(total >> _SUM_BITS, _row_length(gaps, dimensions)), totals)
-    inverses = elementwise(lambda total, log: _fixed_inverse((total << 30 - _SUM_BITS) >> log), totals, logs)
+    inverses = elementwise(lambda total, log: reciprocal((total << 30 - _SUM_BITS) >> log, 31), totals, logs)
 
     def share(part: Expr, inverse: Expr, log: Expr) -> Expr:
         return y.from_whole(shifted_away(high_product(inverse, cast(part, np.int64)), log + 23))
@@ -91,23 +86,7 @@ def _fixed_exponential(gap: Expr, step: float) -> Expr:
     exponent = int(multiplier.exponent)
     widest_gap = 31 * 2**26 >> exponent
     argument = high_product(-minimum(gap, widest_gap) << exponent, int(multiplier.mantissa))
-    # A series round -1/8 takes the last quarter, and a factor for each further bit takes the rest.
-    last_quarter = (argument & 2**24 - 1) - 2**24
-    u = last_quarter * 32 + 2**28
-    square = high_product(u, u)
-    higher = high_product(shifted_away(high_product(square, square), 2) + high_product(square, u), _THIRD)
-    result = high_product(u + shifted_away(higher + square, 1), _EXP_OF_MINUS_EIGHTH) + _EXP_OF_MINUS_EIGHTH
-    for bit, factor in enumerate(_EXP_OF_POWERS, 24):
-        result = select((last_quarter - argument) & 1 << bit > 0, high_product(result, factor), result)
-    return cast(select(gap > widest_gap, 0, select(argument < 0, result, _INT32_MAX)), np.int32)
-
-
-def _fixed_inverse(half: Expr) -> Expr:
-    """`1 / x` for `1 <= x < 2`, given `x / 2`. Both are fractions of 2**31."""
-    guess = high_product(half, _GUESS_SLOPE) + _GUESS_OFFSET
-    for _ in range(3):
-        guess += high_product(guess, 2**29 - high_product(half, guess)) * 4
-    return minimum(guess * 2, _INT32_MAX)
+    return cast(select(gap > widest_gap, 0, exponential(argument, 5, 31)), np.int32)
 
 
 def _whole_log2(value: Expr, most: int) -> Expr:
