@@ -1,0 +1,110 @@
+// The task graph, at the places that Graphviz chose.
+
+const GRAPH_PADDING = 14;
+const GRAPH_SCALES = { mostFitted: 1.25, most: 4, leastReadable: 0.75, leastLabelled: 0.34 };
+
+function graphView(report) {
+  const edges = graphEdges(report);
+  const traced = svg("g", { class: "traced" });
+  const scene = svg("g", { class: "scene" }, edges, traced, report.kernels.map((k) => graphNode(report, k)));
+  const surface = html("div", { class: "surface" }, svg("svg", { "aria-hidden": true }, scene));
+  const camera = graphCamera(report.graph, surface, scene);
+  const zoomButtons = steerable(report, surface, camera);
+  const heat = heatControl(report, scene, ["time"]);
+  heat.paint();
+  linked(report, surface);
+
+  report.listen((change, origin) => {
+    if (change !== "selection") return;
+    const touches = ({ source, target }) => [source, target].some((n) => report.isSelected(report.kernels[n]));
+    setChildren(traced, svg("path", { d: edgePaths(report.graph, touches) }));
+    const kernel = report.kernels.find((each) => report.isSelected(each));
+    if (kernel && origin !== surface) camera.reveal(...report.graph.centres[kernel.index]);
+  });
+
+  const hasOrder = report.graph.edges.some((edge) => edge.kind !== "data");
+  const keys = [legendKey("line critical", "Critical path"), hasOrder && legendKey("line dashed", "Waits")];
+  return card("graph", "Graph", [keys, heat.tools, zoomButtons], surface);
+}
+
+function graphNode(report, kernel) {
+  const { node_width: width, node_height: height, centres } = report.graph;
+  const [x, y] = centres[kernel.index];
+  const elsewhere = kernel.device !== "cpu" ? kernel.device : kernel.kind === "host" ? "Python" : "";
+  const aside = elsewhere || (kernel.calls > 1 ? `×${kernel.calls}` : kernel.calls && format.percent(kernel.share));
+  return svg(
+    "g",
+    {
+      class: `node${kernel.critical ? " critical" : ""}`,
+      "data-kernel": kernel.index,
+      transform: `translate(${x - width / 2} ${y - height / 2})`,
+    },
+    svg("rect", { width, height, rx: elsewhere ? 13 : 5 }),
+    svg("text", { x: 8, y: 15, class: "name" }, fitText(kernel.name, width - 16, "600 11.5px")),
+    svg("text", { x: 8, y: 29 }, kernel.calls ? format.time(kernel.seconds) : "not run"),
+    svg("text", { x: width - 8, y: 29, class: "end" }, aside),
+  );
+}
+
+// A few long paths paint much faster than one for each edge.
+function graphEdges(report) {
+  const path = report.criticalPath;
+  const next = new Map(path.slice(1).map((kernel, n) => [path[n].index, kernel.index]));
+  return [false, true].flatMap((critical) =>
+    [false, true].map((waits) => {
+      const chosen = (edge) => (next.get(edge.source) === edge.target) === critical && (edge.kind !== "data") === waits;
+      const classes = ["edge", critical && "critical", waits && "dashed"].filter(Boolean).join(" ");
+      return svg("path", { class: classes, d: edgePaths(report.graph, chosen) });
+    }),
+  );
+}
+
+function edgePaths(graph, chosen) {
+  const arrow = ([x, y]) => `M${x - 3},${y - graph.node_height / 2 - 5}l3,4l3,-4`;
+  return graph.edges.map((edge, n) => (chosen(edge) ? graph.paths[n] + arrow(graph.centres[edge.target]) : "")).join("");
+}
+
+// The scene's point (x, y) is in the middle of the surface.
+function graphCamera(graph, surface, scene) {
+  let [width, height, x, y, scale, least] = [0, 0, 0, 0, 1, 1];
+  const draw = oncePerFrame(() => {
+    scene.setAttribute("transform", `translate(${width / 2} ${height / 2}) scale(${scale}) translate(${-x} ${-y})`);
+    scene.classList.toggle("far", scale < GRAPH_SCALES.leastLabelled);
+  });
+
+  function move(toX, toY, toScale) {
+    const changed = scale !== (scale = clamp(toScale, least, GRAPH_SCALES.most));
+    const within = (centre, extent, window) => {
+      const reach = Math.min(extent / 2, (window / 2 - GRAPH_PADDING) / scale);
+      return clamp(centre, reach, extent - reach);
+    };
+    [x, y] = [within(toX, graph.width, width), within(toY, graph.height, height)];
+    draw();
+    return changed;
+  }
+
+  whenSized(surface, (...size) => {
+    const fitted = scale === least;
+    [width, height] = size;
+    const room = [(width - 2 * GRAPH_PADDING) / graph.width, (height - 2 * GRAPH_PADDING) / graph.height];
+    least = Math.min(...room, GRAPH_SCALES.mostFitted);
+    move(x, y, fitted ? least : scale);
+  });
+
+  return {
+    fit: () => move(x, y, least),
+    pan: (dx, dy) => move(x - dx / scale, y - dy / scale, scale),
+    zoom(factor, atX = width / 2, atY = height / 2) {
+      const next = clamp(scale * factor, least, GRAPH_SCALES.most);
+      const shift = 1 / scale - 1 / next;
+      return move(x + (atX - width / 2) * shift, y + (atY - height / 2) * shift, next);
+    },
+    reveal(atX, atY) {
+      const inView =
+        (Math.abs(atX - x) + graph.node_width / 2) * scale < width / 2 &&
+        (Math.abs(atY - y) + graph.node_height / 2) * scale < height / 2;
+      if (scale < GRAPH_SCALES.leastReadable) move(atX, atY, 1);
+      else if (!inView) move(atX, atY, scale);
+    },
+  };
+}

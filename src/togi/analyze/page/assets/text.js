@@ -1,0 +1,19 @@
+// Fits names into the space that a drawing has for them.
+
+const ruler = html("canvas").getContext("2d");
+const FONT_FAMILY = getComputedStyle(document.body).fontFamily;
+
+// `style` is a font's weight and size, as in CSS.
+function fitText(text, width, style) {
+  ruler.font = `${style} ${FONT_FAMILY}`;
+  const whole = ruler.measureText(text).width;
+  if (whole <= width) return text;
+  const letters = [...text];
+  for (let length = Math.floor((letters.length * width) / whole); length >= 4; length--) {
+    // Names tend to differ at their ends, so the middle gives way.
+    const head = Math.ceil(length / 2) - 1;
+    const short = `${letters.slice(0, head).join("")}…${letters.slice(head + 1 - length).join("")}`;
+    if (ruler.measureText(short).width <= width) return short;
+  }
+  return "";
+}

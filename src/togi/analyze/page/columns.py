@@ -1,0 +1,69 @@
+"""Folds a graph into columns, as a newspaper folds text.
+
+A network is long and thin. Drawn in one piece and fitted to a window, it would be a line of specks.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+Link = tuple[int, int]
+
+_SHORTEST_COLUMN = 6
+
+
+def assign_columns(count: int, links: Sequence[Link], shape: float) -> list[int]:
+    """Each node's column. Links must point to later nodes, and will never point to an earlier column.
+
+    `shape` is the window's width in nodes over its height in levels.
+    """
+    levels = _levels(count, links)
+    depth = max(levels, default=0) + 1
+    widths = Counter(levels)
+    crossings = _crossings(depth, levels, links)
+
+    def span(starts: list[int]) -> float:
+        columns = [range(start, end) for start, end in zip(starts, [*starts[1:], depth], strict=True)]
+        # An edge that passes a node needs about a fifth of a node's width.
+        across = sum(max(widths[n] + max(crossings[n] - widths[n], 0) / 5 for n in c) for c in columns)
+        return max(across / shape, *map(len, columns))
+
+    most = max(1, min(depth // _SHORTEST_COLUMN, math.ceil(math.sqrt(depth * shape))))
+    starts = min((_cut(crossings, parts) for parts in range(1, most + 1)), key=span)
+    return [sum(start <= level for start in starts) - 1 for level in levels]
+
+
+def _levels(count: int, links: Sequence[Link]) -> list[int]:
+    """Depths, with each node that feeds another as near to it as it can be."""
+    earliest = [0] * count
+    for source, target in sorted(links):
+        earliest[target] = max(earliest[target], earliest[source] + 1)
+    latest: dict[int, int] = {}
+    for source, target in sorted(links, reverse=True):
+        above = latest.get(target, earliest[target]) - 1
+        latest[source] = min(latest.get(source, above), above)
+    return [latest.get(node, earliest[node]) for node in range(count)]
+
+
+def _crossings(depth: int, levels: Sequence[int], links: Sequence[Link]) -> list[int]:
+    """How many nodes above each level are still needed at it or below it."""
+    last_use: dict[int, int] = {}
+    for source, target in links:
+        last_use[source] = max(last_use.get(source, 0), levels[target])
+    crossings = [0] * depth
+    for source, last in last_use.items():
+        for level in range(levels[source] + 1, last + 1):
+            crossings[level] += 1
+    return crossings
+
+
+def _cut(crossings: Sequence[int], parts: int) -> list[int]:
+    """The first level of each column: evenly spaced, but moved a little to cut fewer edges."""
+    length = len(crossings) / parts
+    slack = math.ceil(length / 6)
+    starts = [0]
+    for part in range(1, parts):
+        even = round(part * length)
+        nearby = range(even - slack, even + slack + 1)
+        starts.append(min((crossings[level], abs(level - even), level) for level in nearby)[-1])
+    return starts
