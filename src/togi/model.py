@@ -11,13 +11,14 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from numpy import ndarray, zeros
+from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from togi.errors import InputError, NeedsHostError
 from togi.host import usable_cores
 from togi.runtime.artifact import Artifact
 from togi.runtime.artifact_file import read_artifact, save_artifact, write_artifact
+from togi.runtime.binding import Binding
 from togi.runtime.engine import Engine
 from togi.runtime.state import State
 from togi.runtime.workspace import Measures
@@ -226,17 +227,13 @@ def declared_specs(model: Model) -> tuple[Sequence[TensorSpec], Sequence[TensorS
     return model.inputs, model.outputs
 
 
-def output_shapes(model: Model, inputs: Sequence[Array]) -> list[tuple[int, ...] | None]:
-    """Compiles for a call without making it. None stands for a shape that only the call can tell."""
-    if type(model) is Model:
-        arrays = [*inputs, *[zeros(example_shape(RANDOM_STATE), RANDOM_STATE.dtype)] * bool(model._draws)]
+def bind(model: Model, inputs: Sequence[Array]) -> Binding | None:
+    """Compiles for calls on these very arrays. None if such a call is more than one run of generated code."""
+    if type(model) is Model and not model._draws:
         with suppress(NeedsHostError):
-            engine, measures = model._prepare(arrays, tuple(array.shape for array in inputs), ())
-            return [
-                None if engine.artifact.pinned or None in spec.shape else shape
-                for spec, (shape, _) in zip(engine.artifact.outputs, measures.outputs, strict=False)
-            ]
-    return [None] * len(model.outputs)
+            engine, _ = model._prepare(inputs, tuple(array.shape for array in inputs), ())
+            return engine.bind(inputs, model._state)
+    return None
 
 
 def check_threads(threads: object) -> int | None:

@@ -144,7 +144,7 @@ def test_damage_to_any_byte_is_found():
         pytest.param(GOOD[:-1], "truncated", id="cut at the end"),
         pytest.param(GOOD + b"\n", "damaged", id="too long"),
         pytest.param(GOOD.replace(b"\r\n", b"\n"), "copied as text", id="line ends"),
-        pytest.param(GOOD[:8] + b"\3" + GOOD[9:], "format version 3.*Upgrade", id="newer"),
+        pytest.param(GOOD[:8] + b"\x63" + GOOD[9:], "format version 99.*Upgrade", id="newer"),
         pytest.param(b"\x08\x08\x12\x07pytorch", "not a .togi file.*togi.compile", id="onnx"),
         pytest.param(b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull", id="pointer"),
         pytest.param(assembled(b"{"), "invalid header", id="not json"),

@@ -8,10 +8,11 @@ import numpy as np
 
 from togi.errors import InputError
 from togi.runtime.artifact import Artifact
+from togi.runtime.binding import Binding
 from togi.runtime.pool import Pool
 from togi.runtime.state import State
 from togi.runtime.trace import Trace, event_counts, new_log, read_log
-from togi.runtime.workspace import Code, Measures, Workspace
+from togi.runtime.workspace import Code, Measures, Workspace, addresses_of
 from togi.specs import Array
 
 _MOST_EVENTS = 1 << 20
@@ -51,6 +52,12 @@ class Engine:
             )
         return self._call(inputs, trace, sized)
 
+    def bind(self, inputs: Sequence[Array], state: State) -> Binding | None:
+        """None if what the inputs hold decides the shape of an output, or whether this code serves them."""
+        if self._counted or self.artifact.pinned:
+            return None
+        return Binding(self._workspaces, self.measure(inputs), inputs, self.artifact.variables, state)
+
     def _call(self, inputs: Sequence[Array], trace: Array | None, measures: Measures) -> list[Array]:
         try:
             outputs = [np.empty(shape, dtype) for shape, dtype in measures.outputs]
@@ -58,7 +65,7 @@ class Engine:
             raise InputError(f"The outputs for these inputs do not fit in memory: {error}") from None
         workspace, home = self._workspaces.take()
         try:
-            workspace.run((*inputs, *outputs), measures, trace)
+            workspace.run(addresses_of((*inputs, *outputs)), measures, trace)
             return cut_to_counts(outputs, self._counted, workspace.counts) if self._counted else outputs
         finally:
             home.append(workspace)

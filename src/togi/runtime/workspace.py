@@ -80,6 +80,14 @@ class Measures:
         return Measures(words, table[sizes.arena], table[sizes.scratch], outputs)
 
 
+def addresses_of(tensors: Sequence[Array]) -> list[int]:
+    try:
+        # Several times as fast as `ctypes.data`, which takes as long as a small layer.
+        return [ctypes.addressof(_first_byte(tensor)) for tensor in tensors]
+    except (TypeError, ValueError):  # One is read-only or empty.
+        return [tensor.ctypes.data for tensor in tensors]
+
+
 class Workspace:
     def __init__(self, code: Code, artifact: Artifact, threads: int) -> None:
         self._code, self._threads, self._checks = code, threads, artifact.checks
@@ -104,17 +112,14 @@ class Workspace:
             self._words[Context.TEAM] = self._workers.address
             weakref.finalize(self, self._workers.stop)
 
-    def run(self, tensors: Sequence[Array], measures: Measures, trace: Array | None) -> None:
+    def run(self, addresses: list[int], measures: Measures, trace: Array | None) -> None:
+        """The addresses are those of the inputs and then the outputs, each with the variables."""
         if self._workers:
             self._workers.wake()
         if measures is not self._measures:
             self._fit(measures)
         words = self._words
-        try:
-            # Several times as fast as `ctypes.data`, which takes as long as a small layer.
-            words[self._tensors] = [ctypes.addressof(_first_byte(tensor)) for tensor in tensors]
-        except (TypeError, ValueError):  # One is read-only or empty.
-            words[self._tensors] = [tensor.ctypes.data for tensor in tensors]
+        words[self._tensors] = addresses
         words[_TRACE] = 0 if trace is None else trace.ctypes.data
         self._code.run(self._address)
         if self._checks and self._failed.any():
