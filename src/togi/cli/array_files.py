@@ -14,6 +14,7 @@ from togi.errors import InputError
 from togi.host import write_atomically
 from togi.specs import Array, TensorSpec, containers_of
 
+ARRAY_SUFFIXES = (".npz", ".npy")
 _MAGICS = (b"\x93NUMPY", b"PK\x03\x04", b"PK\x05\x06")
 
 

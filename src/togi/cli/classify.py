@@ -1,12 +1,20 @@
 """`togi classify`"""
 
+import functools
+import os
+import warnings
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 import numpy as np
 import typer
+from PIL import Image
 
 from togi.cli.embedded import Embedded
+from togi.cli.folders import files_in, results_for, section
 from togi.cli.models import open_model
 from togi.cli.options import (
     CacheOption,
@@ -17,17 +25,26 @@ from togi.cli.options import (
     TargetOption,
     ThreadsOption,
 )
-from togi.cli.picture_files import read_picture
+from togi.cli.picture_files import picture_suffixes, read_picture
 from togi.cli.pictures import Normalization, class_scores, picture_as_input
-from togi.cli.terminal import progress, show_json, show_table
+from togi.cli.terminal import progress, show_json, show_json_list, show_table
 from togi.errors import InputError
+from togi.flow import Flow
 from togi.labels import read_labels
+from togi.model import Model, has_state
 from togi.specs import Array, TensorSpec
+
+_UNREADABLE_PHOTOS = (".heic", ".heif", ".jxl")
+"""In a folder they are reported, and not passed over as other files are."""
+
+_Class = TypedDict("_Class", {"class": int, "label": str | None, "score": float})
 
 
 def classify(
     model: ModelArgument,
-    image: Annotated[Path, typer.Argument(metavar="IMAGE", help="A picture.", show_default=False)],
+    image: Annotated[
+        Path, typer.Argument(metavar="IMAGE", help="A picture, or a folder of them.", show_default=False)
+    ],
     labels: Annotated[
         Path | None,
         typer.Option(help="A text file with a name for each class.", show_default="the model's own"),
@@ -56,9 +73,9 @@ def classify(
     rounding: RoundingOption = None,
     cache: CacheOption = True,
 ) -> None:
-    """Say what a picture shows, with an image classifier."""
-    normalization = Normalization.from_flags(mean, std)
-    picture, embedded = read_picture(image), Embedded(model)
+    """Say what a picture shows, or each picture in a folder, with an image classifier."""
+    normalization, embedded = Normalization.from_flags(mean, std), Embedded(model)
+    given = _pictures_in(image) if os.path.isdir(image) else read_picture(image)  # noqa: PTH112 (can raise)
     with progress():
         network = open_model(model, target, threads, shapes, cache, rounding)
         if len(network.inputs) != 1 or len(network.outputs) != 1:
@@ -66,19 +83,86 @@ def classify(
                 f"A classifier has one input and one output, but this model has {len(network.inputs)} "
                 f"and {len(network.outputs)}. Use `togi run` for other models."
             )
-        [spec] = network.inputs
-        pixels = picture_as_input(picture, spec, normalization or embedded.normalization(spec))
-        output = network(pixels)
-    scores = _probabilities(class_scores(output, network.outputs[0], pixels), network.outputs[0])
-    known = read_labels(labels, len(scores)) if labels else embedded.labels(len(scores))
-    names = known or [""] * len(scores)
+        classifier = _Classifier(network, normalization or embedded.normalization(network.inputs[0]))
 
-    best = np.argsort(-scores, kind="stable")[:top].tolist()
+    @functools.cache
+    def names(classes: int) -> list[str] | None:
+        return read_labels(labels, classes) if labels else embedded.labels(classes)
+
+    def best(scores: Array) -> list[_Class]:
+        known = names(len(scores)) or [""] * len(scores)
+        order = np.argsort(-scores, kind="stable")[:top].tolist()
+        return [{"class": i, "label": known[i] or None, "score": float(scores[i])} for i in order]
+
+    if isinstance(given, list):
+        # `read_picture` sets this too, but threads that do so at once undo each other's settings.
+        with warnings.catch_warnings(action="ignore"):
+            scored = results_for(given, classifier.flow(), threads, fatal=("pixels", "stored"))
+            with closing(scored):
+                _show_each(((path, best(scores)) for path, scores in scored), as_json)
+        return
+    with progress():
+        scores = classifier.scores(given)
+    (show_json if as_json else _show)(best(scores))
+
+
+@dataclass(frozen=True)
+class _Classifier:
+    network: Model
+    normalization: Normalization | None
+
+    def scores(self, picture: Image.Image) -> Array:
+        pixels = self._pixels(picture)
+        return self._probabilities(self._stored(self.network(pixels), pixels))
+
+    def flow(self) -> Flow:
+        """From a picture's path to its `scores`."""
+        flow = Flow()
+        flow.add("picture", read_picture, "input")
+        flow.add("pixels", self._pixels, "picture")
+        if has_state(self.network):
+            flow.add("output", self._first_inference, "pixels", concurrency=1)
+        else:
+            flow.add("output", self.network, "pixels")
+        flow.add("stored", self._stored, ["output", "pixels"])
+        flow.add("scores", self._probabilities, "stored")
+        return flow
+
+    def _pixels(self, picture: Image.Image) -> Array:
+        return picture_as_input(picture, self.network.inputs[0], self.normalization)
+
+    def _first_inference(self, pixels: Array) -> Array:
+        """What a picture shows must not depend on those before it."""
+        self.network.reset()
+        return self.network(pixels)
+
+    def _stored(self, output: Array, pixels: Array) -> Array:
+        return class_scores(output, self.network.outputs[0], pixels)
+
+    def _probabilities(self, stored: Array) -> Array:
+        return _probabilities(stored, self.network.outputs[0])
+
+
+def _pictures_in(folder: Path) -> list[Path]:
+    pictures = files_in(folder, picture_suffixes().union(_UNREADABLE_PHOTOS))
+    if not pictures:
+        raise InputError(f"'{folder}' holds no pictures. Pass a picture, or a folder of JPEG or PNG files.")
+    return pictures
+
+
+def _show_each(results: Iterable[tuple[Path, list[_Class]]], as_json: bool) -> None:
     if as_json:
-        show_json([{"class": i, "label": names[i] or None, "score": float(scores[i])} for i in best])
-    else:
-        rows = [[f"{scores[i]:.1%}", str(i), names[i]] for i in best]
-        show_table(["Score", "Class", "Label" if known else ""], rows, numeric=["Score", "Class"])
+        show_json_list({"file": str(path), "classes": classes} for path, classes in results)
+        return
+    for path, classes in results:
+        with section(path):
+            _show(classes)
+
+
+def _show(classes: list[_Class]) -> None:
+    rows = [[f"{each['score']:.1%}", str(each["class"]), each["label"] or ""] for each in classes]
+    heading = "Label" if any(each["label"] for each in classes) else ""
+    show_table(["Score", "Class", heading], rows, numeric=["Score", "Class"])
 
 
 def _probabilities(stored: Array, spec: TensorSpec) -> Array:

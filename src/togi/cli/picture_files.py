@@ -33,6 +33,10 @@ _UNREADABLE = (
 _DECODING_ERRORS = (OSError, ValueError, SyntaxError, TypeError, struct.error, Image.DecompressionBombError)
 
 
+def picture_suffixes() -> set[str]:
+    return {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN}
+
+
 def read_picture(path: Path) -> Image.Image:
     """Upright, in 8-bit RGB, and on white where it is transparent."""
     try:

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from PIL import Image
 
-from togi.cli.array_files import InputFile, read_inputs
+from togi.cli.array_files import ARRAY_SUFFIXES, InputFile, read_inputs
 from togi.cli.embedded import Embedded
+from togi.cli.folders import files_in
 from togi.cli.options import (
     JsonOption,
     ShapesOption,
@@ -21,7 +21,7 @@ from togi.cli.options import (
     parse_shapes,
 )
 from togi.cli.outputs import check_output
-from togi.cli.picture_files import read_picture
+from togi.cli.picture_files import picture_suffixes, read_picture
 from togi.cli.pictures import Normalization, picture_as_input
 from togi.cli.terminal import format_bytes, notice, progress, show, show_json, show_table
 from togi.errors import InputError
@@ -35,7 +35,6 @@ from togi.specs import Array, Entry, TensorSpec
 if TYPE_CHECKING:
     from togi.quantize.quantizer import Quantized
 
-_ARRAY_SUFFIXES = (".npz", ".npy")
 _DEFAULT_PERCENTILE = 99.99
 
 
@@ -108,7 +107,7 @@ def quantize(
         check_float(source)
         check_supported(source)
         specs, _ = narrow(input_specs(source), (), parse_shapes(shapes) or {})
-        if len(specs) == 1 and any(file.suffix.lower() not in _ARRAY_SUFFIXES for file in files):
+        if len(specs) == 1 and any(file.suffix.lower() not in ARRAY_SUFFIXES for file in files):
             normalization = normalization or Embedded(model).normalization(specs[0])
         samples = [Sample(str(file), partial(_read_sample, file, specs, normalization)) for file in files]
         result = quantize_model(source, samples, compiler, observer, keep_float)
@@ -144,17 +143,9 @@ def _settle_percentile(method: Method | None, percentile: float | None) -> float
 
 
 def _sample_files(folder: Path) -> list[Path]:
-    """Those in subfolders too, as data sets often have one for each class. Hidden ones are left out."""
     if not folder.is_dir():
         raise InputError(f"'{folder}' is not a folder. --calibration takes a folder of typical inputs.")
-    pictures = {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN}
-    files = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in pictures.union(_ARRAY_SUFFIXES)
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and not path.is_dir()
-    )
+    files = files_in(folder, picture_suffixes().union(ARRAY_SUFFIXES))
     if not files:
         raise InputError(f"'{folder}' holds no pictures and no .npz or .npy files. Put typical inputs in it.")
     return files
@@ -163,7 +154,7 @@ def _sample_files(folder: Path) -> list[Path]:
 def _read_sample(
     path: Path, specs: Sequence[TensorSpec], normalization: Normalization | None
 ) -> dict[str, Array]:
-    if path.suffix.lower() in _ARRAY_SUFFIXES:
+    if path.suffix.lower() in ARRAY_SUFFIXES:
         arrays = read_inputs([InputFile(path, None)], [spec.name for spec in specs])
     elif len(specs) == 1:
         arrays = {specs[0].name: picture_as_input(read_picture(path), specs[0], normalization)}

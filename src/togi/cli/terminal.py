@@ -37,6 +37,17 @@ def show_json(document: object) -> None:
     print(json.dumps(document, indent=2))
 
 
+def show_json_list(items: Iterable[object]) -> None:
+    """Prints each item as it comes, on a line of its own. The list is closed even if `items` raises."""
+    opening = "["
+    try:
+        for item in items:
+            print(opening, json.dumps(item))
+            opening = ","
+    finally:
+        print("[]" if opening == "[" else "]")
+
+
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], numeric: Sequence[str] = ()) -> None:
     """Prints aligned columns; those whose heading is in `numeric` align to the right."""
     columns = (Column(h, justify="right" if h in numeric else "left", overflow="fold") for h in headings)

@@ -21,7 +21,7 @@ from togi.runtime.pool import may_use_team
 class Crew:
     def __init__(self, steps: Sequence[Step], threads: int, spans: list[Span] | None) -> None:
         """Each call is added to `spans`, if there are any to keep."""
-        self.completed: SimpleQueue[Frame | BaseException] = SimpleQueue()
+        self._completed: SimpleQueue[Frame | BaseException] = SimpleQueue()
         """Frames as they end, or what stopped a thread, such as a `SystemExit`."""
         self._steps, self._spans = steps, spans
         self._scheduler = Scheduler(steps)
@@ -43,13 +43,23 @@ class Crew:
             )
             self._threads.append(thread)
             thread.start()
-        self._origin = perf_counter()
 
     def submit(self, number: int, value: Any) -> Frame:
         with self._lock:
             frame = self._scheduler.begin(number, value)
             self._wake()
         return frame
+
+    def has_completed(self, frame: Frame) -> bool:
+        while not self._completed.empty():
+            self.wait()
+        return frame.is_complete
+
+    def wait(self) -> None:
+        """Until some frame is complete."""
+        if isinstance(ended := self._completed.get(), BaseException):
+            raise ended
+        ended.is_complete = True
 
     def stop(self) -> None:
         """Lets the calls that have begun end, and begins no other.
@@ -75,7 +85,7 @@ class Crew:
                 self._work(thread)
                 self._alarms.get()
         except BaseException as error:
-            self.completed.put(error)
+            self._completed.put(error)
 
     def _work(self, thread: int) -> None:
         """Until nothing is ready."""
@@ -84,7 +94,7 @@ class Crew:
         while not self._stopped:
             with self._lock:
                 if outcome and scheduler.end(*outcome):
-                    self.completed.put(outcome[0].frame)
+                    self._completed.put(outcome[0].frame)
                 if not scheduler.ready:
                     self._asleep += 1
                     return

@@ -59,6 +59,8 @@ class Frame:
     """Its tasks that have their operands and have not ended."""
     failure: tuple[int, Key, Exception] | None = None
     """The first, by step and then by item."""
+    is_complete: bool = False
+    """Whether the caller has learnt that no task is left."""
 
 
 class Task(NamedTuple):

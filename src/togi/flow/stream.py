@@ -3,6 +3,7 @@
 import weakref
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
+from time import perf_counter
 from typing import Any
 
 from togi.flow.crew import Crew
@@ -31,27 +32,28 @@ def _results(
     """`frames` is read in the caller's thread: no other could be stopped while it waits for one."""
     ends = [step for step in steps if not step.readers]
     flying: deque[Frame] = deque()
-    complete: set[int] = set()
     numbered: Iterator[tuple[int, Any]] | None = enumerate(frames)
     source_error: Exception | None = None
+    reading = handling = 0.0
     try:
         crew.start()
         while numbered or flying:
-            if numbered and len(flying) < in_flight and crew.completed.empty():
+            is_due = bool(flying) and crew.has_completed(flying[0])
+            start = perf_counter()
+            # A slow caller should find the threads at work meanwhile. A slow source should not delay results.
+            if numbered and len(flying) < in_flight and (not is_due or reading < handling):
                 try:
                     flying.append(crew.submit(*next(numbered)))
                 except StopIteration:
                     numbered = None
                 except Exception as error:  # the frames that came before it still get their results
                     numbered, source_error = None, error
-                continue
-            if isinstance(ended := crew.completed.get(), BaseException):
-                raise ended
-            complete.add(ended.scope.key[0])
-            del ended  # or a frame would outlive its place
-            while flying and (number := flying[0].scope.key[0]) in complete:
-                complete.remove(number)
+                reading = perf_counter() - start
+            elif is_due:
                 yield _result(flying.popleft(), steps, ends)
+                handling = perf_counter() - start
+            else:
+                crew.wait()
         if source_error is not None:
             raise source_error
     finally:
