@@ -23,11 +23,11 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     python("-m", "pip", "install", "--no-index", "--no-deps", "--target", site, *tmp_path.glob("*.whl"))
     assert Path(python("-c", "import togi; print(togi.__file__)")).is_relative_to(site)
     assert (site / "togi" / "py.typed").exists()
-    sources = Path("togi", "export", "program_sources")
-    shipped, written = (
-        {path.name for path in (root / sources).iterdir()} for root in (site, CHECKOUT / "src")
-    )
-    assert shipped == written
+    for sources in ("export/program_sources", "analyze/sources", "analyze/page/assets"):
+        shipped, written = (
+            {path.name for path in (root / "togi" / sources).iterdir()} for root in (site, CHECKOUT / "src")
+        )
+        assert shipped == written
 
     np.save(tmp_path / "x.npy", np.ones((2, 3), np.float32))
     python(site / "bin" / "togi", "compile", saved(scaling(), tmp_path / "net.onnx"))

@@ -78,7 +78,7 @@ def _lay_out_column(nodes: Sequence[int], pieces: Sequence[tuple[str, str]], lef
     graph.node_attr.update(
         shape="box", label="", fixedsize=True, width=_inches(NODE_WIDTH), height=_inches(NODE_HEIGHT)
     )
-    graph.edge_attr.update(dir="none", tailport="s", headport="n")
+    graph.edge_attr.update(arrowsize=0.45)
     graph.add_nodes_from(map(str, nodes))
     entries = sorted({tail for tail, _ in pieces if tail.startswith("in")})
     exits = sorted({head for _, head in pieces if head.startswith("out")})
@@ -86,7 +86,8 @@ def _lay_out_column(nodes: Sequence[int], pieces: Sequence[tuple[str, str]], lef
         graph.add_nodes_from(ends, shape="point", width=0, height=0)
         if ends:
             graph.add_subgraph(ends, rank=rank)
-    graph.add_edges_from(pieces)
+    for tail, head in pieces:
+        graph.add_edge(tail, head, dir="none" if head in exits else "forward")
     graph.layout("dot")
 
     _, _, width, height = map(float, graph.graph_attr["bb"].split(","))
@@ -97,13 +98,22 @@ def _lay_out_column(nodes: Sequence[int], pieces: Sequence[tuple[str, str]], lef
         return round(left + x, 1), round(top + height - y, 1)
 
     def curve(tail: str, head: str) -> str:
-        start, *rest = (f"{x},{y}" for x, y in map(point, graph.get_edge(tail, head).attr["pos"].split()))
-        return f"M{start}C{' '.join(rest)}"
+        # The control points of Bézier curves, after "e," and the arrow's tip if there is one
+        spline = graph.get_edge(tail, head).attr["pos"]
+        controls = [point(text) for text in spline.removeprefix("e,").split()]
+        arrow = _arrow(controls[-1], controls.pop(0)) if spline.startswith("e,") else ""
+        start, *rest = (f"{x},{y}" for x, y in controls)
+        return f"M{start}C{' '.join(rest)}{arrow}"
 
     points = {str(node): point(node.attr["pos"]) for node in graph.nodes()}
     rightmost_first = sorted(exits, key=points.__getitem__, reverse=True)
     lanes = {int(name.removeprefix("out")): min(n, _LANES - 1) for n, name in enumerate(rightmost_first)}
     return _Column(left + width, top + height, points, {piece: curve(*piece) for piece in pieces}, lanes)
+
+
+def _arrow(base: Point, tip: Point) -> str:
+    (x, y), dx, dy = base, (tip[0] - base[0]) / 3, (tip[1] - base[1]) / 3
+    return f"M{x - dy:.1f},{y + dx:.1f}L{tip[0]},{tip[1]}L{x + dy:.1f},{y - dx:.1f}Z"
 
 
 def _gutter(source: int, before: _Column, after: _Column) -> str:

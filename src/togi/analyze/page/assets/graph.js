@@ -60,8 +60,7 @@ function graphEdges(report) {
 }
 
 function edgePaths(graph, chosen) {
-  const arrow = ([x, y]) => `M${x - 3},${y - graph.node_height / 2 - 5}l3,4l3,-4`;
-  return graph.edges.map((edge, n) => (chosen(edge) ? graph.paths[n] + arrow(graph.centres[edge.target]) : "")).join("");
+  return graph.paths.filter((_, n) => chosen(graph.edges[n])).join("");
 }
 
 // The scene's point (x, y) is in the middle of the surface.
