@@ -207,7 +207,7 @@ def test_the_only_signature_needs_no_key(tflite):
     ids=["nothing", "absent", "foreign", "truncated", "both", "no threads", "threads as text"],
 )
 def test_what_cannot_be_opened_is_a_value_error(tflite, settings):
-    with pytest.raises(ValueError):  # noqa: PT011 (the two word it differently)
+    with pytest.raises(ValueError):
         tflite.Interpreter(**settings)
 
 

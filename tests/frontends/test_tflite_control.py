@@ -7,7 +7,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from support.peers import onnxruntime_runner
 from support.tflite_files import options, schema
-from support.tflite_graphs import RESOURCE, File, Graph, counted_lookup, initialiser, running_sum
+from support.tflite_graphs import RESOURCE, File, Graph, counted_lookup, ever_longer, initialiser, running_sum
 
 import togi
 from togi.frontends import give_state_defaults, read_model, variables
@@ -205,15 +205,7 @@ def delay_line():
 
 
 def variable_as_a_size():
-    """Generated code cannot have that, so the host takes part."""
-    file = File()
-    main = file.main
-    x = main.input((1,))
-    main.call_once(initialiser(file, n=ONE))
-    size = main.add("ADD", [main.read(handle := main.handle("n"), (1,), np.int32), ONE])
-    main.assign(handle, size)
-    main.gives(main.add("TILE", [x, size], main.tensor((-1,))))
-    return file, [(floats(4),)] * 3
+    return ever_longer(), [(floats(4),)] * 3
 
 
 def lookup(keys, values, default, queries):

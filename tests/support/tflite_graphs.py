@@ -157,6 +157,18 @@ def counted_lookup():
     return file
 
 
+def ever_longer():
+    """Repeats x once more in each call. Generated code cannot have that, so the host takes part."""
+    file = File()
+    main = file.main
+    x = main.input((1,))
+    main.call_once(initialiser(file, n=np.int32([1])))
+    size = main.add("ADD", [main.read(handle := main.handle("n"), (1,), np.int32), np.int32([1])])
+    main.assign(handle, size)
+    main.gives(main.add("TILE", [x, size], main.tensor((-1,))))
+    return file
+
+
 def account():
     """Signatures that share a variable: `deposit` adds the sum of `amounts`, and `balance` scales it."""
     file = File()

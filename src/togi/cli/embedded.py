@@ -1,5 +1,6 @@
 """What commands take from a TFLite file's metadata. Damage to it costs a notice, never the command."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ from togi.cli.terminal import notice
 from togi.errors import InputError, ModelError
 from togi.labels import parse_labels
 from togi.specs import TensorSpec
-from togi.tflite_metadata import Metadata, read_metadata, read_packed_file
+from togi.tflite_metadata import Metadata, read_metadata, read_packed_file, read_signatures
 
 
 @dataclass
@@ -25,6 +26,12 @@ class Embedded:
         except ModelError as error:
             notice(f"{error} It is ignored.")
             return None
+
+    @property
+    def signatures(self) -> list[str]:
+        with suppress(ModelError):  # Reading the model itself says what is wrong.
+            return [*(read_signatures(self.model) or ())]
+        return []
 
     def normalization(self, spec: TensorSpec) -> Normalization | None:
         """For the first input, unless that takes pixels as they are."""

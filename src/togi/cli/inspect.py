@@ -152,10 +152,13 @@ def _show_hosted(model: "HostedModel") -> None:
 
 
 def _metadata_summary(embedded: Embedded) -> dict[str, Any]:
-    return {"metadata": embedded.metadata and asdict(embedded.metadata)}
+    return {"metadata": embedded.metadata and asdict(embedded.metadata), "signatures": embedded.signatures}
 
 
 def _show_metadata(embedded: Embedded) -> None:
+    if signatures := embedded.signatures:
+        show()
+        show(f"Signatures: {printable(', '.join(signatures))}")
     if (metadata := embedded.metadata) is None:
         return
     rows = [

@@ -47,8 +47,8 @@ class Subgraph:
         tensor = self.outline.tensors[index]
         if strict and not tensor.admits(shape):
             raise RuntimeError(
-                f"Input {index} has the shape signature {list(tensor.shape_signature or tensor.shape)}, and a "
-                f"strict resize can change only its free dimensions, not give it {list(shape)}."
+                f"Input {index} has the shape signature {list(tensor.shape_signature or tensor.shape)}, and "
+                f"a strict resize can change only its free dimensions, not give it {list(shape)}."
             )
         if min(shape, default=0) < 0:
             raise RuntimeError(f"Input {index} cannot have a negative dimension: {list(shape)}.")
