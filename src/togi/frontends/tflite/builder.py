@@ -39,7 +39,7 @@ def verbatim(converter: Converter) -> Converter:
     return converter
 
 
-def int64s(integers: Sequence[int] | Array) -> Array:
+def int64s(integers: int | Sequence[int] | Array) -> Array:
     """Shapes, axes and indices, which are int32 in TFLite, as ONNX wants them."""
     return np.asarray(integers, np.int64)
 

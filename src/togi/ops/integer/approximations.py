@@ -60,7 +60,8 @@ def inverse_root(x: Expr) -> tuple[Expr, Expr]:
     # Pairs of bits are shifted in or out until it lies from 2**27 to 2**29. Newton's method has 3 whole bits.
     pairs = sum((select(x >= 2 << 2 * n, literal(1, x.dtype), 0) for n in range(15)), literal(0, x.dtype))
     normal = (x << 28) >> 2 * pairs
-    half, guess = shifted_away(normal >> 1, 1), literal(2**28, x.dtype)
+    half = shifted_away(normal >> 1, 1)
+    guess: Expr = literal(2**28, x.dtype)
     for _ in range(5):
         cube = minimum(high_product(high_product(guess, guess), guess) << 6, 2**31 - 1)
         guess = (high_product(guess, 3 << 27) - high_product(half, cube)) << 3

@@ -136,7 +136,7 @@ class IntegerCell(LstmCell):
 
     def _clipped(self, codes: ir.Value, limit: float, tensor: Tensor, dtype: type = np.int32) -> ir.Value:
         """Round a code of zero, whatever the zero point. A limit of less than one step is none."""
-        most = min(np.float32(limit) / scale_of(tensor), np.iinfo(tensor.dtype.numpy()).max)
+        most = min(float(np.float32(limit) / scale_of(tensor)), np.iinfo(tensor.dtype.numpy()).max)
         if not most >= 1:
             return codes
         return self.builder.emit("Clip", codes, np.array(-int(most), dtype), np.array(int(most), dtype))

@@ -33,7 +33,7 @@ def product(builder: Builder, x: Operand, matrices: Sequence[Tensor]) -> ir.Valu
             return weights(builder, tensor)
         return builder.emit("Mul", np.eye(tensor.extent(0) or 0, dtype=np.float32), weights(builder, tensor))
 
-    coded = [codes for tensor in matrices if tensor.rank == 2 and (codes := _codes(tensor))]
+    coded = [pair for tensor in matrices if tensor.rank == 2 and (pair := _codes(tensor))]
     if len(coded) == len(matrices):  # A step waits on its weights, so the plan may want them as bytes.
         codes, scales = map(np.concatenate, zip(*coded, strict=True))
         rows = builder.emit("DequantizeLinear", codes, scales.ravel(), axis=0)

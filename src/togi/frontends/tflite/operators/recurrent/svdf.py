@@ -31,10 +31,8 @@ class _Memory:
 
     def weighed(self, state: ir.Value, time_weights: Operand) -> ir.Value:
         emit, units = self.builder.emit, [self.filters // self.rank, self.rank * self.length]
-        terms = emit(
-            "Mul", emit("Reshape", state, int64s([-1, *units])), emit("Reshape", time_weights, int64s(units))
-        )
-        return emit("ReduceSum", terms, int64s([2]), keepdims=0)
+        factors = emit("Reshape", state, int64s([-1, *units])), emit("Reshape", time_weights, int64s(units))
+        return emit("Einsum", *factors, equation="sut,ut->su")
 
 
 @verbatim
