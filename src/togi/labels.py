@@ -19,6 +19,7 @@ _INDEX = re.compile(r"([0-9]{1,9})(?:\.0+)?")  # a spreadsheet may add the decim
 _NUMBERED = re.compile(r"\[?([0-9]{1,9})(?:\s*[]:,;.)=|-]\s*|\s+)(.*)")
 _SYNSET_PREFIX = re.compile(r"^n[0-9]{8}[\s,:;]+")
 _QUOTED = re.compile(r"""^(["'])(.*)\1,?$""")
+_LITERAL_START = re.compile(r"""\s*(\{\s*["'0-9]|\[\s*["'])\S""")
 _BACKGROUND = re.compile(r"[\W_]*(background|dummy|unlabell?ed|none|n/a)?[\W_]*", re.IGNORECASE)
 # Without spaces or punctuation. Where a table has several of these columns, the first in this order is read.
 _NAME_HEADINGS = ("displayname", "name", "classname", "labelname", "signname", "label", "class", "category")
@@ -38,7 +39,13 @@ def read_labels(path: Path, classes: int) -> list[str]:
 
 def parse_labels(content: bytes, classes: int, subject: str) -> list[str]:
     """`subject` is what a message calls the file at the start of a sentence."""
-    readings = list(_readings(_decode(content, subject)))
+    text = _decode(content, subject)
+    if _LITERAL_START.match(text) and _literal(text) is None:
+        raise InputError(
+            f"{subject} starts like JSON, but is not a whole list of names, or a dict of them by index. "
+            "Correct it, or write one label on each line."
+        )
+    readings = list(_readings(text))
     for names in filter(None, readings):
         if (in_order := _in_order(names, classes)) and (labels := _fit(in_order, classes)):
             return [_SYNSET_PREFIX.sub("", _QUOTED.sub(r"\2", " ".join(name.split()))) for name in labels]
