@@ -12,12 +12,16 @@ from support.cross_compilers import use_gcc
 from support.exports import execute
 from support.files import absent, program
 from support.graphs import noise
+from support.tuning import MadeUpRunner, subject_of
 
 import togi
 from togi.export import export_model
+from togi.records import RecordFile
 from togi.remote.job import Job
 from togi.remote.qemu import Qemu
 from togi.specialization import Specializer
+from togi.tune.sketches import RULES
+from togi.tune.tuner import Tuner
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -74,6 +78,19 @@ def test_the_declaration_gets_the_very_code_of_its_built_in_twin():
         assert [k.schedule for k in ours.kernels] == [k.schedule for k in theirs.kernels]
         assert (ours.arena_bytes, ours.code) == (theirs.arena_bytes, theirs.code)
         np.testing.assert_array_equal(ours.weights, theirs.weights)
+
+
+def test_the_declaration_is_tuned_and_a_later_compile_takes_the_result(monkeypatch):
+    pytest.importorskip("lightgbm")
+    benchmark = runpy.run_path(str(ROOT / "benchmarks" / "custom.py"))
+    runpy.run_path(str(benchmark["EXAMPLE"]))
+    model, _ = benchmark["twins"](48, 64, 96)
+    x, untuned = noise(48, 64), togi.compile(model)
+    runner = MadeUpRunner().keep_time(monkeypatch)
+    assert Tuner(subject_of(model), runner, RecordFile.from_environment(), RULES, print).run(5).adopted
+    tuned = togi.compile(model)
+    assert tuned._program.kernels[0].schedule != untuned._program.kernels[0].schedule
+    np.testing.assert_allclose(tuned(x), untuned(x), atol=1e-5)
 
 
 @pytest.mark.slow
