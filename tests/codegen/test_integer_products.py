@@ -128,3 +128,10 @@ def test_a_bias_beyond_32_bits_is_rounded_once():
     program = program_of(compute((2, 3, 9), element))
     assert "float64" in str(make_plan(program, INTEGER_TARGETS[-1]))
     assert_matches_evaluator(program, targets=INTEGER_TARGETS)
+
+
+def test_a_last_vector_of_one_channel_stores_one_byte():
+    x = layers.channels_last(8, 2, 3, dtype=np.uint8)
+    sums = layers.convolution(x, 17, [Window(), Window()], filters=layers.weights(17, 8, 1, 1, dtype=np.int8))
+    codes = elementwise(lambda total: quantize(cast(total, np.float32) / 512, 83, 0, 255, np.uint8), sums)
+    assert_matches_evaluator(program_of(transposed(codes, (0, 2, 3, 1))), targets=INTEGER_TARGETS)

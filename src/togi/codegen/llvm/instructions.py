@@ -240,7 +240,8 @@ class InstructionWriter:
             stored = Type(np.dtype(np.uint8), kind.lanes)
             return self._store(pointer, self.temporary(stored, self._cast(value, stored)), count, mask)
         if mask or count < kind.lanes:
-            if mask or self._target.masked_memory:
+            # With one lane in its mask, LLVM 22 drops a narrowing before the store and writes the wide value.
+            if mask or (self._target.masked_memory and count > 1):
                 name = f"llvm.masked.store.{overload_suffix(kind)}.p0"
                 return self._call(name, None, (value, pointer, mask or _first_lanes(count, kind)))
             text = (
