@@ -69,14 +69,18 @@ def compile_source(
     shapes: Mapping[str, Sequence[int]] | None = None,
     rounding: Rounding | None = None,
     cache: bool = True,
+    lazily: bool = False,
 ) -> Model:
-    """`compile`, for togi's own callers, whose arguments are checked and whose source may be open already."""
+    """`compile`, for togi's own callers, whose arguments are checked and whose source may be open already.
+
+    A model that is compiled `lazily`, at its first call, keeps its source.
+    """
     on_host = partial(
         _open_hosted, target=target, threads=threads, shapes=shapes, rounding=rounding, cache=cache
     )
     with suppress(NeedsHostError):
         specializer = Specializer(source, target, shapes or {}, cache, rounding)
-        if not specializer.unranked and (fixed := fixed_shapes(specializer.inputs)) is not None:
+        if not (lazily or specializer.unranked) and (fixed := fixed_shapes(specializer.inputs)) is not None:
             with suppress(ValuesNeededError):
                 return Model(specializer.artifact(fixed), threads)
         return Model(specializer, threads, partial(on_host, specializer.source))

@@ -181,6 +181,10 @@ class Stages:
     def llvm(self) -> str:
         return module_text(self.module.functions, self.suited)
 
+    @cached_property
+    def assembly(self) -> str:
+        return compile_assembly(self.llvm, self.target)
+
 
 _VIEWS: dict[str, Callable[[Stages], str]] = {
     "graph": lambda stages: graph.format_graph(
@@ -193,7 +197,7 @@ _VIEWS: dict[str, Callable[[Stages], str]] = {
     ),
     "loops": lambda stages: "\n\n".join(map(format_function, stages.module.functions)),
     "llvm": lambda stages: stages.llvm,
-    "assembly": lambda stages: compile_assembly(stages.llvm, stages.target),
+    "assembly": lambda stages: stages.assembly,
 }
 STAGES = tuple(_VIEWS)
 

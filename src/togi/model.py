@@ -215,6 +215,21 @@ def share_state(model: Model, state: State) -> None:
     model._state = state
 
 
+def running_form(model: Model) -> tuple[Model, int | None]:
+    """The model that serves its calls by now, which may be a stand-in, and the threads that it was given."""
+    return getattr(model, "_stand_in", None) or model, model._threads
+
+
+def program_of(model: Model) -> Artifact | Specializer:
+    """Of a model that is all generated code."""
+    return model._program
+
+
+def artifact_for(model: Model, inputs: Sequence[Array]) -> Artifact:
+    """The code that serves such a call. The caller lets one thread in at a time."""
+    return model._variants.engine_for(inputs).artifact
+
+
 def has_state(model: Model) -> bool:
     """Whether a call's results depend on the calls before it, through the model's variables."""
     return model._has_variables()

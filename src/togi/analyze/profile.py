@@ -160,7 +160,7 @@ class Finding:
 class Profile:
     name: str
     total_seconds: float
-    """The median run, which is the one that `events` and `buffers` show."""
+    """A typical run, which is the one that `events` and `buffers` show."""
     threads: int
     machine: Machine
     kernels: tuple[Kernel, ...]
@@ -186,8 +186,10 @@ class Profile:
     notes: tuple[str, ...] = ()
     """What the profile lacks, and why."""
 
-    def to_json(self) -> str:
-        return json.dumps({"format": FORMAT} | asdict(self), allow_nan=False)
+    def to_json(self, other: "Profile | None" = None) -> str:
+        """Another profile, to which this one is compared, goes under the key `other`."""
+        beside = {"other": {"format": FORMAT} | asdict(other)} if other else {}
+        return json.dumps({"format": FORMAT} | asdict(self) | beside, allow_nan=False)
 
     @staticmethod
     def from_json(text: str | bytes, origin: str = "The text") -> "Profile":

@@ -16,6 +16,7 @@ from togi.cli.compile import compile
 from togi.cli.convert import convert, split
 from togi.cli.export import export
 from togi.cli.inspect import inspect
+from togi.cli.profile import profile
 from togi.cli.quantize import quantize
 from togi.cli.records import records
 from togi.cli.run import run
@@ -37,6 +38,7 @@ for command in (
     run,
     classify,
     bench,
+    profile,
     tune,
     inspect,
     compile,

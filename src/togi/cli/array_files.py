@@ -38,7 +38,7 @@ def read_inputs(files: Sequence[InputFile], names: Sequence[str]) -> dict[str, A
     named: dict[str, Array] = {}
     unnamed: list[Array] = []
     for file in files:
-        arrays = _read(file.path)
+        arrays = read_file(file.path)
         if file.name is not None:
             if len(arrays) != 1:
                 raise InputError(f"'{file.path}' is given for one input, but holds {len(arrays)} arrays.")
@@ -94,7 +94,7 @@ def write_outputs(outputs: Mapping[str, Array], path: Path) -> None:
                     np.save(member, array)
 
 
-def _read(path: Path) -> dict[str, Array]:
+def read_file(path: Path) -> dict[str, Array]:
     try:
         content = path.read_bytes()
     except OSError as error:

@@ -12,12 +12,12 @@ from togi.errors import InputError, TogiError
 from togi.flow import Flow
 
 
-def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
+def files_in(folder: Path, suffixes: Collection[str] | None = None) -> list[Path]:
     """Sorted. Those in subfolders too, as data sets often have one for each class, but no hidden ones."""
     return sorted(
         path
         for path in folder.rglob("*")
-        if path.suffix.lower() in suffixes
+        if (suffixes is None or path.suffix.lower() in suffixes)
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
         and not path.is_dir()
     )

@@ -17,9 +17,10 @@ from togi.model import check_threads
 from togi.runtime.artifact_file import is_artifact_file
 from togi.specialization import Specializer
 from togi.specialization.arrays import as_input
+from togi.specialization.draws import Draws
 from togi.specialization.shapes import bind_dimensions, check_names, with_ranks
 from togi.specialization.source import with_signature
-from togi.specs import Array, Rounding, TensorSpec
+from togi.specs import RANDOM_STATE, Array, Rounding, TensorSpec
 
 if TYPE_CHECKING:
     import onnx_ir as ir
@@ -50,11 +51,16 @@ class RemoteModel:
         return self.program.inputs
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        return self.machine.run(self.job, self.checked(inputs))
+
+    def checked(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        if RANDOM_STATE in self.inputs:
+            inputs = {RANDOM_STATE.name: Draws().next_state(), **inputs}
         check_names(self.inputs, inputs, complete=True)
         arrays = {spec.name: as_input(inputs[spec.name], spec) for spec in self.inputs}
         shapes = {name: array.shape for name, array in arrays.items()}
         bind_dimensions(with_ranks(self.inputs, self.program.unranked, shapes), shapes)
-        return self.machine.run(self.job, arrays)
+        return arrays
 
     def variant(self, model: "ir.Model") -> "RemoteModel":
         """Another graph, to be run in the same way on the same machine."""

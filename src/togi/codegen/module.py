@@ -52,7 +52,7 @@ class Module:
         self._lowered: dict[tuple[str, bool], tuple[str, Schedule]] = {}
         self._packings: list[Packing | Verbatim] = []
         lowered = [self._lower(kernel, task_name(number)) for kernel, number in plan.kernels.items()]
-        tasks = make_tasks(plan, [each.work for each in lowered], self.tape)
+        self.tasks = tasks = make_tasks(plan, [each.work for each in lowered], self.tape)
         self.kernels = [
             _describe(*each, self.tape) for each in zip(plan.kernels, lowered, tasks, strict=True)
         ]

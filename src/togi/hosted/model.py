@@ -13,7 +13,7 @@ from togi.frontends import own_inputs, own_outputs, variables
 from togi.hosted.partition import partition
 from togi.hosted.preparation import prepare
 from togi.hosted.signature import spec_of
-from togi.hosted.steps import HostStep, NativeSegment, Value
+from togi.hosted.steps import Block, HostStep, NativeSegment, Value
 from togi.hosted.values import delivered, received
 from togi.model import Model, check_threads
 from togi.runtime.state import State
@@ -37,7 +37,7 @@ class HostedModel(Model):
         cuts: frozenset[str],
     ) -> None:
         self._arguments = (source, target, check_threads(threads), dict(shapes), rounding, cache, cuts)
-        self._state = State()
+        self._state, self._threads = State(), threads
 
         def compile_segment(segment: onnx.ModelProto) -> Model:
             return Model(Specializer(segment, target, {}, cache, rounding), threads)
@@ -86,6 +86,10 @@ class HostedModel(Model):
     @property
     def native_segments(self) -> list[NativeSegment]:
         return [step for step in self._block.all_steps() if isinstance(step, NativeSegment)]
+
+    def rewire(self, change: Callable[[Block], Block]) -> None:
+        """For a profiler, which puts steps of its own around the model's."""
+        self._block = change(self._block)
 
     def __call__(self, *inputs: Value) -> Any:
         if len(inputs) != len(self._inputs):

@@ -47,7 +47,7 @@ class Specializer:
         self.rounding: Rounding = rounding or self._target.default_rounding
         self._cache = Cache.from_environment() if cache else None
         self._tuned = RecordFile.from_environment().answers(self._target.core_key)
-        self.source = open_source(model)
+        self.source = open_source(model, shapes)
         signature = self._signature()
         self._custom = signature["custom"]
         self.has_variables: bool = signature["has_variables"]
@@ -121,17 +121,19 @@ class Specializer:
             return describe_stage(model, request, self._target, stage, self.rounding, choices=choices)
 
     @contextmanager
-    def stages_of(self, artifact: Artifact, inputs: Sequence[Array]) -> Iterator["Stages"]:
-        """The way to an artifact that serves this call, taken again."""
+    def stages_of(self, artifact: Artifact | None, inputs: Sequence[Array]) -> Iterator["Stages"]:
+        """The way to an artifact that serves this call, taken again. With none, the way to an export."""
         from togi.compiler import Stages
         from togi.graph import Request
         from togi.plan import Choices
 
-        shapes = tuple(array.shape for array in inputs)
-        free = {} if fixed_shapes(artifact.inputs) else self._free(shapes)
-        request = Request(self._by_name(shapes), free, self._small(inputs) if artifact.pinned else {})
+        shapes, exported = tuple(array.shape for array in inputs), artifact is None
+        free = self._free(shapes) if artifact and not fixed_shapes(artifact.inputs) else {}
+        request = Request(
+            self._by_name(shapes), free, self._small(inputs) if artifact and artifact.pinned else {}
+        )
         with self.source.parsed() as model:
-            yield Stages(model, request, self._target, self.rounding, False, None, Choices(self._tuned))
+            yield Stages(model, request, self._target, self.rounding, exported, None, Choices(self._tuned))
 
     def general_request(self) -> "Request":
         """What a first call would ask of the compiler, with a guess for each free dimension."""

@@ -1,10 +1,9 @@
-"""Links generated code to one of the programs in `sources`, and runs that on the board."""
+"""Links generated code to a program in C, such as those in `sources`, and runs that on the board."""
 
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from togi.export import program
 from togi.export.lineup import line_up
@@ -14,10 +13,13 @@ from togi.remote import Login
 from togi.runtime import abi
 from togi.targets import Target
 
-Main = Literal["trials", "heats"]
-
-_SOURCES = Path(__file__).with_name("sources")
-_SUPPORT = (_SOURCES / "child.c", program.SOURCES / "support.c", program.SOURCES / "system_posix.c")
+SOURCES = Path(__file__).with_name("sources")
+_SUPPORT = (
+    SOURCES / "child.c",
+    SOURCES / "loaded.c",
+    program.SOURCES / "support.c",
+    program.SOURCES / "system_posix.c",
+)
 _EXECUTABLE = "driver"
 _ABI = {
     "CONTEXT_WORDS": abi.CONTEXT_WORDS,
@@ -44,22 +46,22 @@ class Driver:
 
     def run(
         self,
-        main: Main,
+        main: Path,
         description: Iterable[str],
         objects: Iterable[ObjectFile],
         sent: Mapping[str, bytes],
         fetched: Sequence[str],
     ) -> Findings:
         """`description` is the C that defines what `main`'s header declares. Files `fetched` start empty."""
-        executable = self._link(main, "\n".join([f'#include "{main}.h"', *description, ""]), objects)
+        executable = self._link(main, "\n".join([f'#include "{main.stem}.h"', *description, ""]), objects)
         files = {_EXECUTABLE: executable, **sent, **dict.fromkeys(fetched, b"")}
         reply = self._login.execute([f"./{_EXECUTABLE}"], files, fetched)
         deaths = dict(line.split(": ", 1) for line in reply.printed.splitlines())
         return Findings(dict(zip(fetched, reply.files, strict=True)), deaths)
 
-    def _link(self, main: Main, description: str, objects: Iterable[ObjectFile]) -> bytes:
+    def _link(self, main: Path, description: str, objects: Iterable[ObjectFile]) -> bytes:
         flags = [
-            *("-std=gnu11", f"-I{_SOURCES}", f"-I{program.SOURCES}"),
+            *("-std=gnu11", f"-I{main.parent}", f"-I{SOURCES}", f"-I{program.SOURCES}"),
             *(f"-D{name}={value}" for name, value in _ABI.items()),
             *program.SYSTEM_FLAGS[self._toolchain.target.system],
         ]
@@ -67,7 +69,7 @@ class Driver:
         with tempfile.TemporaryDirectory(prefix="togi-") as folder:
             for name, content in generated.items():
                 Path(folder, name).write_bytes(content)
-            files = [_SOURCES / f"{main}.c", *_SUPPORT, *(Path(folder, name) for name in generated)]
+            files = [main, *_SUPPORT, *(Path(folder, name) for name in generated)]
             self._toolchain.link(files, executable := Path(folder, _EXECUTABLE), flags)
             return executable.read_bytes()
 

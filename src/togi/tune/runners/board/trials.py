@@ -10,7 +10,7 @@ import numpy as np
 from togi.export.c_text import string_literal
 from togi.specs import Array
 from togi.tune.rig import Rig
-from togi.tune.runners.board.driver import Driver, Findings, array_of, initializer
+from togi.tune.runners.board.driver import SOURCES, Driver, Findings, array_of, initializer
 from togi.tune.runners.board.workshop import Contestant
 from togi.tune.runners.interface import Outcome
 from togi.tune.runners.local import time_limit
@@ -70,7 +70,7 @@ class _Batch:
         sent |= {file: weights for weights, file in self._weights.items()}
         fetched = [kind + name for name in self._names.values() for kind in ("patch", "ratios")]
         objects = (contestant.code for contestant in self._names)
-        findings = driver.run("trials", self._description(), objects, sent, fetched)
+        findings = driver.run(SOURCES / "trials.c", self._description(), objects, sent, fetched)
         return [self._outcome(pairing, findings) for pairing in self._pairings]
 
     def _description(self) -> Iterator[str]:

@@ -15,7 +15,6 @@
 
 enum { BUILDS = COUNT(race.builds), FEWEST_TURNS = 7, MOST_RUNS_IN_TURN = 255 };
 enum { EVENTS_FOR_A_KERNEL = 1024 }; /* a longer loop is judged by its first passes */
-enum { STACK_BYTES = 1 << 20 }; /* frames hold only spilled registers */
 
 static const double TURN_SECONDS = 0.004;
 
@@ -23,17 +22,6 @@ struct heat {
     const char *name;
     int threads;
     double seconds;
-};
-
-/* A build that is ready to run. */
-struct loaded {
-    const struct build *build;
-    size_t threads;
-    unsigned char *arena;
-    intptr_t *team;
-    uintptr_t *trace;
-    double *rows; /* the times of each inference in a turn */
-    intptr_t context[CONTEXT_WORDS];
 };
 
 static const unsigned char *weights, *inputs;
@@ -54,61 +42,18 @@ static size_t row_bytes(const struct build *build)
     return (1 + build->kernels) * sizeof(double);
 }
 
-static uintptr_t nanoseconds(void)
+static double infer_in_time(struct loaded *model)
 {
-    return (uintptr_t)(uint64_t)(now_in_seconds() * 1e9);
-}
-
-static uintptr_t *log_of(const struct loaded *model, size_t thread)
-{
-    return model->trace + TRACE_LOGS + thread * (1 + model->trace[TRACE_CAPACITY] * EVENT_WORDS);
-}
-
-static void load(struct loaded *model, const struct build *build, int threads)
-{
-    *model = (struct loaded){.build = build, .threads = build->serve ? (size_t)threads : 1};
-    model->arena = allocate_pages(build->shared_bytes + model->threads * build->scratch_bytes);
-    size_t events = build->kernels * EVENTS_FOR_A_KERNEL;
-    model->trace = allocate(TRACE_LOGS + model->threads * (1 + events * EVENT_WORDS), sizeof *model->trace);
-    model->trace[TRACE_CAPACITY] = events;
-    model->trace[TRACE_CLOCK] = (uintptr_t)nanoseconds;
-    model->rows = allocate(MOST_RUNS_IN_TURN, row_bytes(build));
-    if (model->threads > 1) {
-        size_t words = build->shared_team_words + model->threads * build->team_words_each;
-        model->team = allocate_pages(words * sizeof *model->team);
-        model->team[TEAM_THREADS] = threads;
-        model->team[TEAM_SPIN_TICKS] = SPIN_TICKS;
-        model->team[TEAM_YIELD] = (intptr_t)give_way;
-    }
-    model->context[CONTEXT_WEIGHTS] = (intptr_t)(weights + build->weight_table);
-    model->context[CONTEXT_ARENA] = (intptr_t)model->arena;
-    model->context[CONTEXT_TRACE] = (intptr_t)model->trace;
-    model->context[CONTEXT_TEAM] = (intptr_t)model->team;
-}
-
-/* Returns its seconds. An inference overwrites its inputs, so each starts with copying them. */
-static double infer(struct loaded *model)
-{
-    const struct build *build = model->build;
-    const unsigned char *input = inputs;
-    for (int n = 0; n < race.input_count; input += build->inputs[n++].bytes)
-        memcpy(model->arena + build->inputs[n].offset, input, build->inputs[n].bytes);
-    for (size_t thread = 0; thread < model->threads; thread++)
-        *log_of(model, thread) = 0;
     running = model;
     alarm(race.most_seconds);
-    double start = now_in_seconds();
-    if (model->team)
-        ring_bell();
-    build->run(model->context);
-    return now_in_seconds() - start;
+    return infer(model, inputs);
 }
 
 /* Divides an inference's time among the kernels as their chunks took it. */
 static void profile(struct loaded *model, double *row)
 {
     size_t kernels = model->build->kernels;
-    row[0] = infer(model);
+    row[0] = infer_in_time(model);
     memset(row + 1, 0, kernels * sizeof *row);
     double busy = 0;
     for (size_t thread = 0; thread < model->threads; thread++) {
@@ -129,16 +74,16 @@ static int by_total(const void *left, const void *right)
 }
 
 /* Returns the row of the median inference. An untimed one first wins back the caches and cores. */
-static const double *take_turn(struct loaded *model)
+static const double *take_turn(struct loaded *model, double *rows)
 {
     size_t runs = 0, columns = 1 + model->build->kernels;
-    infer(model);
+    infer_in_time(model);
     double deadline = now_in_seconds() + TURN_SECONDS;
     do
-        profile(model, model->rows + runs++ * columns);
+        profile(model, rows + runs++ * columns);
     while (runs < MOST_RUNS_IN_TURN && now_in_seconds() < deadline);
-    qsort(model->rows, runs, row_bytes(model->build), by_total);
-    return model->rows + runs / 2 * columns;
+    qsort(rows, runs, row_bytes(model->build), by_total);
+    return rows + runs / 2 * columns;
 }
 
 static void run_heat(const void *argument)
@@ -152,17 +97,19 @@ static void run_heat(const void *argument)
         start_thread(help, thread, STACK_BYTES);
 
     static struct loaded models[BUILDS]; /* the threads outlive this call */
+    double *rows[BUILDS];                /* the times of each inference in a turn */
     for (int n = 0; n < BUILDS; n++) {
         const struct build *build = &race.builds[n];
-        load(&models[n], build, heat->threads);
-        infer(&models[n]);
+        load(&models[n], build, weights, heat->threads, build->kernels * EVENTS_FOR_A_KERNEL);
+        rows[n] = allocate(MOST_RUNS_IN_TURN, row_bytes(build));
+        infer_in_time(&models[n]);
         for (int result = 0; result < race.result_count; result++)
             fwrite(models[n].arena + build->results[result].offset, 1, build->results[result].bytes, file);
     }
     double deadline = now_in_seconds() + heat->seconds;
     for (int turn = 0; turn < FEWEST_TURNS || now_in_seconds() < deadline; turn++)
         for (int n = 0; n < BUILDS; n++)
-            fwrite(take_turn(&models[n]), 1, row_bytes(&race.builds[n]), file);
+            fwrite(take_turn(&models[n], rows[n]), 1, row_bytes(&race.builds[n]), file);
     if (ferror(file) || fclose(file))
         fail("'%s' cannot be written.", heat->name);
 }
