@@ -13,7 +13,7 @@ _EXTERNAL = 2
 def summary(content: bytes) -> Summary:
     at, count = struct.unpack_from("<II", content, 8)
     names = at + count * _SYMBOL.size
-    defined, undefined = set(), set()
+    defined, undefined = set[str](), set[str]()
     while at < names:
         short, value, section, storage, extra_entries = _SYMBOL.unpack_from(content, at)
         at += (1 + extra_entries) * _SYMBOL.size

@@ -78,7 +78,7 @@ class Image:
 
     def _find_imports(self, find: Callable[[str], int | None]) -> dict[str, int]:
         own = frozenset[str]().union(*(binary.summary.defined for binary in self._files))
-        imports = {}
+        imports: dict[str, int] = {}
         for binary, file in self._files.items():
             with binary.parsing():
                 used = {relocation.symbol for relocation in file.relocations()}

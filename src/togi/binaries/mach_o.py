@@ -13,7 +13,7 @@ _EXTERNAL, _PLACE_BITS, _DEBUGGING_BITS = 0x01, 0x0E, 0xE0
 
 def summary(content: bytes) -> Summary:
     cpu, kind, commands = struct.unpack_from("<4xI4xII", content)
-    defined, undefined, at = set(), set(), _HEADER_BYTES
+    defined, undefined, at = set[str](), set[str](), _HEADER_BYTES
     for _ in range(min(commands, len(content))):
         command, size = struct.unpack_from("<II", content, at)
         if command == _SYMBOL_TABLE:

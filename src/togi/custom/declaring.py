@@ -15,7 +15,6 @@ from togi.ops.node import require
 from togi.ops.shapes import checked_shape
 from togi.specs import Array, DType
 from togi.tensor import CFunction, Constant, Extent, ForeignCall, Tensor, compute
-from togi.tensor.extent import as_extent
 from togi.tensor.procedure import Signature
 
 
@@ -97,4 +96,4 @@ def _signature(shape: Any, dtype: Any) -> Signature:
 def _extent(value: Any) -> Extent:
     if not isinstance(value, Extent | np.integer):
         raise TypeError(f"{value!r} is not a whole number")
-    return as_extent(value)
+    return int(value) if isinstance(value, np.integer) else value

@@ -38,7 +38,9 @@ def run_benchmark(arguments: Sequence[str]) -> None:
     info("STARTING!")
     flags = _read_flags(arguments)
     path = model_path(Path(flags.graph))
-    for output in filter(None, (flags.output_filepath, flags.enable_op_profiling and flags.profile_file)):
+    for output in filter(
+        None, (flags.output_filepath, flags.profile_file if flags.enable_op_profiling else "")
+    ):
         check_output(Path(output), path)
     if flags.list_signatures:
         _list_signatures([*(read_signatures(path) or ())])

@@ -42,7 +42,9 @@ class Flags:
     @classmethod
     def parse(cls, arguments: Sequence[str]) -> tuple[Self, list[str]]:
         """Also returns the arguments that are left. As in the original, a repeated flag is among them."""
-        kinds = {f"--{each.name}": type(each.default) for each in fields(cls) if each.metadata}
+        kinds: dict[str, Any] = {
+            f"--{each.name}": type(each.default) for each in fields(cls) if each.metadata
+        }
         values: dict[str, Any] = {}
         unconsumed = []
         for argument in arguments:
