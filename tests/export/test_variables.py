@@ -84,5 +84,5 @@ def test_the_limit_on_ram_counts_the_variables(tmp_path):
     assert footprint.arena_bytes >= 3 * 4000
     assert footprint.code_bytes + footprint.weights_bytes < 4000  # Zeros are not stored.
     for limit in 10_000, 100:
-        with pytest.raises(togi.TogiError, match="RAM|arena"):
+        with pytest.raises(togi.TogiError, match=r"RAM|arena"):
             export(limit)

@@ -119,7 +119,7 @@ class Workspace:
         if measures is not self._measures:
             self._fit(measures)
         words = self._words
-        words[self._tensors] = addresses
+        words[self._tensors] = addresses  # type: ignore[assignment]  # The stubs want a wider list.
         words[_TRACE] = 0 if trace is None else trace.ctypes.data
         self._code.run(self._address)
         if self._checks and self._failed.any():

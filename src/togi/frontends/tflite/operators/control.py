@@ -80,9 +80,9 @@ def _either(builder: Builder, condition: Operand, outputs: Sequence[Tensor], *ar
         branch.variables.inherit(builder.variables)
     graphs = {"then_branch": branches[0].graph, "else_branch": branches[1].graph}
     values = iter(_emit(builder, "If", [condition], graphs, handles.count(None) + len(written)))
-    results = [handle or next(values) for handle in handles]
+    stored: list[Stored] = [handle or next(values) for handle in handles]
     builder.variables.written.update(zip(written, values, strict=True))
-    return results
+    return stored
 
 
 @verbatim
