@@ -1,4 +1,4 @@
-"""Branches, loops and CALL_ONCE. The variables that a branch or a body writes become further results of it."""
+"""Branches, loops and CALL_ONCE. Variables that a branch or a body writes become further results of it."""
 
 from collections.abc import Callable, Sequence
 
