@@ -55,37 +55,46 @@ def test_a_model_with_state_sees_the_frames_in_order(opened, tmp_path):
         flow.check()
 
 
-def threads_of_inferences(frames, **options):
-    """With a model's pool of workspaces, each of which is just its number of threads."""
+def inference(meanwhile=lambda frame: None):
+    """Takes a workspace as a model of 8 threads does, and gives the number of threads that it got."""
     pool = Pool(lambda threads: threads, 8)
 
     def infer(frame):
         threads, home = pool.take()
+        meanwhile(frame)
         home.append(threads)
         return threads
 
-    flow = Flow()
-    flow.add("infer", infer, "input")
-    return [result.value for result in flow.run(frames, **options)]
+    return infer
 
 
 def test_a_lone_frame_gets_the_models_threads():
-    assert threads_of_inferences([0], threads=2) == [8]
-    assert threads_of_inferences(range(3), threads=2, in_flight=1) == [8, 8, 8]
+    flow = Flow()
+    flow.add("infer", inference(), "input")
+    assert [result.value for result in flow.run([0], threads=2)] == [8]
+    assert [result.value for result in flow.run(range(3), threads=2, in_flight=1)] == [8, 8, 8]
 
 
 def test_frames_side_by_side_get_one_thread_each():
-    pool, meeting = Pool(lambda threads: threads, 8), threading.Barrier(2, timeout=30)
-
-    def infer(frame):
-        threads, _ = pool.take()
-        meeting.wait()
-        return threads
-
+    meeting = threading.Barrier(2, timeout=30)
     flow = Flow()
     flow.add("prepare", lambda frame: meeting.wait(), "input")
-    flow.add("infer", infer, "prepare")
+    flow.add("infer", inference(lambda frame: meeting.wait()), "prepare")
     assert [result.value for result in flow.run(range(2), threads=2)] == [1, 1]
+
+
+def test_a_node_that_holds_frames_up_gets_the_models_threads_beside_functions():
+    all_read, all_inferred = threading.Event(), threading.Event()
+
+    def frames():
+        yield from range(3)
+        all_read.set()
+
+    flow = Flow()
+    flow.add("busy", lambda frame: all_inferred.wait(30), "input", concurrency=1)
+    infer = inference(lambda frame: all_inferred.set() if frame == 2 else all_read.wait(30))
+    flow.add("infer", infer, "input", concurrency=1)
+    assert [result.value["infer"] for result in flow.run(frames(), threads=2)][1:] == [8, 1]
 
 
 @pytest.mark.slow
