@@ -1,12 +1,10 @@
 """Every TFLite file in ../shared/models, compiled and compared with LiteRT."""
 
-import itertools
-
 import numpy as np
 import pytest
 from PIL import Image
 from support.files import MODELS, shared_file
-from support.peers import relative_error, run_litert
+from support.peers import run_litert
 from support.quantized import KERNEL_SETS
 from support.real_models import DYNAMIC_RANGE_TFLITE, FLOAT_TFLITE, INTEGER_TFLITE
 
@@ -44,14 +42,13 @@ def test_there_are_files():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("path", [path for path in FILES if path.stem not in ELSEWHERE], ids=lambda p: p.stem)
-def test_file_is_as_close_to_litert_as_its_kernel_sets_are_to_each_other(path):
+def test_file_gives_the_results_of_litert_s_reference_kernels(path):
     model = togi.compile(path, rounding="reference", threads=1, cache=False)
     feeds = feeds_for(path, model.inputs)
-    actual = model.run(feeds)
-    peers = [run_litert(path, feeds, kernels) for kernels in KERNEL_SETS.values()]
-    assert list(actual) == list(peers[0])
-    for name, found in actual.items():
-        answers = [peer[name] for peer in peers]
-        assert found.dtype == answers[0].dtype
-        spread = max(itertools.starmap(relative_error, itertools.combinations(answers, 2)))
-        assert min(relative_error(found, answer) for answer in answers) <= max(spread, 1e-5), name
+    actual, expected = model.run(feeds), run_litert(path, feeds, KERNEL_SETS["reference"])
+    assert list(actual) == list(expected)
+    for name, wanted in expected.items():
+        if wanted.dtype.kind == "f":
+            np.testing.assert_allclose(actual[name], wanted, rtol=1e-5, atol=2e-6, strict=True)
+        else:
+            np.testing.assert_array_equal(actual[name], wanted, strict=True)

@@ -189,12 +189,13 @@ EXACT = {
     "int8 to uint8": ("QUANTIZE", [Coded(EVERY_INT8, 0.03, -4)], None, (U8, 0.03, 124)),
     "int16 to int8": ("QUANTIZE", [Coded(codes(I16, 999), 0.0003)], None, (I8, 0.06, 7)),
     "quantize": ("QUANTIZE", [HALVES], None, (I8, 0.5, 1)),
+    "concatenation rescaling": joined(image(U8, 3, 0.0513, 100), image(U8, 5, 0.0217, 7), (U8, 0.0409, 90)),
+    "resize bilinear int8": resize("RESIZE_BILINEAR", image(I8, 3, size=8), 16, halfPixelCenters=True),
 }
 # LiteRT's kernels for these have roundings of their own, which togi does not copy.
 CLOSE = {
-    "concatenation rescaling": joined(image(U8, 3, 0.05, 100), image(U8, 5, 0.021, 7), (U8, 0.04, 90)),
+    "concatenation near ties": joined(image(U8, 3, 0.05, 100), image(U8, 5, 0.021, 7), (U8, 0.04, 90)),
     "resize bilinear": resize("RESIZE_BILINEAR", image(U8, 3), 20, alignCorners=True),
-    "resize bilinear int8": resize("RESIZE_BILINEAR", image(I8, 3, size=8), 16, halfPixelCenters=True),
     "leaky relu": unary("LEAKY_RELU", EVERY_INT8, (0.03, -4), (0.02, -70), options("LeakyRelu", alpha=0.2)),
 }
 IN_FLOAT = {

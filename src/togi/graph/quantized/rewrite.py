@@ -145,10 +145,10 @@ class _Rewrite:
                 self._quantized[key] = self._from_producer(real, destination)
         return self._quantized[key]
 
-    def _requantize(self, x: Activation, destination: Destination) -> ir.Value:
+    def _requantize(self, x: Activation, destination: Destination, **settings: int) -> ir.Value:
         if x.coding.holds_same_codes(destination.coding) and not destination.is_clamped:
             return x.codes
-        attributes = input_attributes(x) | destination.attributes()
+        attributes = input_attributes(x) | destination.attributes() | settings
         return self._editor.add("togi.Requantize", [x.codes], attributes).outputs[0]
 
     def _from_producer(self, real: ir.Value, destination: Destination) -> ir.Value:
@@ -167,7 +167,13 @@ class _Rewrite:
     def _through(self, node: ir.Node, destination: Destination) -> ir.Value:
         editor, name, first = self._editor, operator_name(node), optional_input(node, 0)
         if (moved := moved_inputs(node)) and None not in moved:
-            codes = [self._quantize(value, destination) for value in moved if value is not None]
+            codes = [
+                self._requantize(self._activations[value], destination, once=1)
+                if name == "Concat" and destination.rounding == "reference" and value in self._activations
+                else self._quantize(value, destination)
+                for value in moved
+                if value is not None
+            ]
             return move_codes(editor, node, codes)[0]
         if first is not None and name in ("Relu", "Clip"):
             low = 0 if name == "Relu" else self._scalar(node, "min", 1, -math.inf)

@@ -3,7 +3,7 @@
 scales, zero_points    one of each for every quantised input, in order
 y_scale, y_zero_point  those of the output, whose type is `y_type` and which is clamped to `y_range`
 rounding               "fast" or "reference"
-signed                 whether the file's type is int8, on which the reference average pool depends
+signed                 whether the file's type is int8, on which the reference average pool and resize depend
 """
 
 from dataclasses import dataclass

@@ -4,6 +4,7 @@ import numpy as np
 
 from togi.ops.functions import absolute, equal, nearest
 from togi.ops.integer.coding import operand_of, result_of
+from togi.ops.integer.fixed_point import Multiplier
 from togi.ops.integer.rescaling import rescaled
 from togi.ops.node import Node, require
 from togi.ops.patterns import elementwise
@@ -35,11 +36,12 @@ def dequantize_tensor(node: Node) -> Tensor:
 
 @operator("togi.Requantize")
 def requantize(node: Node) -> Tensor:
-    """With a narrow `y_range`, this is also Relu and Clip."""
+    """With a narrow `y_range`, this is also Relu and Clip. A part of a concatenation rounds `once`."""
     x, y = operand_of(node), result_of(node)
     if y.is_coded_as(x):
         return elementwise(lambda code: clamp(code, y.low, y.high), x.tensor)
-    return elementwise(lambda code: rescaled(x.centred(code), x.scale / y.scale, y), x.tensor)
+    rule = Multiplier.rounding_once if node.flag("once") else Multiplier.rounding_twice
+    return elementwise(lambda code: rescaled(x.centred(code), x.scale / y.scale, y, (), rule), x.tensor)
 
 
 @operator("togi.FlipSign")

@@ -1,5 +1,7 @@
 """Linear resizing of 8-bit tensors, with weights in fixed point."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from togi.ops.integer.coding import operand_of, plus, result_of, sum_type
@@ -33,6 +35,10 @@ def resize(node: Node) -> Tensor:
     for dimension, scaling in passes:
         sources, weights = filter_taps(node, mode, scaling)
         sums = filtered(sums, dimension, sources, _fixed(weights, bits).astype(dtype))
+    if y.is_coded_as(x) and not y.is_fast:
+        # LiteRT mixes the integers as the file has them, so a half goes away from their zero.
+        origin = 128 * node.flag("signed")
+        x, y = replace(x, zero_point=origin), replace(y, zero_point=origin)
     ratio = x.scale / y.scale / unit
     return elementwise(
         lambda total: rescaled(
