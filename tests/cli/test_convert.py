@@ -6,6 +6,7 @@ from support.graphs import model_of, node, noise
 from support.peers import relative_error, run_litert, run_onnxruntime
 from support.small_models import saved, scaling
 from support.texts import operators
+from support.tflite_files import Input, one_operator, pack
 
 import togi
 
@@ -44,6 +45,15 @@ def test_convert_tflite(togi_command, flags):
     actual = run_onnxruntime("out.onnx", feeds)
     for name, expected in run_litert(path, feeds).items():
         assert relative_error(actual[name], expected) < 1e-5
+
+
+def test_operators_with_no_standard_form_are_named(togi_command, net):
+    assert "standard form" not in togi_command("convert", net, "-o", "out.onnx").err
+    model = one_operator("CUSTOM", [Input((2,))])
+    model.operatorCodes[0].customCode, model.subgraphs[0].tensors[1].shape = "Sharpen", [2]
+    net.with_suffix(".tflite").write_bytes(pack(model))
+    assert "tflite.Sharpen" in togi_command("convert", net.with_suffix(".tflite"), "-o", "out.onnx").err
+    assert operators(checked("out.onnx")) == ["Sharpen"]
 
 
 def test_weights_too_large_for_one_file_go_beside_it(togi_command, net, monkeypatch):

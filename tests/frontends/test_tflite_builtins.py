@@ -11,8 +11,10 @@ from support.quantized import steps_apart
 import togi
 from togi.frontends import read_model
 from togi.graph import evaluate_model
-from togi.interchange import read_standard
+from togi.interchange import nonstandard_operators, read_standard
 
+# Compiling them all takes minutes, and the evaluator runs the same declarations.
+ONE_OF_EACH_KIND = list({case.kind: case for case in reversed(CASES)}.values())
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.label)
 
 
@@ -56,13 +58,15 @@ def test_evaluator(case):
 @pytest.mark.parametrize("is_dynamic", [False, True], ids=["static", "dynamic"])
 def test_converted_file_in_onnxruntime(case, is_dynamic):
     content, feeds, expected = prepared(case, is_dynamic)
-    proto = ir.to_proto(read_standard(content))
+    model = read_standard(content)
+    assert not nonstandard_operators(model)
+    proto = ir.to_proto(model)
     onnx.checker.check_model(proto, full_check=True)
     assert_close(case, run_onnxruntime(proto, feeds), expected, steps=max(case.steps, 1))
 
 
 @pytest.mark.slow
-@every_case
+@pytest.mark.parametrize("case", ONE_OF_EACH_KIND, ids=lambda case: case.label)
 def test_compiled_with_free_dimensions_and_parameters_from_inputs(case):
     content, feeds, expected = prepared(case, is_dynamic=True)
     model = togi.compile(content, threads=1, cache=False)

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from togi.cli.options import SignatureOption, SourceArgument
+from togi.cli.options import ShapesOption, SignatureOption, SourceArgument, parse_shapes
 from togi.cli.outputs import check_output
-from togi.cli.terminal import show
+from togi.cli.terminal import notice, show
 from togi.errors import InputError
 from togi.runtime.artifact_file import is_artifact_file
+from togi.specialization.shapes import narrow, with_ranks
 
 if TYPE_CHECKING:
     import onnx_ir as ir
@@ -21,12 +22,13 @@ def convert(
     optimize: Annotated[
         bool, typer.Option("--optimize", help="Fold constants, and remove identities and unused nodes.")
     ] = False,
+    shapes: ShapesOption = None,
     signature: SignatureOption = None,
 ) -> None:
     """Write a model as standard ONNX."""
     from togi import interchange
 
-    converted = _read(model, signature, output)
+    converted = _read(model, shapes, signature, output)
     if optimize:
         interchange.optimize(converted)
     _write({output: converted})
@@ -36,6 +38,7 @@ def split(
     model: SourceArgument,
     init: Annotated[Path, typer.Option(help="The ONNX file for what depends on constants alone.")],
     predict: Annotated[Path, typer.Option(help="The ONNX file for the rest.")],
+    shapes: ShapesOption = None,
     signature: SignatureOption = None,
 ) -> None:
     """Split a model into a half that runs once and a half that runs for each input."""
@@ -43,25 +46,41 @@ def split(
 
     if init.resolve() == predict.resolve():
         raise InputError(f"--init and --predict are both '{init}'. Name two files.")
-    init_half, predict_half = split_model(_read(model, signature, init, predict))
+    init_half, predict_half = split_model(_read(model, shapes, signature, init, predict))
     _write({init: init_half, predict: predict_half})
 
 
-def _read(path: Path, signature: str | None, *outputs: Path) -> "ir.Model":
+def _read(path: Path, shapes: list[str] | None, signature: str | None, *outputs: Path) -> "ir.Model":
     from togi.frontends import external_files
     from togi.interchange import read_standard
 
     if is_artifact_file(path):
         raise InputError("A .togi file keeps no graph to write. Pass the model that it came from.")
-    model = read_standard(path, signature)
+    given = parse_shapes(shapes)
+    model = read_standard(path, signature, given)
+    if given:
+        _fix_inputs(model, given)
     for output in outputs:
         check_output(output, path, *external_files(model))
     return model
 
 
+def _fix_inputs(model: "ir.Model", shapes: dict[str, tuple[int, ...]]) -> None:
+    import onnx_ir as ir
+
+    from togi.frontends import input_specs, own_inputs
+
+    values, specs = own_inputs(model.graph), input_specs(model)
+    unranked = [spec.name for value, spec in zip(values, specs, strict=True) if value.shape is None]
+    narrowed, _ = narrow(with_ranks(specs, unranked, shapes), (), shapes)
+    for value, spec in zip(values, narrowed, strict=True):
+        if value.shape is not None or spec.name in shapes:
+            value.shape = ir.Shape(spec.shape)
+
+
 def _write(models: dict[Path, "ir.Model"]) -> None:
     from togi.frontends import give_state_defaults
-    from togi.interchange import write_models
+    from togi.interchange import nonstandard_operators, write_models
 
     for model in models.values():
         give_state_defaults(model.graph)
@@ -69,3 +88,5 @@ def _write(models: dict[Path, "ir.Model"]) -> None:
     for path, model in models.items():
         inputs, outputs = len(model.graph.inputs), len(model.graph.outputs)
         show(f"Wrote {path}: {len(model.graph)} node(s), {inputs} input(s), {outputs} output(s).")
+        if names := nonstandard_operators(model):
+            notice(f"These have no standard form, so what runs {path} must supply them: {', '.join(names)}.")

@@ -19,7 +19,7 @@ from togi.specs import DType
 
 Declarer = Callable[[ops.Node], tuple[ops.Typed, ...]]
 
-_OTHER_OPERATORS = frozenset({"If", "Loop", "Scan", *EXPANDED_OPERATORS, *MISPLACED_OPERATORS})
+OTHER_OPERATORS = frozenset({"If", "Loop", "Scan", *EXPANDED_OPERATORS, *MISPLACED_OPERATORS})
 
 _log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ _log = logging.getLogger(__name__)
 def is_built_in(node: ir.Node) -> bool:
     """Whether togi itself has a native form for it."""
     name = operator_name(node)
-    return name in ops.supported_operators() or name in _OTHER_OPERATORS or has_definition(node)
+    return name in ops.supported_operators() or name in OTHER_OPERATORS or has_definition(node)
 
 
 def custom_operator(node: ir.Node) -> Operator | None:

@@ -13,7 +13,7 @@ from togi.ops.node import require
 
 
 def has_definition(node: ir.Node) -> bool:
-    return operator_name(node) in _defined_operators()
+    return operator_name(node) in defined_operators()
 
 
 def definition_of(
@@ -49,7 +49,7 @@ def definition_of(
 
 
 @cache
-def _defined_operators() -> frozenset[str]:
+def defined_operators() -> frozenset[str]:
     return frozenset(
         f"{schema.domain}.{schema.name}".removeprefix(".")
         for schema in onnx.defs.get_all_schemas()

@@ -2,7 +2,7 @@
 
 from togi.interchange.optimization import optimize
 from togi.interchange.splitting import split_model
-from togi.interchange.standard import read_standard
+from togi.interchange.standard import nonstandard_operators, read_standard
 from togi.interchange.writing import write_models
 
-__all__ = ["optimize", "read_standard", "split_model", "write_models"]
+__all__ = ["nonstandard_operators", "optimize", "read_standard", "split_model", "write_models"]

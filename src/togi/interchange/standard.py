@@ -1,6 +1,7 @@
 """Reads a model of any format into a graph that `onnx.checker` accepts."""
 
 import os
+from collections.abc import Mapping, Sequence
 
 import onnx
 import onnx_ir as ir
@@ -14,10 +15,12 @@ _FIRST_IR_VERSION_WITH_PLAIN_INITIALIZERS = 4  # Before it, each had to be an in
 
 
 def read_standard(
-    source: str | os.PathLike[str] | bytes | onnx.ModelProto, signature: str | None = None
+    source: str | os.PathLike[str] | bytes | onnx.ModelProto,
+    signature: str | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
 ) -> ir.Model:
-    """The operators need not be ones that togi can compile."""
-    model = read_model(source, any_opset=True, entry=Entry(signature))
+    """The operators need not be ones that togi can compile. `shapes` is as for `read_model`."""
+    model = read_model(source, any_opset=True, entry=Entry(signature), shapes=shapes)
     model.ir_version = max(model.ir_version, _FIRST_IR_VERSION_WITH_PLAIN_INITIALIZERS)
     if not model.opset_imports:  # The oldest files name none.
         model.opset_imports[""] = 1
@@ -31,6 +34,12 @@ def read_standard(
     if not all(map(is_declarable, graph.outputs)):
         infer_shapes(model)
     return model
+
+
+def nonstandard_operators(model: ir.Model) -> list[str]:
+    """Those for which ONNX has no schema. The checker passes over them, but few runtimes will have them."""
+    kinds = {(node.op_type, node.domain) for node in model.graph.all_nodes()}
+    return sorted(f"{domain}.{name}".lstrip(".") for name, domain in kinds if not onnx.defs.has(name, domain))
 
 
 def is_declarable(value: ir.Value) -> bool:

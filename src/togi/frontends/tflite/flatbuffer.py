@@ -17,7 +17,7 @@ _SCHEMA_VERSION = 3
 _ABSENT = -1
 
 # The `tflite` package's schema is older than the number that is spelled out here.
-_BUILTIN_NAMES = {**member_names(tflite.BuiltinOperator), 209: "STABLEHLO_CASE"}
+BUILTIN_NAMES = {**member_names(tflite.BuiltinOperator), 209: "STABLEHLO_CASE"}
 _OPTIONS_NAMES = member_names(tflite.BuiltinOptions)
 _LATER_OPTIONS_NAMES = member_names(tflite.BuiltinOptions2)
 
@@ -72,7 +72,7 @@ def _kind(table: Any) -> str:
     code = table.BuiltinCode()
     if code == tflite.BuiltinOperator.CUSTOM:
         return f"CUSTOM {text(table.CustomCode())}"
-    return _BUILTIN_NAMES.get(code, f"builtin {code}")
+    return BUILTIN_NAMES.get(code, f"builtin {code}")
 
 
 def _subgraph(

@@ -1,6 +1,6 @@
 """The table of the host's operators."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Any
 
 import onnx
@@ -25,6 +25,10 @@ def host_operator(*names: str) -> Callable[[_Builder], _Builder]:
         return builder
 
     return register
+
+
+def host_operators() -> Set[str]:
+    return _BUILDERS.keys()
 
 
 def is_host_operator(node: ir.Node) -> bool:
