@@ -60,7 +60,7 @@ def diamond(text=""):
         kernel("quick", 0.5, "MaxPool", device="opencl" + text, reason="It was asked for" + text, group=text),
         kernel("join", 3, "Concat"),
     )
-    stem, slow, quick, join = (each.name for each in kernels)
+    stem, slow, _, join = (each.name for each in kernels)
     spans = [(0, 0, 0, 2), (1, 0, 2, 7), (2, 1, 2, 2.5), (3, 0, 7, 10)]
     return bare(
         kernels,

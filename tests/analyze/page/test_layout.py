@@ -1,11 +1,12 @@
 import re
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support.made_up_profiles import bare
 
 from togi.analyze.page.drawn_edges import drawn_edges
+from togi.analyze.page.junctions import route_edges
 from togi.analyze.page.layout import NODE_HEIGHT, NODE_WIDTH, lay_out
 from togi.analyze.profile import Edge, Kernel
 
@@ -21,9 +22,10 @@ def graphs(draw):
 
 @settings(max_examples=40)
 @given(graphs())
+@example((6, list(product(range(3), range(3, 6)))))
 def test_nodes_lie_apart_and_each_edge_joins_its_own(graph):
     count, links = graph
-    layout = lay_out(count, links, 2)
+    layout = lay_out(count, [Edge(*link) for link in links], 2)
 
     for x, y in layout.centres:
         assert NODE_WIDTH / 2 - 1 <= x <= layout.width - NODE_WIDTH / 2 + 1
@@ -38,9 +40,14 @@ def test_nodes_lie_apart_and_each_edge_joins_its_own(graph):
 
 
 def test_a_long_chain_is_folded_to_the_shape_of_the_window():
-    layout = lay_out(200, list(pairwise(range(200))), 2)
+    layout = lay_out(200, [Edge(*link) for link in pairwise(range(200))], 2)
     assert 1.5 < layout.width / layout.height < 2.5
     assert layout.centres == sorted(layout.centres)
+
+
+def test_readers_of_the_same_writers_share_a_junction():
+    edges = [Edge(*link) for link in product((0, 1), (2, 3, 4))] + [Edge(2, 3, "memory"), Edge(0, 5)]
+    assert route_edges(6, edges) == [*product((0, 1), [6], (2, 3, 4)), (2, 3), (0, 5)]
 
 
 def drawn(count, edges, **fields):

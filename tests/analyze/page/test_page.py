@@ -53,7 +53,7 @@ def middle(element):
 
 
 def on_timeline(page, fraction, thread):
-    """The point that far through the time in view. The plot starts 62 pixels in and 22 down, in rows of 26."""
+    """A point that far through the time in view. The plot starts 62 pixels in and 22 down, in rows of 26."""
     found = box(page.locator(".timeline .surface"))
     return found["x"] + 62 + fraction * (found["width"] - 62 - 16), found["y"] + 22 + 26 * thread + 12
 
@@ -63,7 +63,7 @@ def test_a_click_in_any_view_shows_the_kernel_in_all(show):
     details = page.locator(".details")
     assert kernels(page, ".graph .node.critical") == [STEM, SLOW, JOIN]
     assert kernels(page, '.node[data-heat="7"]') == [SLOW]
-    assert kernels(page, '.node[data-heat="0"]') == [QUICK]
+    assert kernels(page, '.node[data-heat="2"]') == [QUICK]
     expect(details).to_be_hidden()
 
     mark(page, "graph", SLOW).click()

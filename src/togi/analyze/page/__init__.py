@@ -1,4 +1,4 @@
-"""The report of `togi profile`: one HTML page that holds its data, styles and scripts, and fetches nothing."""
+"""The report of `togi profile`: one page that holds its data, styles and scripts, and fetches nothing."""
 
 from togi.analyze.page.document import render
 

@@ -6,6 +6,7 @@ A network is long and thin. Drawn in one piece and fitted to a window, it would 
 import math
 from collections import Counter
 from collections.abc import Sequence
+from graphlib import TopologicalSorter
 
 Link = tuple[int, int]
 
@@ -13,7 +14,7 @@ _SHORTEST_COLUMN = 6
 
 
 def assign_columns(count: int, links: Sequence[Link], shape: float) -> list[int]:
-    """Each node's column. Links must point to later nodes, and will never point to an earlier column.
+    """Each node's column. No link will point to an earlier one.
 
     `shape` is the window's width in nodes over its height in levels.
     """
@@ -35,14 +36,19 @@ def assign_columns(count: int, links: Sequence[Link], shape: float) -> list[int]
 
 def _levels(count: int, links: Sequence[Link]) -> list[int]:
     """Depths, with each node that feeds another as near to it as it can be."""
-    earliest = [0] * count
-    for source, target in sorted(links):
-        earliest[target] = max(earliest[target], earliest[source] + 1)
+    sources: dict[int, list[int]] = {node: [] for node in range(count)}
+    for source, target in links:
+        sources[target].append(source)
+    order = list(TopologicalSorter(sources).static_order())
+    levels = [0] * count
+    for node in order:
+        levels[node] = max((levels[source] + 1 for source in sources[node]), default=0)
     latest: dict[int, int] = {}
-    for source, target in sorted(links, reverse=True):
-        above = latest.get(target, earliest[target]) - 1
-        latest[source] = min(latest.get(source, above), above)
-    return [latest.get(node, earliest[node]) for node in range(count)]
+    for node in reversed(order):
+        levels[node] = latest.get(node, levels[node])
+        for source in sources[node]:
+            latest[source] = min(latest.get(source, count), levels[node] - 1)
+    return levels
 
 
 def _crossings(depth: int, levels: Sequence[int], links: Sequence[Link]) -> list[int]:

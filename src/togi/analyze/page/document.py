@@ -15,7 +15,7 @@ from togi.analyze.profile import Profile
 
 _ASSETS = files(__package__) / "assets"
 # The graph's pane in a laptop's window, and half of that in a comparison.
-_ASPECT, _COMPARED_ASPECT = 2.1, 1.4
+_ASPECT, _COMPARED_ASPECT = 2.0, 1.5
 
 
 def render(profile: Profile, other: Profile | None = None) -> str:
@@ -39,7 +39,7 @@ def render(profile: Profile, other: Profile | None = None) -> str:
 
 def _side(profile: Profile, aspect: float) -> dict[str, object]:
     edges = drawn_edges(profile)
-    layout = lay_out(len(profile.kernels), [(edge.source, edge.target) for edge in edges], aspect)
+    layout = lay_out(len(profile.kernels), edges, aspect)
     return {"profile": asdict(profile), "graph": asdict(layout) | {"edges": [asdict(edge) for edge in edges]}}
 
 

@@ -9,16 +9,25 @@ _MOST_SHORTCUTS = 2
 
 
 def drawn_edges(profile: Profile) -> list[Edge]:
-    """The flow of data, the critical path, and any order that those do not imply. One for a pair of kernels."""
+    """The flow of data, any order that it does not imply, and the critical path. At most one a pair."""
+    data_first = sorted(profile.edges, key=lambda edge: edge.kind != "data")
+    forward = [edge for edge in data_first if edge.source < edge.target]
+    incoming: list[dict[int, Edge]] = [{} for _ in profile.kernels]
+    for edge in forward:
+        if edge.kind != "memory":
+            incoming[edge.target].setdefault(edge.source, edge)
+    _drop_shortcuts(incoming)
+
     position = {kernel.name: n for n, kernel in enumerate(profile.kernels)}
     critical = set(pairwise(position[name] for name in profile.critical_path))
-    incoming: list[dict[int, Edge]] = [{} for _ in profile.kernels]
-    for edge in sorted(profile.edges, key=lambda edge: edge.kind != "data"):
-        wanted = edge.kind != "memory" or (edge.source, edge.target) in critical
-        if wanted and edge.source < edge.target:
+    for edge in forward:
+        if (edge.source, edge.target) in critical:
             incoming[edge.target].setdefault(edge.source, edge)
+    return [edge for edges in incoming for edge in edges.values()]
 
-    drawn: list[Edge] = []
+
+def _drop_shortcuts(incoming: list[dict[int, Edge]]) -> None:
+    """A shortcut joins kernels that a longer path joins too."""
     ancestors: list[int] = []  # A set of bits for each kernel
     for edges in incoming:
         indirect = 0
@@ -27,6 +36,5 @@ def drawn_edges(profile: Profile) -> list[Edge]:
         ancestors.append(indirect | sum(1 << source for source in edges))
         shortcuts = {source for source in edges if indirect >> source & 1}
         data = {source for source in shortcuts if edges[source].kind == "data"}
-        hidden = shortcuts - data if len(data) <= _MOST_SHORTCUTS else shortcuts
-        drawn += [e for e in edges.values() if e.source not in hidden or (e.source, e.target) in critical]
-    return drawn
+        for source in shortcuts - data if len(data) <= _MOST_SHORTCUTS else shortcuts:
+            del edges[source]

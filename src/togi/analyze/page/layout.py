@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import pygraphviz
 
 from togi.analyze.page.columns import Link, assign_columns
+from togi.analyze.page.junctions import route_edges
+from togi.analyze.profile import Edge
 
 Point = tuple[float, float]
 
-NODE_WIDTH, NODE_HEIGHT = 136, 36
+NODE_WIDTH, NODE_HEIGHT = 148, 36
 _NODE_GAP, _LEVEL_GAP = 12, 18
 _POINTS_PER_INCH = 72
 # The edges that go on to the next column climb the gutter side by side, in this many lanes at most.
@@ -24,7 +27,7 @@ class Layout:
     height: float
     centres: list[Point]
     paths: list[str]
-    """An SVG path for each link."""
+    """An SVG path for each edge."""
     node_width: int = NODE_WIDTH
     node_height: int = NODE_HEIGHT
 
@@ -40,16 +43,18 @@ class _Column:
     lanes: dict[int, int]
 
 
-def lay_out(count: int, links: Sequence[Link], aspect: float) -> Layout:
-    """Aims at a drawing `aspect` times as wide as it is high. Links must point to later nodes."""
-    shape = aspect * (NODE_HEIGHT + _LEVEL_GAP) / (NODE_WIDTH + _GUTTER)
-    homes = assign_columns(count, links, shape)
+def lay_out(count: int, edges: Sequence[Edge], aspect: float) -> Layout:
+    """Aims at a drawing `aspect` times as wide as it is high. The edges must form no cycle."""
+    routes = route_edges(count, edges)
+    links = list(dict.fromkeys(link for route in routes for link in pairwise(route)))
+    stops = len({*range(count), *(stop for route in routes for stop in route)})
+    homes = assign_columns(stops, links, aspect * (NODE_HEIGHT + _LEVEL_GAP) / (NODE_WIDTH + _GUTTER))
     columns: list[_Column] = []
     for number in range(max(homes, default=0) + 1):
-        nodes = [node for node in range(count) if homes[node] == number]
+        boxes = [str(node) for node in range(count) if homes[node] == number]
         passing = [(a, b) for a, b in links if homes[a] <= number <= homes[b]]
         pieces = dict.fromkeys(_piece(link, number, homes) for link in passing)
-        columns.append(_lay_out_column(nodes, list(pieces), columns[-1].right + _GUTTER if columns else 0))
+        columns.append(_lay_out_column(boxes, list(pieces), columns[-1].right + _GUTTER if columns else 0))
 
     def path(link: Link) -> str:
         first, last = homes[link[0]], homes[link[1]]
@@ -60,7 +65,7 @@ def lay_out(count: int, links: Sequence[Link], aspect: float) -> Layout:
         width=columns[-1].right,
         height=max(column.bottom for column in columns) + _MARGIN,
         centres=[columns[homes[node]].points[str(node)] for node in range(count)],
-        paths=[path(link) for link in links],
+        paths=["".join(map(path, pairwise(route))) for route in routes],
     )
 
 
@@ -72,22 +77,18 @@ def _piece(link: Link, column: int, homes: Sequence[int]) -> tuple[str, str]:
     )
 
 
-def _lay_out_column(nodes: Sequence[int], pieces: Sequence[tuple[str, str]], left: float) -> _Column:
+def _lay_out_column(boxes: Sequence[str], pieces: Sequence[tuple[str, str]], left: float) -> _Column:
     # Graphviz sees numbers alone, never a name from the model.
     graph = pygraphviz.AGraph(directed=True, nodesep=_inches(_NODE_GAP), ranksep=_inches(_LEVEL_GAP))
-    graph.node_attr.update(
-        shape="box", label="", fixedsize=True, width=_inches(NODE_WIDTH), height=_inches(NODE_HEIGHT)
-    )
-    graph.edge_attr.update(arrowsize=0.45)
-    graph.add_nodes_from(map(str, nodes))
+    graph.node_attr.update(shape="point", label="", fixedsize=True, width=0, height=0)
+    graph.add_nodes_from(boxes, shape="box", width=_inches(NODE_WIDTH), height=_inches(NODE_HEIGHT))
+    for tail, head in pieces:
+        graph.add_edge(tail, head, dir="forward" if head in boxes else "none", arrowsize=0.45)
     entries = sorted({tail for tail, _ in pieces if tail.startswith("in")})
     exits = sorted({head for _, head in pieces if head.startswith("out")})
     for ends, rank in ((entries, "source"), (exits, "sink")):
-        graph.add_nodes_from(ends, shape="point", width=0, height=0)
         if ends:
             graph.add_subgraph(ends, rank=rank)
-    for tail, head in pieces:
-        graph.add_edge(tail, head, dir="none" if head in exits else "forward")
     graph.layout("dot")
 
     _, _, width, height = map(float, graph.graph_attr["bb"].split(","))

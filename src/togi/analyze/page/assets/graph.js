@@ -31,7 +31,8 @@ function graphNode(report, kernel) {
   const { node_width: width, node_height: height, centres } = report.graph;
   const [x, y] = centres[kernel.index];
   const elsewhere = kernel.device !== "cpu" ? kernel.device : kernel.kind === "host" ? "Python" : "";
-  const aside = elsewhere || (kernel.calls > 1 ? `×${kernel.calls}` : kernel.calls && format.percent(kernel.share));
+  const shape = kernel.outputs[0]?.shape.filter((extent) => extent !== 1).join("×");
+  const aside = elsewhere || (kernel.calls > 1 ? format.count(kernel.calls, "call") : (shape ?? ""));
   return svg(
     "g",
     {
@@ -40,9 +41,9 @@ function graphNode(report, kernel) {
       transform: `translate(${x - width / 2} ${y - height / 2})`,
     },
     svg("rect", { width, height, rx: elsewhere ? 13 : 5 }),
-    svg("text", { x: 8, y: 15, class: "name" }, fitText(kernel.name, width - 16, "600 11.5px")),
+    svg("text", { x: 8, y: 15, class: "name" }, fitText(kernel.label, width - 16, "600 11.5px")),
     svg("text", { x: 8, y: 29 }, kernel.calls ? format.time(kernel.seconds) : "not run"),
-    svg("text", { x: width - 8, y: 29, class: "end" }, aside),
+    svg("text", { x: width - 8, y: 29, class: "end aside" }, fitText(aside, width - 66, "11px")),
   );
 }
 

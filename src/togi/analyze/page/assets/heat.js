@@ -9,7 +9,8 @@ function heatMeasures(report) {
     time: {
       label: "Time",
       ends: ["0", format.time(report.longest)],
-      of: (kernel) => (kernel.calls ? ratio(kernel.seconds, report.longest) : null),
+      // The root keeps one long kernel from making all the others look alike.
+      of: (kernel) => (kernel.calls ? Math.sqrt(ratio(kernel.seconds, report.longest)) : null),
     },
   };
   if (threads > 1) {

@@ -75,6 +75,8 @@ function describeKernel(kernel, index, profile) {
     ...kernel,
     index,
     operators,
+    // For where there is no room for the name, which spells out shapes and tiles.
+    label: (profile.subject === "model" && operators.join(" ")) || kernel.name,
     critical: false,
     share: ratio(kernel.seconds, profile.total_seconds),
     rate: measured && kernel.operations ? kernel.operations / kernel.serial_seconds : null,

@@ -37,7 +37,7 @@ function rooflineView(report) {
         "data-heat": heatStep(of(kernel)),
         cx: x(intensity(kernel)),
         cy: y(kernel.rate),
-        r: 2.5 + 6 * Math.sqrt(of(kernel)),
+        r: 2.5 + 6 * of(kernel),
       }),
     ),
   ];

@@ -10,9 +10,7 @@ function fitText(text, width, style) {
   if (whole <= width) return text;
   const letters = [...text];
   for (let length = Math.floor((letters.length * width) / whole); length >= 4; length--) {
-    // Names tend to differ at their ends, so the middle gives way.
-    const head = Math.ceil(length / 2) - 1;
-    const short = `${letters.slice(0, head).join("")}…${letters.slice(head + 1 - length).join("")}`;
+    const short = `${letters.slice(0, length).join("").trimEnd()}…`;
     if (ruler.measureText(short).width <= width) return short;
   }
   return "";

@@ -162,7 +162,7 @@ class Timeline {
       pen.fillStyle = themeColour(kernel.critical ? "critical" : "edge");
       if (height > 8) pen.fillRect(left, top + height - 2, width, 2);
       if (width > 40 && height > 13) {
-        const name = event.item == null ? kernel.name : `${kernel.name} #${event.item}`;
+        const name = event.item == null ? kernel.label : `${kernel.label} #${event.item}`;
         pen.fillStyle = themeColour(`ink-${step}`);
         pen.fillText(fitText(name, width - 8, "11px"), left + 4, top + height / 2);
       }

@@ -15,7 +15,7 @@ function treemapView(report) {
       "g",
       { class: "tile", "data-kernel": kernel.index },
       svg("rect", { x, y, width, height }),
-      height > 19 && svg("text", { x: x + 5, y: y + 14, class: "name" }, fitText(kernel.name, width - 10, "600 11.5px")),
+      height > 19 && svg("text", { x: x + 5, y: y + 14, class: "name" }, fitText(kernel.label, width - 10, "600 11.5px")),
       height > 34 && width > 56 && svg("text", { x: x + 5, y: y + 28 }, format.time(timeOf(kernel))),
     );
 
