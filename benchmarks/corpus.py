@@ -5,8 +5,8 @@ from pathlib import Path
 
 import onnx
 
-from togi.bench.inputs import seeded_inputs
 from togi.bench.weights import with_seeded_weights, without_final_softmax
+from togi.seeded import seeded_inputs
 from togi.specialization import Specializer
 from togi.specialization.shapes import example_shape
 from togi.specs import Array

@@ -15,10 +15,10 @@ import numpy as np
 import onnx
 
 import togi
-from togi.bench.inputs import seeded_inputs
 from togi.bench.report import markdown_table, milliseconds
 from togi.bench.timing import Latency, time_round
 from togi.host import cpu_name
+from togi.seeded import seeded_inputs
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "transposed_matmul.py"
 SIZES = [(1, 1024, 1000), (128, 384, 1536), (512, 512, 512), (3136, 24, 144)]

@@ -19,11 +19,11 @@ import corpus
 
 import togi
 from togi.bench.engines import PEERS, Workload
-from togi.bench.inputs import seeded_inputs
 from togi.bench.race import RaceResult, race
 from togi.bench.report import markdown_table, milliseconds, race_as_json
 from togi.cli.models import open_program, settled_artifact
 from togi.host import cpu_name
+from togi.seeded import seeded_inputs
 from togi.specs import Array
 
 

@@ -13,13 +13,13 @@ from pathlib import Path
 import corpus
 import numpy as np
 
-from togi.bench.inputs import seeded_inputs
 from togi.bench.kernels import median_profile
 from togi.bench.report import markdown_table, milliseconds
 from togi.cli.models import open_program, settled_artifact
 from togi.codegen.peak import measure_peak
 from togi.host import allocate_pages, cpu_name
 from togi.runtime.engine import Engine
+from togi.seeded import seeded_inputs
 from togi.targets import resolve_target
 
 

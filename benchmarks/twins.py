@@ -12,10 +12,10 @@ from pathlib import Path
 import corpus
 
 import togi
-from togi.bench.inputs import seeded_inputs
 from togi.bench.report import markdown_table, milliseconds
 from togi.bench.timing import Latency, time_round
 from togi.host import cpu_name
+from togi.seeded import seeded_inputs
 
 TWINS = [
     (name, twin)

@@ -15,8 +15,8 @@ from support.real_models import (
 )
 
 import togi
-from togi.bench.inputs import seeded_inputs
 from togi.frontends import input_specs, read_model
+from togi.seeded import seeded_inputs
 
 QUICK = ["mnist_cntk", "hello_world_fp32", "mlperf_tiny_anomaly_fp32"]
 # They take minutes, and have no kind of layer that the others lack.

@@ -8,8 +8,8 @@ import pytest
 from support.files import absent, shared_file
 
 from togi.bench.engines import LITERT, ONNX_RUNTIME, OPENVINO, PEERS, Workload
-from togi.bench.inputs import seeded_inputs
 from togi.bench.race import race
+from togi.seeded import seeded_inputs
 from togi.specs import TensorSpec
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from togi.bench.inputs import seeded_inputs
 from togi.errors import InputError
+from togi.seeded import seeded_inputs
 from togi.specs import TensorSpec
 
 

@@ -8,9 +8,9 @@ from onnx import numpy_helper
 from support.files import absent, shared_file
 
 from togi.bench.engines import ONNX_RUNTIME, Workload
-from togi.bench.inputs import seeded_inputs
 from togi.bench.mobilenet import mobilenet_v2
 from togi.bench.weights import with_seeded_weights, without_final_softmax
+from togi.seeded import seeded_inputs
 from togi.specs import TensorSpec
 
 SMALL_NETS = ["densenet121", "inception_v1", "inception_v2", "resnet50", "shufflenet", "squeezenet"]

@@ -9,7 +9,7 @@ from support.quantized import KERNEL_SETS
 from support.real_models import DYNAMIC_RANGE_TFLITE, FLOAT_TFLITE, INTEGER_TFLITE
 
 import togi
-from togi.bench.inputs import seeded_inputs
+from togi.seeded import seeded_inputs
 
 FILES = sorted(MODELS.rglob("*.tflite"))
 # test_real_models.py and integer/test_models.py compile these, and ask more of them.

@@ -13,13 +13,13 @@ from support.real_models import tflite_file
 
 import togi
 from togi import host
-from togi.bench.inputs import seeded_inputs
+from togi.deviation import deviation
 from togi.export import export_model
 from togi.remote import Job, Qemu
 from togi.remote.emulators import emulator_for
+from togi.seeded import seeded_inputs
 from togi.specs import ROUNDINGS
 from togi.targets import TARGET_NAMES, resolve_target
-from togi.verify.deviation import deviation
 
 # Between them: dense, depthwise and strided convolutions, residuals, pools, dense layers and softmax.
 KEYWORDS, IMAGES, FLOAT_IMAGES = (

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support.graphs import floats, noise
 
-from togi.verify.deviation import deviation
+from togi.deviation import deviation
 
 
 @pytest.mark.parametrize(("factor", "agrees"), [(1, True), (1 + 5e-5, True), (1 + 2e-4, False)])

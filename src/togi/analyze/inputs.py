@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from togi.analyze.profile import Tensor
-from togi.bench.inputs import seeded_inputs
 from togi.errors import InputError
 from togi.runtime.artifact import Artifact
+from togi.seeded import seeded_inputs
 from togi.specialization import Specializer
 from togi.specialization.arrays import as_input
 from togi.specialization.draws import Draws

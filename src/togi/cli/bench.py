@@ -11,7 +11,6 @@ import typer
 
 from togi.bench.compare import Difference, difference
 from togi.bench.engines import Workload
-from togi.bench.inputs import seeded_inputs
 from togi.bench.kernels import KernelTime, kernel_times, median_profile
 from togi.bench.race import RaceResult, race
 from togi.bench.report import as_json, milliseconds, race_as_json
@@ -35,6 +34,7 @@ from togi.model import Model
 from togi.runtime.artifact import Artifact
 from togi.runtime.artifact_file import is_artifact_file
 from togi.runtime.compatibility import check_runnable
+from togi.seeded import seeded_inputs
 from togi.specs import Array
 
 _BUILT_IN = "MobileNetV2 224×224 with seeded, untrained weights"

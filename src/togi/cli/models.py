@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from togi.bench.inputs import seeded_inputs
 from togi.cli.options import parse_shapes
 from togi.cli.terminal import notice
 from togi.errors import InputError, NeedsHostError
@@ -14,6 +13,7 @@ from togi.model import Model
 from togi.runtime.artifact import Artifact
 from togi.runtime.artifact_file import is_artifact_file, load_artifact
 from togi.runtime.compatibility import check_runnable
+from togi.seeded import seeded_inputs
 from togi.specialization import Specializer
 from togi.specialization.shapes import (
     Shapes,

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from togi import frontends, graph
-from togi.bench.inputs import seeded_inputs
 from togi.compiler import suited_target
 from togi.plan import Choices, Plan, make_plan
+from togi.seeded import seeded_inputs
 from togi.specialization import Specializer
 from togi.specialization.shapes import Shapes
 from togi.specs import Array

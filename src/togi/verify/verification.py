@@ -8,9 +8,9 @@ from enum import StrEnum
 
 import onnx_ir as ir
 
+from togi.deviation import Deviation, deviation
 from togi.errors import UnsupportedError
 from togi.specs import TensorSpec
-from togi.verify.deviation import Deviation, deviation
 from togi.verify.layers import Layer, describe_layers, is_quantized, layer_ends
 from togi.verify.oracles import Arrays, Oracle
 from togi.verify.probes import Compiler, IsolatedLayers, activations, exposed
