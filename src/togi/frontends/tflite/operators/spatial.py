@@ -84,8 +84,9 @@ def _convolve(
     shape, dilations = filter_shape(operator, len(weight_order)), dilations_of(options)
     kernel = [shape[axis] for axis in weight_order[2:]]
     window, image = sliding_window(operator, options, kernel, dilations), operator.input(0)
-    if builder.is_standard and max(dilations) > 1 and window.pop("auto_pad", None):
-        image = same_padded(builder, image, options, kernel, dilations)  # ONNX Runtime refuses the pair.
+    if builder.is_standard and max(dilations) > 1 and "auto_pad" in window:
+        del window["auto_pad"]  # ONNX Runtime refuses it with dilations.
+        image = same_padded(builder, image, options, kernel, dilations)
     operands = builder.transposed(operator.input(1), weight_order), builder.bias(operator)
     window |= {"group": groups, "dilations": dilations}
     result = on_image(builder, image, "Conv", operands, window, rank=len(shape))

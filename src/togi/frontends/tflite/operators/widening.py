@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import onnx_ir as ir
 
-from togi.frontends.tflite.builder import Builder, Converter, Result
+from togi.frontends.tflite.builder import Builder, Converter, Result, Stored
 from togi.frontends.tflite.quantization import Arithmetic, arithmetic_of
 from togi.frontends.tflite.records import Operator, Tensor
 
@@ -25,7 +26,7 @@ def widened(converter: Converter, booleans_from: int | None = None) -> Converter
     """
     with_booleans = _WIDER if booleans_from is None else {**_WIDER, ir.DataType.BOOL: ir.DataType.INT32}
 
-    def convert(builder: Builder, operator: Operator) -> Result | Sequence[Result]:
+    def convert(builder: Builder, operator: Operator) -> Result | Sequence[Stored]:
         if arithmetic_of(operator) is Arithmetic.QUANTIZED:
             return converter(builder, operator)
 
@@ -51,5 +52,6 @@ def widened(converter: Converter, booleans_from: int | None = None) -> Converter
     return convert
 
 
-def listed(returned: Result | Sequence[Result]) -> Sequence[Result]:
-    return [returned] if isinstance(returned, ir.Value | np.ndarray) else returned
+def listed(returned: Result | Sequence[Stored]) -> Sequence[Result]:
+    """For a converter of numbers, which returns no resource."""
+    return [returned] if isinstance(returned, ir.Value | np.ndarray) else cast(Sequence[Result], returned)
