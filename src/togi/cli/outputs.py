@@ -5,7 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from togi.cli.array_files import ARRAY_SUFFIXES
-from togi.errors import InputError
+from togi.errors import InputError, ModelError
+from togi.net_files import find_net_files
 
 
 def check_output(output: Path, *sources: Path) -> None:
@@ -14,7 +15,7 @@ def check_output(output: Path, *sources: Path) -> None:
             raise InputError(f"'{output}' is a directory. Name a file to write.")
         if not output.parent.is_dir():
             raise InputError(f"'{output}' cannot be written: its folder does not exist.")
-        if output.is_file() and any(output.samefile(source) for source in sources):
+        if output.is_file() and any(output.samefile(file) for source in sources for file in _files(source)):
             raise InputError(f"'{output}' is a file that the command reads. Name another to write.")
 
 
@@ -41,3 +42,10 @@ def outputs_in(output: Path, folder: Path, files: Sequence[Path], *others: Path)
         except OSError as error:
             raise InputError(f"The folder '{parent}' cannot be created: {error.strerror}.") from None
     return {file: path for path, file in sources.items()}
+
+
+def _files(source: Path) -> list[Path]:
+    """A Caffe2 model is several."""
+    with suppress(ModelError):  # not every source is a model
+        return [file for file in find_net_files(source) or [source] if file]
+    return [source]

@@ -99,7 +99,7 @@ def quantize(
     files = _sample_files(calibration)
 
     with progress():
-        source = read_model(model, entry=Entry(signature))
+        source = read_model(model, entry=Entry(signature), shapes=parse_shapes(shapes))
         if variables(source):
             notice("The model keeps variables between inferences. The quantised one starts anew in each.")
             freeze_state(source.graph)

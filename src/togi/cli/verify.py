@@ -19,6 +19,7 @@ from togi.cli.options import (
     SourceArgument,
     TargetOption,
     ThreadsOption,
+    parse_shapes,
 )
 from togi.cli.terminal import progress, show, show_json, show_table
 from togi.errors import InputError
@@ -73,7 +74,7 @@ def verify(
         program = remote.program if remote else open_program(model, target, *options)
         if not isinstance(program, Specializer):
             raise InputError("A .togi file keeps no graph to check. Pass the model that it came from.")
-        graph = read_model(model, entry=Entry(signature))
+        graph = read_model(model, entry=Entry(signature), shapes=parse_shapes(shapes))
         freeze_state(graph.graph)
         in_house = against is Against.EVALUATOR
         oracle = (

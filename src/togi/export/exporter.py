@@ -76,7 +76,7 @@ def export_model(
     lineup = line_up(targets, has_libc=format != "lib")
     write = FORMATS[format](prefix, lineup.baseline, output, path)
 
-    with open_source(with_signature(source, signature)).parsed() as parsed:
+    with open_source(with_signature(source, signature), shapes).parsed() as parsed:
         model = declare(parsed, path, shapes or {}, rounding or targets[0].default_rounding)
         library = build_library(prefix, model, lineup, threads, ram_limit)
         _check_limits(library.footprint, ram_limit, flash_limit)

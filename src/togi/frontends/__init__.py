@@ -1,6 +1,7 @@
 """Turns a model file of any supported format into one graph of ONNX operators."""
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import onnx_ir as ir
@@ -38,7 +39,6 @@ __all__ = [
     "own_outputs",
     "random_state_of",
     "read_model",
-    "read_nets",
     "recorded_shapes",
     "refuse_entry",
     "set_type",
@@ -53,6 +53,7 @@ def read_model(
     *,
     any_opset: bool = False,
     entry: Entry | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
 ) -> ir.Model:
     """Reads an ONNX or TFLite model, whose format is recognised by content, or a Caffe2 model's files.
 
@@ -60,7 +61,8 @@ def read_model(
     no function is left to call, and no initializer is also an input. Weights may be read-only.
     What it reads from a sequence of a static length is spelled in tensor operators.
     `any_opset` is for callers that only rearrange nodes and write them out again: it leaves an opset before 7
-    and sequences as they are, and refuses maps. `entry` is for TFLite files alone.
+    and sequences as they are, and refuses maps. `entry` is for TFLite files alone, and `shapes` for
+    Caffe2 nets, which declare no inputs.
 
     Raises:
         ModelError: The source is missing, damaged or not a model.
@@ -70,9 +72,11 @@ def read_model(
         refuse_entry(entry)
         return read_onnx_proto(source, any_opset)
     if isinstance(source, str | os.PathLike) and (files := find_net_files(Path(source))):
+        from togi.frontends.caffe2.reader import read_caffe2  # Other formats need not pay for its import.
+
         refuse_entry(entry)
-        predict, init, value_info = files
-        return read_nets(Source.open(predict), *(path and Source.open(path) for path in (init, value_info)))
+        init, value_info = (path and Source.open(path) for path in files[1:])
+        return read_caffe2(Source.open(files.predict), init, value_info, shapes, is_standard=any_opset)
     opened = Source.open(source)
     if opened.recognise() is Format.TFLITE:
         # Imported here so that reading ONNX does not pay for the schema's two hundred modules.
@@ -89,10 +93,3 @@ def refuse_entry(entry: Entry | None) -> None:
         raise InputError(
             "Only TFLite files have signatures, and this model is not one. Leave `signature` out."
         )
-
-
-def read_nets(predict: Source, init: Source | None, value_info: Source | None) -> ir.Model:
-    """As `read_model`, for the contents of a Caffe2 model's files."""
-    from togi.frontends.caffe2.reader import read_caffe2  # Other formats need not pay for its import.
-
-    return read_caffe2(predict, init, value_info)

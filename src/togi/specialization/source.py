@@ -105,6 +105,8 @@ class FileSource:
 
     def content(self) -> bytes:
         """As it was digested."""
+        if self.digest == hashlib.sha256().hexdigest():  # An empty file cannot be mapped.
+            return b""
         if self._descriptor is not None:
             # Mapped and not read, because a forked process shares the descriptor's position.
             with (

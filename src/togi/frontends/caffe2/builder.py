@@ -15,11 +15,14 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from togi.errors import ModelError
 from togi.frontends.names import UniqueNames
+from togi.frontends.signature import PUBLIC_NAME
 from togi.specs import Array, DType
 
 _OPSET, _IR_VERSION = 21, 10
 # Inference reads the values of shapes and axes alone.
 _MOST_ELEMENTS_READ = 64
+_IMPLIED_RANK = "togi.implied_rank"
+_KEEPING_RANK = frozenset({"Cast", "DequantizeLinear", "QuantizeLinear", "Slice"})
 
 # A list stands for int64s, and a number for a scalar of the type of the node's other operands.
 Operand = ir.Value | Array | list[int] | float | None
@@ -88,6 +91,7 @@ class Builder:
                 self.emit("Identity", value) if not value.producer() or value in results else value
             )
             results[-1].name = names.claim(self.prefix)
+            results[-1].meta[PUBLIC_NAME] = self.prefix  # A blob that is changed in place is an input too.
         graph = ir.Graph(inputs, results, nodes=self._nodes, opset_imports={"": _OPSET}, name=name or "main")
         model = ir.Model(graph, ir_version=_IR_VERSION, producer_name="togi")
         RemoveUnusedNodesPass()(model)
@@ -140,7 +144,8 @@ class Builder:
     def transposed(self, x: ir.Value, permutation: Sequence[int]) -> ir.Value:
         if (array := known(x)) is not None:
             return constant(np.ascontiguousarray(array.transpose(permutation)), x.name or "")
-        return with_rank(self.emit("Transpose", x, perm=permutation), len(permutation))
+        imply_rank(x, rank := len(permutation))
+        return with_rank(self.emit("Transpose", x, perm=permutation), rank)
 
     def aligned(self, operand: ir.Value, x: ir.Value, axis: int) -> ir.Value:
         """`operand` with the trailing 1s that make it line up with `x` from `axis`, when they broadcast."""
@@ -160,6 +165,19 @@ def with_rank(value: ir.Value, rank: int) -> ir.Value:
     if value.shape is None:
         value.shape = ir.Shape([None] * rank)
     return value
+
+
+def imply_rank(value: ir.Value, rank: int) -> ir.Value:
+    """Notes the one rank that a reader of `value` takes, on the input that it may come from."""
+    origin = value
+    while (node := origin.producer()) and node.op_type in _KEEPING_RANK and node.inputs[0]:
+        origin = node.inputs[0]
+    origin.meta.setdefault(_IMPLIED_RANK, rank)
+    return value
+
+
+def implied_rank(value: ir.Value) -> int | None:
+    return value.meta.get(_IMPLIED_RANK)
 
 
 def _as_value(operand: Operand, siblings: Sequence[Operand], name: str) -> ir.Value | None:

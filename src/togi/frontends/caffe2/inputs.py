@@ -41,12 +41,20 @@ def read_value_info(source: Source) -> dict[str, Declaration]:
 
 def _declaration(source: Source, name: str, entry: object) -> Declaration:
     match entry:
-        case [int() | str() as code, [*extents]] if all(isinstance(n, int | str | None) for n in extents):
-            tables: list[dict[int, DType] | dict[str, DType]] = [_ONNX_TYPES, ELEMENT_TYPES, _NAMED_TYPES]
-            if readings := [dtype for table in tables for key, dtype in table.items() if key == code]:
-                return Declaration([None if isinstance(n, int) and n < 0 else n for n in extents], readings)
-            raise _malformed(source, f"'{name}' has the unknown element type {code!r}")
-    raise _malformed(source, f"the entry of '{name}' is not an element type and a shape")
+        case [int() | str() as code, None]:
+            shape = None
+        case [int() | str() as code, [*extents]] if all(map(_is_extent, extents)):
+            shape = [None if n == -1 else n for n in extents]
+        case _:
+            raise _malformed(source, f"the entry of '{name}' is not an element type and a shape")
+    meanings = [*_ONNX_TYPES.items(), *ELEMENT_TYPES.items(), *_NAMED_TYPES.items()]
+    if not (readings := [dtype for key, dtype in meanings if key == code]):
+        raise _malformed(source, f"'{name}' has the unknown element type {code!r}")
+    return Declaration(shape, readings)
+
+
+def _is_extent(extent: object) -> bool:
+    return isinstance(extent, str | None) or (type(extent) is int and -1 <= extent < 2**31)
 
 
 def _malformed(source: Source, finding: str) -> ModelError:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from togi.errors import ModelError, UnsupportedError
+from togi.errors import InputError, ModelError, UnsupportedError
+from togi.frontends.caffe2.builder import implied_rank, with_rank
 from togi.frontends.caffe2.decoding import decode_net
 from togi.frontends.caffe2.inputs import Declaration, read_value_info
 from togi.frontends.caffe2.liveness import outputs_of, pruned, reads
@@ -22,7 +23,9 @@ def read_caffe2(
     init: Source | None,
     value_info: Source | None,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    is_standard: bool = False,
 ) -> ir.Model:
+    """`is_standard` is for a model that is written out, whose inputs must have a rank."""
     predict_net, init_net = _decode(predict), _decode(init) if init else Net("", [])
     if init and _only_fills(predict_net) and init_net.operators and not _only_fills(init_net):
         raise ModelError(
@@ -38,18 +41,30 @@ def read_caffe2(
         workspace.initialize(pruned(init_net, taken - declared.keys())[0])
     with naming_the_model(predict.label, Format.CAFFE2):
         try:
-            return _convert(workspace, predict_net, outputs, declared)
+            model = _convert(workspace, predict_net, outputs)
         except MissingWeightsError as name:
             lack = f"{init.label} does not fill" if init else "no init net beside it fills"
             raise ModelError(
                 f"it reads the weights '{name}', which {lack}. Put its own, whole init net beside it. "
                 "Weights that are meant to be an input need a shape, from `shapes` or value_info.json."
             ) from None
+    if is_standard:
+        _give_ranks(model.graph)
+    return model
 
 
-def _convert(
-    workspace: Workspace, net: Net, outputs: Sequence[str], declared: Mapping[str, Declaration]
-) -> ir.Model:
+def _give_ranks(graph: ir.Graph) -> None:
+    for value in graph.inputs:
+        if value.shape is None:
+            if (rank := implied_rank(value)) is None:
+                raise InputError(
+                    f"ONNX needs a shape for the input '{value.name}', and Caffe2 stores none. "
+                    "Give it with --shapes NAME=1x3x4, or in value_info.json."
+                )
+            with_rank(value, rank)
+
+
+def _convert(workspace: Workspace, net: Net, outputs: Sequence[str]) -> ir.Model:
     if not outputs:
         raise DamageError("it has no operators")
     workspace.run(net)

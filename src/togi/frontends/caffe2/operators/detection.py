@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from togi.errors import UnsupportedError
-from togi.frontends.caffe2.builder import Builder, extents_of, with_rank
+from togi.frontends.caffe2.builder import Builder, extents_of, imply_rank, with_rank
 from togi.frontends.caffe2.operators.boxes import EXCLUDED, Geometry, image_size, images_and_boxes
 from togi.frontends.caffe2.operators.windows import channels_first, in_own_order
 from togi.frontends.caffe2.workspace import Call, Converter
@@ -28,7 +28,7 @@ def _roi_align(b: Builder, op: Call) -> ir.Value:
 
 def _generate_proposals(b: Builder, op: Call) -> list[ir.Value]:
     geometry = Geometry.of(b, op)
-    scores, deltas, info = op.input(0), op.input(1), b.emit("Unsqueeze", op.feed(2), [1])
+    scores, deltas, info = op.input(0), op.input(1), b.emit("Unsqueeze", imply_rank(op.feed(2), 2), [1])
     images, anchors = b.shape(scores, 0, 1), _anchors_everywhere(b, op, scores)
     deltas = b.transposed(b.reshape(deltas, b.shape(scores, 0, 2), 4, b.shape(scores, 2)), [0, 1, 3, 4, 2])
     deltas, scores = b.reshape(deltas, images, -1, 4), b.emit("Flatten", scores)
@@ -69,7 +69,7 @@ def _anchors_everywhere(b: Builder, op: Call, scores: ir.Value) -> ir.Value:
 
 def _bbox_transform(b: Builder, op: Call) -> list[ir.Value]:
     geometry = Geometry.of(b, op)
-    (images, boxes), deltas, infos = images_and_boxes(b, op.input(0)), op.input(1), op.feed(2)
+    (images, boxes), deltas, infos = images_and_boxes(b, op.input(0)), op.input(1), imply_rank(op.feed(2), 2)
     if (weights := op.numbers("weights", [1, 1, 1, 1]).astype(np.float32)).size != 4:
         raise DamageError(f"it has {weights.size} weights instead of 4")
     info = b.emit("Unsqueeze", b.emit("Gather", infos, images), [1])

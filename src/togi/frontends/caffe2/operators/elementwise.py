@@ -17,7 +17,7 @@ _TYPE_NUMBERS = {"float": 1, "int32": 2, "byte": 3, "string": 4, "bool": 5, "uin
 _TYPE_NUMBERS |= {"uint16": 8, "int16": 9, "int64": 10, "float16": 12, "double": 13}
 
 _NAMESAKES = (
-    *("Abs", "Acos", "Asin", "Atan", "Ceil", "Cos", "Cosh", "Erf", "Exp", "Floor", "IsNaN", "Log"),
+    *("Abs", "Acos", "Asin", "Atan", "Ceil", "Cos", "Cosh", "Erf", "Exp", "Floor", "Log"),
     *("Reciprocal", "Relu", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt", "Tan", "Tanh"),
 )
 
@@ -171,6 +171,7 @@ CONVERTERS: dict[str, Converter] = {
     "Gelu": _gelu,
     "HalfToFloat": lambda b, op: b.cast(op.input(0, [np.float16]), np.float32),
     "HardSigmoid": _unary("HardSigmoid", alpha=0.2, beta=0.5),
+    "IsNaN": _formula(lambda b, x: b.cast(b.emit("IsNaN", x), np.uint8)),
     "LE": _binary("LessOrEqual"),
     "LT": _binary("Less"),
     "LeakyRelu": _unary("LeakyRelu", alpha=0.01),

@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from togi.errors import UnsupportedError
-from togi.frontends.caffe2.builder import Builder, known
+from togi.frontends.caffe2.builder import Builder, known, rank_of, with_rank
 from togi.frontends.caffe2.workspace import LENGTHS, Call, Converter
 from togi.frontends.source import DamageError
 
@@ -33,6 +33,8 @@ def _split(b: Builder, op: Call) -> list[ir.Value]:
     else:  # Unlike ONNX's equal parts, these must leave nothing over.
         sizes = b.emit("Expand", b.emit("Div", b.shape(x, axis, axis + 1 or None), count), [count])
     parts = b.emit_many("Split", count, x, sizes, axis=axis)
+    if (rank := rank_of(x)) is not None:
+        parts = [with_rank(part, rank) for part in parts]
     return [b.emit("Squeeze", part, [axis]) for part in parts] if op.flag("add_axis") else parts
 
 

@@ -24,7 +24,7 @@ _KEEPING_SCALE = ("ChannelShuffle", "Concat", "Flatten", "MaxPool", "Relu", "Res
 _WITH_RELU = ("Add", "AveragePool", "FC", "MaxPool", "Sum")
 # Where the arguments' defaults differ from those of the float operator.
 _DEFAULTS: dict[str, dict[str, Array | bytes]] = {
-    "Concat": {"order": b"NHWC"},
+    "AveragePool": {"count_include_pad": np.array([1])},
     "ResizeNearest": {"order": b"NHWC"},
     "RoIAlign": {"order": b"NHWC"},
 }
@@ -46,7 +46,7 @@ def _in_codes(kind: str, converter: Converter, has_relu: bool = False) -> Conver
     def convert(b: Builder, op: Call) -> list[Result]:
         if op.flag("quantize_groupwise"):
             raise UnsupportedError("with quantize_groupwise")
-        returned = converter(b, replace(op, arguments={**_DEFAULTS.get(kind, {}), **op.arguments}))
+        returned = converter(b, replace(op, arguments={**_defaults(kind, op), **op.arguments}))
         real, *others = [returned] if isinstance(returned, ir.Value | np.ndarray) else returned
         if has_relu:
             real = b.emit("Relu", real)
@@ -56,6 +56,12 @@ def _in_codes(kind: str, converter: Converter, has_relu: bool = False) -> Conver
         return [_codes(b, real, kept or _destination(op)), *others]
 
     return convert
+
+
+def _defaults(kind: str, op: Call) -> Mapping[str, Array | bytes]:
+    if kind == "Concat" and not op.has("order"):
+        return {"axis": np.array([0])}
+    return _DEFAULTS.get(kind, {})
 
 
 def _quantize(b: Builder, op: Call) -> ir.Value:

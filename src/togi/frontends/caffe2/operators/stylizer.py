@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from togi.frontends.caffe2.builder import Builder
+from togi.frontends.caffe2.builder import Builder, imply_rank
 from togi.frontends.caffe2.workspace import Call, Converter
 from togi.frontends.source import DamageError
 
@@ -11,7 +11,7 @@ _LONGEST_NOISE = 2**24
 
 
 def _preprocess(b: Builder, op: Call) -> ir.Value:
-    colours = b.cast(b.columns(op.feed(0, [np.uint8]), 0, 3), np.float32)
+    colours = b.cast(b.columns(imply_rank(op.feed(0, [np.uint8]), 4), 0, 3), np.float32)
     centred = b.emit("Sub", colours, b.reshape(op.weights(1), 3))
     if op.real("noise_std", 10):
         centred = b.emit("Add", centred, _noise(b, op, b.shape(centred, 1)))

@@ -5,7 +5,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from togi.frontends.caffe2.builder import Builder, rank_of, with_rank
+from togi.frontends.caffe2.builder import Builder, imply_rank, rank_of, with_rank
 from togi.frontends.caffe2.records import Operator
 from togi.frontends.source import DamageError
 
@@ -19,7 +19,7 @@ class _LegacyPad(enum.IntEnum):
 
 def channels_first(b: Builder, op: Operator, x: ir.Value, rank: int) -> ir.Value:
     """An image or a filter of the operator's order, in ONNX's."""
-    return b.transposed(x, [0, rank - 1, *range(1, rank - 1)]) if op.channels_last else x
+    return b.transposed(x, [0, rank - 1, *range(1, rank - 1)]) if op.channels_last else imply_rank(x, rank)
 
 
 def in_own_order(b: Builder, op: Operator, y: ir.Value, rank: int) -> ir.Value:
