@@ -1,4 +1,4 @@
-"""togi compiles ONNX and TFLite models into native code for the CPU that runs them."""
+"""togi compiles ONNX, TFLite and Caffe2 models into native code for the CPU that runs them."""
 
 from togi import compat
 from togi.api import compile, load, split

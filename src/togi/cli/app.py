@@ -76,7 +76,7 @@ def _describe(
         ),
     ] = None,
 ) -> None:
-    """Compiles ONNX and TFLite models into native code, and runs them."""
+    """Compiles ONNX, TFLite and Caffe2 models into native code, and runs them."""
     if operators:
         from togi.custom.registry import use_files
 

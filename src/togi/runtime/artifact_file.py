@@ -99,7 +99,7 @@ def _read_preamble(file: BinaryIO, label: str) -> tuple[int, int, int]:
     if not MAGIC.startswith(preamble[: len(MAGIC)]):
         if preamble.startswith(MAGIC[:5]):
             raise ModelError(f"{label} is damaged: it was copied as text. Copy it again as binary data.")
-        raise ModelError(f"{label} is not a .togi file. Open an ONNX or TFLite model with `togi.compile`.")
+        raise ModelError(f"{label} is not a .togi file. Open other models with `togi.compile`.")
     if len(preamble) < _PREAMBLE.size:
         raise ModelError(f"{label} is truncated: it has only {len(preamble)} bytes. {_AGAIN}")
     _, version, header_size, code_size, weights_size = _PREAMBLE.unpack(preamble)
