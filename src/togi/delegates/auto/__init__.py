@@ -1,0 +1,1 @@
+"""`delegates="auto"`: a device is used once it has shown, in a child process, that it is right and fast."""
