@@ -16,6 +16,7 @@ from typing import IO, Any, Self
 from togi.bench.engines import Engine, Workload
 from togi.bench.timing import Round, time_round
 from togi.errors import TogiError
+from togi.host.children import child_environment, describe_exit, python_calling
 from togi.specs import Array
 
 _PR_SET_PDEATHSIG = 1
@@ -34,11 +35,11 @@ class EngineProcess:
     def __enter__(self) -> Self:
         self._log = tempfile.TemporaryFile()
         self._child = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"from {__name__} import _main; _main()"],
+            python_calling(__name__, "_main"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            env=child_environment(),
             process_group=0,  # Ctrl-C is for the parent to handle, and the shell's `fg` must not wake it
         )
         assert self._child.stdin and self._child.stdout
@@ -73,8 +74,7 @@ class EngineProcess:
         return reply
 
     def _cause_of_death(self) -> str:
-        status = self._child.wait()
-        ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        ending = describe_exit(self._child.wait())
         self._log.seek(0)
         last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
         return ": ".join([f"its process died ({ending})", *last_words])

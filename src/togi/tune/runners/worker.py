@@ -1,7 +1,6 @@
 """A workshop in a process of its own, so that a crash or a hang costs one job."""
 
 import math
-import os
 import signal
 import subprocess
 import sys
@@ -9,11 +8,11 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 from togi.errors import TogiError
+from togi.host.children import child_environment, describe_exit, python_calling
 from togi.tune.runners.interface import TrialError
 from togi.tune.runners.workshop import Workshop
 from togi.tune.tasks import Task
 
-_START = f"from {__name__} import serve; serve()"
 # A task holds its weights, so each worker would otherwise end up with a copy of the model.
 _MOST_TASKS = 8
 
@@ -62,12 +61,12 @@ class Worker:
         ours, theirs = Pipe()
         with theirs:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, str(theirs.fileno())],
+                [*python_calling(__name__, "serve"), str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+                env=child_environment() | {"OPENBLAS_NUM_THREADS": "1"},
                 start_new_session=True,  # Ctrl-C is for the tuner, and must not look like a crash.
             )
         ours.send(self._workshop)
@@ -96,4 +95,4 @@ def serve() -> None:
 def _cause_of_death(status: int, limit: float) -> str:
     if status == -signal.SIGALRM:
         return f"it took more than {math.ceil(limit)} s"
-    return f"it crashed: {signal.strsignal(-status) if status < 0 else f'exit status {status}'}"
+    return f"it crashed: {describe_exit(status)}"
