@@ -1,7 +1,7 @@
 """Declares a model for as many shapes and values of its inputs as its logic allows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import onnx_ir as ir
@@ -79,15 +79,19 @@ def _can_be_cut(error: NotConstantError) -> bool:
     return small or isinstance(error, IrregularLoopError)
 
 
+def typical_length(free: Sequence[bool], axis: int) -> int:
+    """A guess for one dimension of an input, from which of its dimensions are free."""
+    if axis == 0 and len(free) > 1:
+        return _TYPICAL_BATCH
+    return _TYPICAL_PICTURE_SIDE if len(free) > 3 and sum(free[1:]) > 1 else _TYPICAL_SEQUENCE
+
+
 def _dimensions(request: Request, pinned: list[str], assumptions: Assumptions) -> dict[str, Symbol]:
     symbols: dict[str, Symbol] = {}
     for input_name, names in request.free.items():
-        inner = (
-            _TYPICAL_PICTURE_SIDE if len(names) > 3 and sum(map(bool, names[1:])) > 1 else _TYPICAL_SEQUENCE
-        )
         for axis, (name, example) in enumerate(zip(names, request.shapes[input_name], strict=True)):
             if name and name not in pinned and name not in symbols:
-                typical = _TYPICAL_BATCH if axis == 0 and len(names) > 1 else inner
+                typical = typical_length(list(map(bool, names)), axis)
                 # Shape logic is easier to follow for what is not empty, but a decoder's cache starts so.
                 symbols[name] = Symbol(name, min(example, 1), LONGEST, typical, example, assumptions)
     return symbols

@@ -4,6 +4,9 @@ from collections.abc import Iterable
 
 import onnx_ir as ir
 
+# Parts of the names of the operators that make or take quantised tensors, in any domain.
+_QUANTIZED_MARKS = ("Quantize", "Dequantize", "QLinear", "QGemm", "Integer")
+
 
 def needed_nodes(graph: ir.Graph, outputs: Iterable[ir.Value] | None = None) -> list[ir.Node]:
     """The nodes on which `outputs` depend, by default all, in the graph's own order, which is topological."""
@@ -16,6 +19,15 @@ def needed_nodes(graph: ir.Graph, outputs: Iterable[ir.Value] | None = None) -> 
             for reader in (node, *nested_nodes(node)):
                 wanted.update(reader.inputs)
     return needed[::-1]
+
+
+def is_quantized(model: ir.Model, stored_weights: bool = True) -> bool:
+    """With `stored_weights`, weights that are only stored as integers count too."""
+    return any(
+        node.domain == "togi" or any(mark in node.op_type for mark in _QUANTIZED_MARKS)
+        for node in needed_nodes(model.graph)
+        if stored_weights or not all(value is None or value.is_initializer() for value in node.inputs)
+    )
 
 
 def operator_name(node: ir.Node) -> str:

@@ -9,13 +9,13 @@ import onnx_ir as ir
 
 from togi.errors import InputError
 from togi.frontends import output_specs
+from togi.graph.nodes import is_quantized
 from togi.quantize.accuracy import Meter
 from togi.quantize.calibration import Sample, calibrate
 from togi.quantize.placement import Group, place_groups
 from togi.quantize.preparation import prepare
 from togi.quantize.qdq import insert_qdq
 from togi.quantize.ranges import MinMax
-from togi.verify.layers import is_quantized
 from togi.verify.probes import Compiler, activations, computed_values, exposed
 
 _log = logging.getLogger(__name__)

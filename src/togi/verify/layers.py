@@ -5,11 +5,8 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from togi.graph.nodes import needed_nodes
 from togi.verify.probes import computed_values
 
-# Parts of the names of the operators that make or take quantised tensors, in any domain.
-_QUANTIZED_MARKS = ("Quantize", "Dequantize", "QLinear", "QGemm", "Integer")
 _INCIDENTAL = frozenset({"Constant", "DequantizeLinear", "QuantizeLinear", "Transpose"})
 
 
@@ -19,15 +16,6 @@ class Layer:
     """Of the value that it computes, as in the file."""
     operators: tuple[str, ...]
     nodes: tuple[str, ...]
-
-
-def is_quantized(model: ir.Model, stored_weights: bool = True) -> bool:
-    """With `stored_weights`, weights that are only stored as integers count too."""
-    return any(
-        node.domain == "togi" or any(mark in node.op_type for mark in _QUANTIZED_MARKS)
-        for node in needed_nodes(model.graph)
-        if stored_weights or not all(value is None or value.is_initializer() for value in node.inputs)
-    )
 
 
 def layer_ends(model: ir.Model) -> list[ir.Value]:

@@ -10,8 +10,9 @@ import onnx_ir as ir
 
 from togi.deviation import Deviation, deviation
 from togi.errors import UnsupportedError
+from togi.graph.nodes import is_quantized
 from togi.specs import TensorSpec
-from togi.verify.layers import Layer, describe_layers, is_quantized, layer_ends
+from togi.verify.layers import Layer, describe_layers, layer_ends
 from togi.verify.oracles import Arrays, Oracle
 from togi.verify.probes import Compiler, IsolatedLayers, activations, exposed
 
