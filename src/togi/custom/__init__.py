@@ -7,7 +7,7 @@
 Importing this, and registering, need neither onnx nor llvmlite.
 """
 
-from togi.custom.decorators import c_operator, operator, python_operator
+from togi.custom.decorators import c_operator, opencl_operator, operator, python_operator
 from togi.custom.language import (
     absolute,
     agree,
@@ -33,12 +33,13 @@ from togi.custom.language import (
     sum_over,
     tanh,
 )
-from togi.custom.registry import Call
+from togi.custom.registry import Call, Launch
 from togi.tensor import Expr, Tensor
 
 __all__ = [
     "Call",
     "Expr",
+    "Launch",
     "Tensor",
     "absolute",
     "agree",
@@ -56,6 +57,7 @@ __all__ = [
     "max_over",
     "maximum",
     "minimum",
+    "opencl_operator",
     "operator",
     "padded",
     "position",

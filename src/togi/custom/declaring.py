@@ -1,12 +1,13 @@
 """Declares a node by way of the user's function. Errors give the cause alone, as those of `togi.ops` do."""
 
 from collections.abc import Mapping, Sequence
+from operator import index
 from typing import Any
 
 import numpy as np
 
 from togi.custom.calling import describe_failure, name_of, with_attributes
-from togi.custom.registry import Call, Compiled, Declared
+from togi.custom.registry import Call, Compiled, Declared, Launch, OnDevice
 from togi.errors import ModelError, TogiError
 from togi.ops import Node, Typed
 from togi.ops.functions import equal, negation
@@ -14,12 +15,15 @@ from togi.ops.narrow import carrier_type, is_narrow
 from togi.ops.node import require
 from togi.ops.shapes import checked_shape
 from togi.specs import Array, DType
-from togi.tensor import CFunction, Constant, Extent, ForeignCall, Tensor, compute
+from togi.tensor import CFunction, Constant, DeviceCall, Extent, ForeignCall, Tensor, compute
 from togi.tensor.procedure import Signature
 
 
 def declare(
-    operator: Declared | Compiled, attributes: Mapping[str, Any], types: Sequence[DType | None], node: Node
+    operator: Declared | Compiled | OnDevice,
+    attributes: Mapping[str, Any],
+    types: Sequence[DType | None],
+    node: Node,
 ) -> tuple[Typed, ...]:
     """`types` are those that the model gives the node's outputs."""
     name = name_of(operator.function)
@@ -35,6 +39,11 @@ def declare(
             isinstance(returned, Call), f"{name} must return a custom.Call, not {type(returned).__name__}"
         )
         returned = _call(operator.callee, returned, node)
+    elif isinstance(operator, OnDevice):
+        require(
+            isinstance(returned, Launch), f"{name} must return a custom.Launch, not {type(returned).__name__}"
+        )
+        returned = _launch(operator, returned, node)
     results = returned if isinstance(returned, tuple | list) else [returned]
     for result in results:
         require(isinstance(result, Tensor), f"{name} must return tensors, not {type(result).__name__}")
@@ -58,7 +67,7 @@ def _typed(result: Tensor, declared: DType | None, node: Node) -> Typed:
 
 
 def _call(callee: CFunction, call: Call, node: Node) -> list[Tensor]:
-    operands = tuple(dict.fromkeys(x for x in node.inputs if x is not None and not isinstance(x, Constant)))
+    operands = _variable_inputs(node)
     inputs: list[int | Array | None] = [
         None if x is None else x.values if isinstance(x, Constant) else operands.index(x) for x in node.inputs
     ]
@@ -84,6 +93,34 @@ def _call(callee: CFunction, call: Call, node: Node) -> list[Tensor]:
         node.check(differs, f"{callee.symbol} returned {number}: {meaning.removesuffix('.')}")
     node.check(compute((), lambda: equal(status[()], 0)), f"{callee.symbol} returned a status other than 0")
     return [*results]
+
+
+def _launch(operator: OnDevice, launch: Launch, node: Node) -> list[Tensor]:
+    operands = _variable_inputs(node)
+    inputs = tuple(x if x is None or isinstance(x, Constant) else operands.index(x) for x in node.inputs)
+    try:
+        outputs = tuple(_signature(*output) for output in launch.outputs)
+        items, arguments = tuple(map(index, launch.items)), tuple(launch.arguments)
+        group = None if launch.group is None else tuple(map(index, launch.group))
+        if (
+            not 1 <= len(items) <= 3
+            or min(items) < 0
+            or not all(isinstance(x, np.generic) for x in arguments)
+        ):
+            raise ValueError(f"it has the items {items} and the arguments {arguments}")
+        if group is not None and any(size < 1 or n % size for n, size in zip(items, group, strict=True)):
+            raise ValueError(f"groups of {group} do not fill {items}")
+    except (TypeError, ValueError) as error:
+        raise ModelError(
+            f"its Launch is malformed ({error}). `outputs` is a list of (shape, dtype), `items` and `group` "
+            "are one to three sizes, and `arguments` are NumPy scalars such as np.int32(3)"
+        ) from error
+    call = DeviceCall(operator.kernel, operands, operator.source, inputs, outputs, arguments, items, group)
+    return [*call.results]
+
+
+def _variable_inputs(node: Node) -> tuple[Tensor, ...]:
+    return tuple(dict.fromkeys(x for x in node.inputs if x is not None and not isinstance(x, Constant)))
 
 
 def _signature(shape: Any, dtype: Any) -> Signature:

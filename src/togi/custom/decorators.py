@@ -1,4 +1,4 @@
-"""Registers a function in one of the three forms. Each decorator returns its function unchanged."""
+"""Registers a function in one of its forms. Each decorator returns its function unchanged."""
 
 import inspect
 import os
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from togi.custom.registry import Compiled, Declared, Interpreted, Operator, register
+from togi.custom.registry import Compiled, Declared, Interpreted, OnDevice, Operator, register
 from togi.errors import InputError
 from togi.tensor import CFunction
 
@@ -88,6 +88,25 @@ def python_operator(
     except TypeError:
         raise InputError(f"`output_types` must be a list of NumPy's types, not {output_types!r}.") from None
     return _decorator(name, domain, lambda function: Interpreted(function, types))
+
+
+def opencl_operator(
+    name: str, *, source: str, kernel: str, domain: str | None = None
+) -> Callable[[_Function], _Function]:
+    """Registers an OpenCL kernel, and a function that takes what `operator`'s does and returns a `Launch`.
+
+    The `opencl` delegate uses it in the place of the operator's other form, which still serves the CPU.
+
+    Args:
+        name: As for `operator`, as is `domain`.
+        source: The text of an OpenCL C program.
+        kernel: The name of its kernel, which takes the inputs, the outputs and the launch's arguments.
+    """
+    if not (isinstance(source, str) and source.strip()):
+        raise InputError(f"`source` must be the text of an OpenCL C program, not {source!r}.")
+    if not (isinstance(kernel, str) and _IDENTIFIER.fullmatch(kernel)):
+        raise InputError(f"`kernel` must name a kernel in `source`, not {kernel!r}.")
+    return _decorator(name, domain, lambda function: OnDevice(function, source, kernel))
 
 
 def _decorator(

@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from togi.errors import InputError
@@ -39,6 +40,20 @@ class Call:
     """What each status other than 0 means."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """How to launch the OpenCL kernel for one node."""
+
+    outputs: Sequence[tuple[Sequence[int], DTypeLike]]
+    """The shape and the type of each."""
+    items: Sequence[int]
+    """The global size, in one to three dimensions."""
+    group: Sequence[int] | None = None
+    """The size of a work group. By default the driver chooses it."""
+    arguments: Sequence[np.generic] = ()
+    """NumPy scalars, which the kernel takes after its inputs and its outputs."""
+
+
 @dataclass(frozen=True)
 class Declared:
     function: Callable[..., Any]
@@ -57,24 +72,44 @@ class Interpreted:
     output_types: tuple[DType, ...]
 
 
-Operator = Declared | Compiled | Interpreted
-_Table = dict[tuple[str | None, str], Operator]
-"""By domain, where None is any, and name."""
+@dataclass(frozen=True)
+class OnDevice:
+    function: Callable[..., Any]
+    """It returns a `Launch`."""
+    source: str
+    kernel: str
+
+
+Operator = Declared | Compiled | Interpreted | OnDevice
+_Table = dict[tuple[str | None, str, bool], Operator]
+"""By domain, where None is any, by name, and by whether it is for an OpenCL device."""
 
 _REGISTERED: _Table = {}
 _filling: ContextVar[_Table] = ContextVar("filling", default=_REGISTERED)
+_for_device: ContextVar[bool] = ContextVar("for_device", default=False)
 
 
 def register(domain: str | None, name: str, operator: Operator) -> None:
     """A later one replaces an earlier, as when a notebook's cell runs again."""
-    _filling.get()[domain, name] = operator
+    _filling.get()[domain, name, isinstance(operator, OnDevice)] = operator
 
 
 def find(domain: str, name: str, search_installed: bool = True) -> Operator | None:
-    for table in _tables(search_installed):
-        if operator := table.get((domain, name)) or table.get((None, name)):
-            return operator
+    for on_device in (True, False) if _for_device.get() else (False,):
+        for table in _tables(search_installed):
+            if operator := table.get((domain, name, on_device)) or table.get((None, name, on_device)):
+                return operator
     return None
+
+
+@contextmanager
+def preferring_opencl_kernels() -> Iterator[None]:
+    """Within this, an operator that has an OpenCL kernel is found in that form."""
+    token = _for_device.set(True)
+    try:
+        yield
+    finally:
+        _for_device.reset(token)
 
 
 def use_files(paths: Sequence[Path]) -> None:

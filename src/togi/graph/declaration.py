@@ -57,7 +57,7 @@ def declare_with_types(
     return declare_prepared(prepared(model, rounding), shapes, {})
 
 
-def prepared(model: ir.Model, rounding: Rounding) -> ir.Model:
+def prepared(model: ir.Model, rounding: Rounding | None) -> ir.Model:
     """The model after the rewrites that do not depend on shapes."""
     check_supported(model)
     return with_single_operators(with_integer_operators(model, rounding))

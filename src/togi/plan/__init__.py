@@ -6,16 +6,16 @@ from functools import cached_property
 
 from togi.plan.arena import Memory, plan_memory, plan_tight_memory
 from togi.plan.blocks import Blocking
-from togi.plan.buffers import Buffer, Layout, Region
+from togi.plan.buffers import Buffer, Region
 from togi.plan.chains import RowWindow
 from togi.plan.choices import Choices
 from togi.plan.kernel import Either, Kernel, NestKernel, RoutineKernel, Step, While, kernels_in
-from togi.plan.layout import dense_layout
+from togi.plan.layout import dense_layouts
 from togi.plan.nest import Nest
 from togi.plan.planner import Planner
 from togi.plan.thrift import ESCALATION, Thrift
 from togi.targets import Target
-from togi.tensor import Program, Symbol, Tensor
+from togi.tensor import Program, Symbol
 
 __all__ = [
     "Blocking",
@@ -110,7 +110,7 @@ def make_plan(
     choices = choices or Choices()
     if not embedded:
         cells: dict[Symbol, Buffer] = {}
-        places = _places(program.inputs, Region.INPUT) + _places(program.results, Region.OUTPUT)
+        places = dense_layouts(program.inputs, Region.INPUT) + dense_layouts(program.results, Region.OUTPUT)
         steps = Planner(program, program.results, places, target, cells, thrift, choices).steps()
         return Plan(steps, plan_memory(steps, cells, target))
     if program.dimensions:
@@ -125,13 +125,9 @@ def make_plan(
     return best
 
 
-def _places(tensors: Sequence[Tensor], region: Region) -> list[Layout]:
-    return [dense_layout(tensor, region, position) for position, tensor in enumerate(tensors)]
-
-
 def _embedded_plan(program: Program, target: Target, thrift: Thrift | None, choices: Choices) -> Plan:
     cells: dict[Symbol, Buffer] = {}
-    inputs, results = (_places(tensors, Region.ARENA) for tensors in (program.inputs, program.results))
+    inputs, results = (dense_layouts(tensors, Region.ARENA) for tensors in (program.inputs, program.results))
     steps = Planner(program, program.results, inputs + results, target, cells, thrift, choices).steps()
     filled, read = ([place.buffer for place in places] for places in (inputs, results))
     memory = plan_tight_memory(steps, cells, target, filled, read)

@@ -1,7 +1,7 @@
 """Decides which tensors are stored, and inlines every other one into the stage that uses it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -29,6 +29,7 @@ from togi.tensor import (
 from togi.tensor.extent import typical
 from togi.tensor.traversal import (
     counts_of,
+    loads,
     operands_of,
     post_order,
     reduction_of,
@@ -84,9 +85,23 @@ class Fusion:
         exchanged = (t for procedure, read in self.operands.items() for t in (*read, *procedure.results))
         return dict.fromkeys([*self.outputs, *exchanged, *self.counts.values()])
 
+    def procedures_before(self, stages: Sequence[Stage], called: set[Procedure]) -> Iterator[Procedure]:
+        """A procedure runs just before its first reader. The stages that it reads come earlier than that."""
 
-def fuse(outputs: Sequence[Tensor], counts: Mapping[Symbol, Tensor] | None = None) -> Fusion:
-    homes = _Homes(outputs, counts or {})
+        def waiting(tensors: Iterable[Tensor]) -> list[Procedure]:
+            return [t.procedure for t in tensors if isinstance(t, Result) and t.procedure not in called]
+
+        read = (load.tensor for stage in stages for load in loads(stage.body))
+        for procedure in post_order(waiting(read), lambda p: waiting(self.operands[p])):
+            called.add(procedure)
+            yield procedure
+
+
+def fuse(
+    outputs: Sequence[Tensor], counts: Mapping[Symbol, Tensor] | None = None, kept: Iterable[Tensor] = ()
+) -> Fusion:
+    """The tensors that are `kept` get buffers of their own, whatever reads them."""
+    homes = _Homes(outputs, counts or {}, kept)
     groups: dict[Tensor, _Group] = {}
     uses: dict[Tensor, dict[_Use, None]] = defaultdict(dict)
     order = list(post_order(homes.outputs, homes.operands_of))
@@ -110,8 +125,10 @@ def fuse(outputs: Sequence[Tensor], counts: Mapping[Symbol, Tensor] | None = Non
 class _Homes:
     """Gives whatever has a place of its own in memory a tensor that can be computed straight into it."""
 
-    def __init__(self, outputs: Sequence[Tensor], counts: Mapping[Symbol, Tensor]) -> None:
-        self.taken: set[Tensor] = set()
+    def __init__(
+        self, outputs: Sequence[Tensor], counts: Mapping[Symbol, Tensor], kept: Iterable[Tensor]
+    ) -> None:
+        self.taken = set(kept)
         self.slots: dict[Tensor, Slot] = {}
         self._parts: dict[Tensor, list[Tensor]] = defaultdict(list)
         self.outputs = tuple(map(self._claim, outputs))

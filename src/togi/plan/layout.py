@@ -27,6 +27,10 @@ def dense_layout(tensor: Tensor, region: Region = Region.ARENA, position: int = 
     return Layout(buffer, row_major_strides(tensor.shape))
 
 
+def dense_layouts(tensors: Sequence[Tensor], region: Region) -> list[Layout]:
+    return [dense_layout(tensor, region, position) for position, tensor in enumerate(tensors)]
+
+
 def assign_layouts(given: Mapping[Tensor, Layout], fusion: Fusion, core: Core) -> dict[Tensor, Layout]:
     """`given` holds those of the inputs and the outputs."""
     layouts = {tensor: dense_layout(tensor) for tensor in fusion.dense} | dict(given)

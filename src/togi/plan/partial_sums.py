@@ -4,6 +4,7 @@ The parts follow from the shapes alone, so the order of a sum still does not dep
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from togi.plan.algorithms import Algorithm, Algorithms
@@ -22,15 +23,23 @@ _FEWEST_SHARED_TERMS = 1 << 17
 
 
 def partial_sums(stage: Stage, target: Target) -> Algorithms:
+    def has_too_few_tiles(terms: int, outputs: int) -> bool:
+        return outputs < 2 * target.lanes and terms * outputs >= _FEWEST_SHARED_TERMS
+
+    if target.core.has_caches and not find_product(stage):
+        yield from split_sums(stage, has_too_few_tiles)
+
+
+def split_sums(stage: Stage, is_favoured: Callable[[int, int], bool]) -> Algorithms:
+    """`is_favoured` takes the numbers of terms and of outputs."""
     reduction = reduction_of(stage.body)
-    if reduction is None or not target.core.has_caches or find_product(stage) or reduction.symbols:
+    if reduction is None or reduction.symbols:
         return
     terms, outputs = math.prod(axis.length for axis in reduction.axes), typical(stage.output.size)
     # An outer axis leaves each part one stretch of memory.
     axis = next((axis for axis in reduction.axes if axis.length >= _MOST_PARTS), None)
     if axis and terms >= _SHORTEST:
-        too_few_tiles = outputs < 2 * target.lanes and terms * outputs >= _FEWEST_SHARED_TERMS
-        yield Algorithm("split", lambda: _declare(stage, reduction, axis), too_few_tiles)
+        yield Algorithm("split", lambda: _declare(stage, reduction, axis), is_favoured(terms, outputs))
 
 
 def _declare(stage: Stage, reduction: Reduce, axis: Axis) -> list[Stage]:

@@ -1,6 +1,6 @@
 """Runs the planning passes over a program, and over the bodies of its loops and branches."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from togi.plan.algorithms import chosen_stages
@@ -31,13 +31,11 @@ from togi.tensor import (
     Procedure,
     Program,
     Repetition,
-    Result,
     Routine,
     Symbol,
     Tensor,
     compute,
 )
-from togi.tensor.traversal import loads, post_order
 
 _ALGORITHMS = winograd, window_rows, partial_sums, packed_operands
 
@@ -77,7 +75,8 @@ class Planner:
         groups = {s.output: g for g in find_groups(self._fusion, loose, self._layouts) for s in g.stages}
         steps: list[Step] = []
         for chain in chains:
-            steps += self._calls_before(chain.stages)
+            for procedure in self._fusion.procedures_before(chain.stages, self._called):
+                steps += self._call(procedure)
             if (group := groups.get(chain.stages[0].output)) is None:
                 steps += map(self._chain_kernel, self._with_paired_factors(chain))
             elif chain.stages[0] is group.stages[-1]:
@@ -116,26 +115,12 @@ class Planner:
         )
 
     def _origins(self, stages: Sequence[Stage]) -> tuple[Origin, ...]:
-        return self._origins_of(tensor for stage in stages for tensor in stage.fused)
-
-    def _origins_of(self, tensors: Iterable[Tensor]) -> tuple[Origin, ...]:
-        return tuple(dict.fromkeys(filter(None, map(self._program.origins.get, tensors))))
-
-    def _calls_before(self, stages: Sequence[Stage]) -> Iterator[Step]:
-        """A procedure runs just before its first reader. The stages that it reads come earlier than that."""
-
-        def waiting(tensors: Iterable[Tensor]) -> list[Procedure]:
-            return [t.procedure for t in tensors if isinstance(t, Result) and t.procedure not in self._called]
-
-        read = (load.tensor for stage in stages for load in loads(stage.body))
-        for procedure in post_order(waiting(read), lambda p: waiting(self._fusion.operands[p])):
-            self._called.add(procedure)
-            yield from self._call(procedure)
+        return self._program.origins_of(tensor for stage in stages for tensor in stage.fused)
 
     def _call(self, procedure: Procedure) -> list[Step]:
         operands = [self._layouts[tensor] for tensor in self._fusion.operands[procedure]]
         results = [self._layouts[tensor] for tensor in procedure.results]
-        origins = self._origins_of(procedure.results)
+        origins = self._program.origins_of(procedure.results)
         if isinstance(procedure, Repetition):
             return self._loop(procedure, operands, results, origins)
         if isinstance(procedure, Branch):
@@ -179,7 +164,9 @@ class Planner:
 def _stages(fusion: Fusion, target: Target, choices: Choices) -> Fusion:
     stages = []
     for stage in fusion.stages:
-        stage = with_narrow_sum(replace(stage, body=fold_into_weights(stage.body)), target)
+        stage = with_narrow_sum(
+            replace(stage, body=fold_into_weights(stage.body)), target.lanes > 1 and target.has_double_fpu
+        )
         offered = (found for rule in _ALGORITHMS for found in rule(stage, target))
         for part in chosen_stages("algorithm", stage, offered, choices):
             stages += chosen_stages("weights", part, coded_weights(part, target), choices)

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from togi.plan.fusion import Stage
-from togi.targets import Target
 from togi.tensor import Apply, Axis, Constant, Expr, Guarded, Load, Reduce, cast, constant, evaluate_over
 from togi.tensor.extent import typical
 from togi.tensor.traversal import is_constant, reduction_of, rewrite
@@ -110,7 +109,7 @@ def find_product(stage: Stage, dtype: DTypeLike = np.int32) -> IntegerProduct | 
     )
 
 
-def with_narrow_sum(stage: Stage, target: Target) -> Stage:
+def with_narrow_sum(stage: Stage, vectors_of_doubles: bool) -> Stage:
     """Sums in 32 bits what is declared in 64, if the weights prove that it fits.
 
     A quantiser gives a dead channel a bias near the limit of 32 bits, and that alone widens the declaration.
@@ -125,7 +124,7 @@ def with_narrow_sum(stage: Stage, target: Target) -> Stage:
         match node:
             case Apply("cast", (Apply("add", (left, Load(Constant() as bias) as right)),)) if left is total:
                 # Few vector units convert 64-bit integers. A double holds this sum exactly.
-                doubles = target.lanes > 1 and target.has_double_fpu and np.abs(bias.values).max() < 2**52
+                doubles = vectors_of_doubles and np.abs(bias.values).max() < 2**52
                 if doubles and node.dtype.kind == "f":
                     wide = constant(bias.values.astype(np.float64), bias.name)[right.indices]
                     return cast(cast(narrow, np.float64) + wide, node.dtype)

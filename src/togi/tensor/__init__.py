@@ -27,7 +27,7 @@ from togi.tensor.expression import (
     literal,
 )
 from togi.tensor.extent import Extent, Symbol, Symbolic
-from togi.tensor.foreign import CFunction, ForeignCall
+from togi.tensor.foreign import CFunction, DeviceCall, ForeignCall
 from togi.tensor.index import Axis, Index, lookup, ravel, unravel
 from togi.tensor.language import (
     cast,
@@ -68,6 +68,7 @@ __all__ = [
     "Computed",
     "Concatenation",
     "Constant",
+    "DeviceCall",
     "Expr",
     "ExprLike",
     "Extent",

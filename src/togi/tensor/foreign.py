@@ -1,4 +1,4 @@
-"""Procedures that are a C function of the user's. docs/custom-operators.md gives its signature."""
+"""Procedures that are a C function or an OpenCL kernel of the user's, as in docs/custom-operators.md."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 
 from togi.errors import UnsupportedError
 from togi.specs import Array
+from togi.tensor.expression import Constant
 from togi.tensor.extent import Extent, Symbol, symbols_of
 from togi.tensor.procedure import Procedure, Signature
 
@@ -46,3 +47,29 @@ class ForeignCall(Procedure):
 
     def evaluate(self, operands: Sequence[Array], symbols: Mapping[Symbol, int]) -> list[Array]:
         raise UnsupportedError(f"The C function {self.function.symbol} runs only in a compiled model.")
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceCall(Procedure):
+    """One launch of the kernel `name`, which takes the inputs, the outputs and then the `arguments`."""
+
+    source: str
+    inputs: tuple[int | Constant | None, ...]
+    """The position of an operand, or a constant, or nothing."""
+    outputs: tuple[Signature, ...]
+    arguments: tuple[np.generic, ...]
+    items: tuple[int, ...]
+    group: tuple[int, ...] | None
+
+    is_foldable = False
+
+    @property
+    def signatures(self) -> Sequence[Signature]:
+        return self.outputs
+
+    @property
+    def inner_symbols(self) -> frozenset[Symbol]:
+        return frozenset()
+
+    def evaluate(self, operands: Sequence[Array], symbols: Mapping[Symbol, int]) -> list[Array]:
+        raise UnsupportedError(f"The kernel {self.name} runs only on an OpenCL device.")

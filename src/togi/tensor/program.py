@@ -1,6 +1,6 @@
 """A whole model as declarations."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -46,6 +46,9 @@ class Program:
             for axis, extent in enumerate(output.shape)
             if not has_example(extent)
         }
+
+    def origins_of(self, tensors: Iterable[Tensor]) -> tuple[Origin, ...]:
+        return tuple(dict.fromkeys(filter(None, map(self.origins.get, tensors))))
 
     @property
     def results(self) -> tuple[Tensor, ...]:

@@ -34,7 +34,7 @@ STAYS_FLOAT = "togi.stays_float"
 _QUANTIZED_OPERATORS = EXPANDED_OPERATORS.union(QUANTIZERS, DEQUANTIZERS)
 
 
-def with_integer_operators(model: ir.Model, rounding: Rounding) -> ir.Model:
+def with_integer_operators(model: ir.Model, rounding: Rounding | None) -> ir.Model:
     """A copy in which quantised groups are integer operators, or `model` itself if nothing is quantised.
 
     A node stays in float, with the reason under `STAYS_FLOAT`, when:
@@ -43,6 +43,8 @@ def with_integer_operators(model: ir.Model, rounding: Rounding) -> ir.Model:
     - an input is float, or is quantised by channel, by block, or with parameters that come at run time;
     - another node, or the caller, needs its unquantised result;
     - it lies outside the branch or the loop in which its result is quantised.
+
+    With no `rounding`, every node stays in float, and QLinearConv and its like are only spelled out.
     """
     if _QUANTIZED_OPERATORS.isdisjoint(map(operator_name, model.graph.all_nodes())):
         return model
@@ -51,7 +53,8 @@ def with_integer_operators(model: ir.Model, rounding: Rounding) -> ir.Model:
     if len(model.graph):
         editor = Editor(model)
         expand(editor)
-        _Rewrite(editor, rounding).run(model.graph)
+        if rounding:
+            _Rewrite(editor, rounding).run(model.graph)
         _drop_unneeded(model.graph)
         model.opset_imports["togi"] = 1
     return model
