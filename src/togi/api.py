@@ -2,21 +2,18 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from togi import hub
-from togi.errors import InputError, NeedsHostError, ValuesNeededError
+from togi.cpu_models import compile_source
+from togi.errors import InputError
 from togi.model import Model, check_threads
 from togi.runtime.artifact_file import load_artifact
 from togi.runtime.compatibility import check_runnable
 from togi.runtime.shared_library import find_shared_library
 from togi.shared_model import SharedModel
-from togi.specialization import Specializer
-from togi.specialization.shapes import fixed_shapes
-from togi.specialization.source import ModelLike, Source, with_signature
+from togi.specialization.source import ModelLike, with_signature
 from togi.specs import Rounding
 
 if TYPE_CHECKING:
@@ -33,12 +30,13 @@ def compile(
     cache: bool = True,
     signature: str | None = None,
 ) -> Model:
-    """Compiles an ONNX or TFLite model into native code.
+    """Compiles an ONNX, TFLite or Caffe2 model into native code.
 
     What has no bounded native form, such as strings and sequences, runs in NumPy between native segments.
 
     Args:
         source: The model's path, its bytes, an `onnx.ModelProto`, or `hf:OWNER/REPO/FILE`.
+            A Caffe2 model is the path of its folder, or of its predict net.
         target: The CPU to compile for, in any spelling that `togi targets` understands. A model for
             another x86-64 or AArch64 CPU can be saved, but not run.
         threads: The threads that one inference uses. By default, one for each core this process may use.
@@ -60,37 +58,6 @@ def compile(
         raise InputError(f"`shapes` must be a dict such as {{'input': (1, 3, 224, 224)}}, not {shapes!r}.")
     entered = with_signature(hub.resolve(source), signature)
     return compile_source(entered, target, threads, shapes, rounding, cache)
-
-
-def compile_source(
-    source: ModelLike | Source,
-    target: str = "native",
-    threads: int | None = None,
-    shapes: Mapping[str, Sequence[int]] | None = None,
-    rounding: Rounding | None = None,
-    cache: bool = True,
-    lazily: bool = False,
-) -> Model:
-    """`compile`, for togi's own callers, whose arguments are checked and whose source may be open already.
-
-    A model that is compiled `lazily`, at its first call, keeps its source.
-    """
-    on_host = partial(
-        _open_hosted, target=target, threads=threads, shapes=shapes, rounding=rounding, cache=cache
-    )
-    with suppress(NeedsHostError):
-        specializer = Specializer(source, target, shapes or {}, cache, rounding)
-        if not (lazily or specializer.unranked) and (fixed := fixed_shapes(specializer.inputs)) is not None:
-            with suppress(ValuesNeededError):
-                return Model(specializer.artifact(fixed), threads)
-        return Model(specializer, threads, partial(on_host, specializer.source))
-    return on_host(source)
-
-
-def _open_hosted(source: ModelLike | Source, **options: Any) -> Model:
-    from togi.hosted import HostedModel  # It imports onnx, which other models must not pay for.
-
-    return HostedModel.open(source, **options)
 
 
 def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:

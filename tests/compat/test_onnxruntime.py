@@ -12,8 +12,8 @@ from support.small_models import saved
 from support.texts import parse
 
 import togi
-from togi.bench.peers import import_onnxruntime
 from togi.compat import onnxruntime as drop_in
+from togi.peers import import_onnxruntime
 
 CPU = "CPUExecutionProvider"
 FEEDS = {"x": noise(2, 3), "ids": np.array([[1, 2, 3]], np.int64)}

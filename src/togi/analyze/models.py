@@ -14,6 +14,7 @@ from togi.analyze.machine import this_machine
 from togi.analyze.native import Native
 from togi.analyze.profile import Profile
 from togi.analyze.rounds import check_seconds, record
+from togi.cpu_models import compile_source
 from togi.errors import InputError
 from togi.host import usable_cores
 from togi.model import Model, artifact_for, check_threads, program_of, running_form
@@ -57,7 +58,7 @@ def profile_model(
     if path and is_artifact_file(path):
         opened = api.load(path, threads=threads)
     else:
-        opened = api.compile_source(source, threads=threads, lazily=True)
+        opened = compile_source(source, threads=threads, lazily=True)
     return profile_own_model(opened, path.name if path else "model", inputs, threads, seconds, True)
 
 

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import togi
-from togi.bench.peers import import_onnxruntime, import_openvino
 from togi.errors import UnsupportedError
 from togi.net_files import find_net_files
+from togi.peers import import_onnxruntime, import_openvino
 from togi.specs import Array, Rounding
 
 

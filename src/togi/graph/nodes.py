@@ -40,3 +40,11 @@ def bodies_of(node: ir.Node) -> list[ir.Graph]:
 
 def nested_nodes(node: ir.Node) -> list[ir.Node]:
     return [inner for body in bodies_of(node) for inner in body.all_nodes()]
+
+
+def values_in(node: ir.Node) -> list[ir.Value]:
+    """Its inputs, and the values from any graph around it that its bodies read without listing them."""
+    read = [value for value in node.inputs if value is not None]
+    for body in bodies_of(node):
+        read += [value for inner in body for value in values_in(inner) if value.graph is not body]
+    return read

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Sequence, Set
 import onnx
 import onnx_ir as ir
 
-from togi.graph.nodes import operator_name
+from togi.graph.nodes import operator_name, values_in
 from togi.graph.outside import node_reason
 from togi.graph.support import check_operators
 from togi.hosted.operators import host_function, is_host_operator
@@ -70,7 +70,7 @@ class _Partitioner:
         ready: dict[ir.Node | None, int] = {}
         for node in filter(self._positions.__contains__, graph):
             on_host = node in self._reasons
-            sources = ready.keys() & {value.producer() for value in _values_read(node)}
+            sources = ready.keys() & {value.producer() for value in values_in(node)}
             waits = on_host or node.name in self._cuts
             ready[node] = max((ready[n] + (waits and n not in self._reasons) for n in sources), default=0)
             rounds[ready[node]][0 if on_host else 1].append(node)
@@ -85,7 +85,7 @@ class _Partitioner:
                 given[value] = None
             elif producer not in nodes:
                 nodes.add(producer)
-                pending += _values_read(producer)
+                pending += values_in(producer)
         ordered = sorted(nodes, key=self._positions.__getitem__)
         inputs = [value for value in given if not _is_stored(value)]
         wanted.update(dict.fromkeys(inputs))
@@ -104,17 +104,9 @@ class _Partitioner:
 
     def _follows_from_shapes(self, node: ir.Node) -> bool:
         return operator_name(node) in ("Shape", "Size") or (
-            all(_is_stored(value) or value.producer() in self._static for value in _values_read(node))
+            all(_is_stored(value) or value.producer() in self._static for value in values_in(node))
             and is_repeatable(node, self._model)
         )
-
-
-def _values_read(node: ir.Node) -> list[ir.Value]:
-    """Its inputs, and the values from any graph around it that its bodies read without listing them."""
-    read = [value for value in node.inputs if value is not None]
-    for body in _bodies(node).values():
-        read += [value for inner in body for value in _values_read(inner) if value.graph is not body]
-    return read
 
 
 def _bodies(node: ir.Node) -> dict[str, ir.Graph]:

@@ -5,7 +5,7 @@ import onnx_ir as ir
 
 from togi.errors import ModelError
 from togi.frontends import map_type
-from togi.frontends.signature import QUANTIZATION
+from togi.frontends.signature import PUBLIC_NAME, QUANTIZATION
 from togi.graph import interface_type
 from togi.specs import Container, ContainerSpec, DType, TensorSpec
 
@@ -17,7 +17,8 @@ _CONTAINERS: dict[str | None, Container] = {
 
 
 def spec_of(value: ir.Value, role: str) -> TensorSpec:
-    name, proto = value.name or "", map_type(value) or ir.serde.serialize_value(value).type
+    name = value.meta.get(PUBLIC_NAME, value.name or "")
+    proto = map_type(value) or ir.serde.serialize_value(value).type
     containers: list[Container] = []
     key_dtype = None
     while container := _CONTAINERS.get(proto.WhichOneof("value")):

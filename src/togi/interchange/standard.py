@@ -11,7 +11,8 @@ from togi.frontends import read_model
 from togi.frontends.names import UniqueNames
 from togi.specs import Entry
 
-_FIRST_IR_VERSION_WITH_PLAIN_INITIALIZERS = 4  # Before it, each had to be an input too.
+PLAIN_INITIALIZERS = 4
+"""The first IR version in which an initializer need not be an input too."""
 
 
 def read_standard(
@@ -21,7 +22,7 @@ def read_standard(
 ) -> ir.Model:
     """The operators need not be ones that togi can compile. `shapes` is as for `read_model`."""
     model = read_model(source, any_opset=True, entry=Entry(signature), shapes=shapes)
-    model.ir_version = max(model.ir_version, _FIRST_IR_VERSION_WITH_PLAIN_INITIALIZERS)
+    model.ir_version = max(model.ir_version, PLAIN_INITIALIZERS)
     if not model.opset_imports:  # The oldest files name none.
         model.opset_imports[""] = 1
     graph = model.graph

@@ -14,11 +14,11 @@ import onnx
 import onnx_ir as ir
 
 from togi.bench.engines import LITERT, ONNX_RUNTIME, OPENVINO, Engine
-from togi.bench.peers import import_onnxruntime, import_openvino
 from togi.errors import InputError, UnsupportedError
 from togi.frontends.source import Format, Source
 from togi.graph import evaluate_model
 from togi.net_files import find_net_files
+from togi.peers import import_onnxruntime, import_openvino
 from togi.specs import Array, Rounding
 from togi.verify.probes import with_outputs
 

@@ -3,8 +3,8 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from togi import api
 from togi.compat.tflite.outline import Shape, read_outline
+from togi.cpu_models import compile_source
 from togi.model import Model, share_state
 from togi.runtime.state import State
 from togi.specialization.source import EnteredSource, MemorySource
@@ -26,7 +26,7 @@ class File:
         entry = Entry(None, subgraph, resized, exposed, is_shared)
         # By the default entry, it finds in the cache what `togi.compile` has left there.
         source = self._source if entry == Entry() else EnteredSource(self._source, entry)
-        model = api.compile_source(source, threads=self._threads, rounding=self._rounding)
+        model = compile_source(source, threads=self._threads, rounding=self._rounding)
         share_state(model, self.state)
         return model
 
