@@ -38,8 +38,8 @@ class Field:
         table = self._table()
         spellings = [key for key in dict.fromkeys([name, camel_case(name)]) if table.get(key) is not None]
         fields = [self._member(key) for key in spellings or [name]]
-        if fields[0].value != fields[-1].value:
-            raise InputError(f"In '{self.path}', {fields[0].key} and {fields[-1].key} disagree. Keep one.")
+        if len(fields) > 1 and fields[0].value != fields[1].value:
+            raise InputError(f"In '{self.path}', {fields[0].key} and {fields[1].key} disagree. Keep one.")
         return fields[0]
 
     def members(self) -> dict[str, "Field"]:
