@@ -6,27 +6,24 @@ core reads as much memory as the whole model uses.
 
 import argparse
 import tempfile
-import timeit
 from collections import Counter
 from pathlib import Path
 
 import corpus
-import numpy as np
 
 from togi.bench.kernels import median_profile
 from togi.bench.report import markdown_table, milliseconds
 from togi.cli.models import open_program, settled_artifact
-from togi.codegen.peak import measure_peak
-from togi.host import allocate_pages, cpu_name
+from togi.codegen.peak import measure_peak, reading_probes, run_probes
+from togi.host import cpu_name
 from togi.runtime.engine import Engine
 from togi.seeded import seeded_inputs
 from togi.targets import resolve_target
 
 
 def bytes_per_second(size: int) -> float:
-    words = allocate_pages(max(size, 1 << 18) // 8 * 8).view(np.uint64)
-    words[:] = 1
-    return words.nbytes / min(timeit.repeat(lambda: np.bitwise_or.reduce(words), number=1, repeat=20))
+    target = resolve_target("native")
+    return run_probes(reading_probes(target, [max(size, 1 << 18)]), target)[0]
 
 
 def row(path: Path, peak: float, options: argparse.Namespace) -> list[str]:

@@ -32,15 +32,15 @@ def analyze(
     timed = timed_kernels(graph, shown, recording.together, serial.tolist(), single.counts(count).tolist())
     kernels = tuple(_with_roof(kernel, number, graph, machine) for number, kernel in enumerate(timed))
     spans = find_spans(single.in_order["kernel"].tolist(), kernels)
-    # Even the typical run may have been interrupted, which must not decide what is blamed.
     usual = undisturbed([run.wall_seconds(count) for run in recording.together]).tolist()
-    costs = undisturbed([run.costs(count) for run in recording.together]).tolist()
     path, path_seconds = critical_path(kernels, usual, graph.edges, spans)
 
-    outside = float(undisturbed([run.idle_seconds for run in recording.alone]))
+    evidence = Evidence.of(kernels, graph.edges, machine, recording)
     crowding = _crowding(recording.crowded, float(serial.sum()), count)
     crowd = recording.crowd if recording.crowded else 1
-    simulation = ModelSimulation(graph.tasks, kernels, graph.edges, spans, outside, crowd, crowding)
+    simulation = ModelSimulation(
+        graph.tasks, kernels, graph.edges, spans, evidence.outside_seconds, crowd, crowding
+    )
     events, event_notes = events_to_show(shown)
     return Profile(
         name=name,
@@ -51,7 +51,7 @@ def analyze(
         edges=(*graph.edges, *_ordering_edges(path, graph.edges)),
         critical_path=tuple(kernels[number].name for number in path),
         critical_seconds=path_seconds,
-        findings=find_in_model(Evidence(kernels, costs, graph.edges, machine, recording.threads, outside)),
+        findings=find_in_model(evidence),
         projections=project(simulation.seconds_on, {1: single.seconds, recording.threads: shown.seconds}),
         assumptions=simulation.assumptions,
         events=events,
@@ -60,7 +60,7 @@ def analyze(
         assembly=graph.assembly,
         runs=len(recording.together),
         inputs=tuple(inputs),
-        notes=(*graph.notes, *event_notes, *_disturbance(recording, shown, sum(costs) + outside, machine)),
+        notes=(*graph.notes, *event_notes, *_disturbance(recording, shown, evidence.total_seconds, machine)),
     )
 
 

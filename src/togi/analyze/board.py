@@ -17,7 +17,7 @@ from togi.analyze.profile import Profile
 from togi.analyze.timeline import Run
 from togi.codegen.llvm.backend import compile_object
 from togi.codegen.llvm.module import module_text
-from togi.codegen.peak import TRIALS, Probe, functions_of
+from togi.codegen.peak import MOST_TRIALS, PROBE_SECONDS, Probe, functions_of
 from togi.export.imports import gather_imports
 from togi.export.objects import ObjectFile
 from togi.export.variant import Variant, compile_variant
@@ -103,7 +103,8 @@ def _description(
         turn_seconds=rounds.turn_seconds(seconds),
         most_seconds=_INFERENCE_SECONDS,
         probe_count=len(probes),
-        probe_trials=TRIALS,
+        most_trials=MOST_TRIALS,
+        probe_seconds=PROBE_SECONDS,
         probes=array_of("probe", map(_probe, probes)),
     )
     yield f"const struct session session = {session};"

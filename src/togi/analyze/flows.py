@@ -17,7 +17,7 @@ from togi.analyze.projection import project
 from togi.analyze.rounds import check_seconds, record
 from togi.analyze.simulation import Job, longest_path, makespan
 from togi.analyze.tasks import Task, TaskGraph
-from togi.analyze.timeline import EVENT, Run, typical_run, undisturbed
+from togi.analyze.timeline import EVENT, Run, typical_run
 from togi.analyze.units import counted
 from togi.errors import InputError
 from togi.flow import Flow, Trace
@@ -67,7 +67,6 @@ def profile_flow(
     shown, single = typical_run(recording.together, count), typical_run(recording.alone, count)
     serial, calls = single.busy_seconds(count).tolist(), shown.counts(count).tolist()
     kernels = timed_kernels(graph, shown, recording.together, serial, calls)
-    costs = undisturbed([run.costs(count) for run in recording.together]).tolist()
     sources = sources_of(graph.edges)
     per_frame = [Job(k.busy_seconds / first.frames, (*sources[n],)) for n, k in enumerate(kernels)]
     path = longest_path(per_frame)
@@ -85,9 +84,7 @@ def profile_flow(
         edges=tuple(graph.edges),
         critical_path=tuple(kernels[number].name for number in path),
         critical_seconds=sum(per_frame[number].seconds for number in path),
-        findings=find_in_flow(
-            Evidence(kernels, costs, graph.edges, machine, first.threads, single.idle_seconds)
-        ),
+        findings=find_in_flow(Evidence.of(kernels, graph.edges, machine, recording)),
         projections=project(seconds_on, {1: single.seconds, first.threads: shown.seconds}),
         assumptions=_assumptions(first, in_flight),
         events=events,

@@ -1,6 +1,7 @@
 """The roofline: what a machine was measured to do, and the least time that this allows a kernel."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Literal
 
 from togi import host
@@ -35,7 +36,9 @@ class Survey:
         return Machine(name, self._target.name, cores, peaks, bandwidths, address)
 
 
+@cache
 def this_machine(target: Target) -> Machine:
+    """Measured once, so that profiles that are compared have the same roofs."""
     survey = Survey(target)
     return survey.machine(run_probes(survey.probes, target), host.cpu_name(), host.usable_cores())
 

@@ -9,6 +9,8 @@ from togi.runtime.engine import Engine
 from togi.specialization import Specializer
 from togi.specs import Array
 
+_BRIEF_SECONDS = 0.005
+"""A shorter run would show that reading the last log has emptied the caches, so another goes before it."""
 _WITHOUT_SOURCE = (
     "A compiled model keeps no shapes, layouts, buffers or assembly, and counts operations at typical "
     "shapes. Profile the file that it came from to see those."
@@ -21,6 +23,7 @@ class Native:
     def __init__(self, program: Artifact | Specializer, artifact: Artifact, inputs: Sequence[Array]) -> None:
         self._program, self.artifact, self.inputs = program, artifact, inputs
         self._engines = {1: Engine(artifact, 1)}
+        self._is_brief = True
 
     def engine(self, threads: int) -> Engine:
         if threads not in self._engines:
@@ -28,7 +31,12 @@ class Native:
         return self._engines[threads]
 
     def trace(self, threads: int) -> Run:
-        return Run.of(self.engine(threads).trace(self.inputs))
+        engine = self.engine(threads)
+        if self._is_brief:
+            engine.run(self.inputs)
+        trace = engine.trace(self.inputs)
+        self._is_brief = trace.seconds < _BRIEF_SECONDS
+        return Run.of(trace)
 
     def run_alone(self) -> None:
         self.engine(1).run(self.inputs)

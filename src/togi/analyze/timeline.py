@@ -66,6 +66,12 @@ class Run:
         moments, busy = self._occupancy
         return max(self.seconds - float(np.diff(moments)[busy > 0].sum()), 0.0)
 
+    @property
+    def margin_seconds(self) -> float:
+        """The part of that which lies before the first kernel and after the last."""
+        starts, ends = self.events["start"], self.events["end"]
+        return max(self.seconds - float(ends.max() - starts.min()), 0.0) if len(ends) else self.seconds
+
     def extents(self, kernels: int) -> tuple[Array, Array]:
         """Each kernel's first start and last end. One that did not run has infinities."""
         starts, ends = np.full(kernels, np.inf), np.full(kernels, -np.inf)

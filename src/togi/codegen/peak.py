@@ -13,8 +13,8 @@ from togi.codegen.loops import POINTER, WORD, Builder, Function, Type, Value
 from togi.codegen.lower.dots import add_products, group_type
 from togi.targets import DotProduct, Form, Target
 
-TRIALS = 20
-"""A probe's time is the best of so many. Most are too short for the system to interrupt them all."""
+MOST_TRIALS, PROBE_SECONDS = 30, 0.06
+"""A probe's time is the best of the trials that fit. Most are too short to be interrupted."""
 
 _SUMS = 12
 _MULTIPLYING_STEPS = 200_000
@@ -76,11 +76,14 @@ def run_probes(probes: Sequence[Probe], target: Target) -> list[float]:
     def seconds(probe: Probe) -> float:
         address = code.address + image.symbols[probe.function.name]
         run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)(address)
-        start = time.perf_counter()
-        run(memory.ctypes.data, probe.steps, probe.passes)
-        return time.perf_counter() - start
+        times: list[float] = []
+        while len(times) < MOST_TRIALS and sum(times[1:]) < PROBE_SECONDS:
+            start = time.perf_counter()
+            run(memory.ctypes.data, probe.steps, probe.passes)
+            times.append(time.perf_counter() - start)
+        return min(times)
 
-    return [probe.work / min(seconds(probe) for _ in range(TRIALS)) for probe in probes]
+    return [probe.work / seconds(probe) for probe in probes]
 
 
 def measure_peak(target: Target) -> float:

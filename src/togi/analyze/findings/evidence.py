@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from togi.analyze.profile import Edge, Finding, Kernel, Machine
+from togi.analyze.rounds import Recording
+from togi.analyze.timeline import undisturbed
 
 _LEAST_SHARE = 0.01
 """Of the whole run, for a loss to be worth telling."""
-_LEAST_CALL_SHARE = 0.1
+_LEAST_OVERHEAD_SHARE = 0.1
 _MOST_OF_A_KIND = 5
 _MOST_NAMED = 3
 
@@ -20,18 +22,31 @@ class Evidence:
     edges: Sequence[Edge]
     machine: Machine
     threads: int
-    call_seconds: float
-    """Spent in no kernel at all, on one thread."""
+    margin_seconds: float
+    """Before the first kernel and after the last, on one thread."""
+    gap_seconds: float
+    """From each kernel to the next, on one thread."""
+
+    @staticmethod
+    def of(kernels: Sequence[Kernel], edges: Sequence[Edge], machine: Machine, runs: Recording) -> "Evidence":
+        """Even the typical run may have been interrupted, so all of them decide what is blamed."""
+        costs = undisturbed([run.costs(len(kernels)) for run in runs.together])
+        outside = undisturbed(
+            [(run.margin_seconds, run.idle_seconds - run.margin_seconds) for run in runs.alone]
+        )
+        return Evidence(kernels, costs.tolist(), edges, machine, runs.threads, *outside.clip(0).tolist())
+
+    @property
+    def outside_seconds(self) -> float:
+        return self.margin_seconds + self.gap_seconds
 
     @property
     def total_seconds(self) -> float:
-        return sum(self.costs) + self.call_seconds
+        return sum(self.costs) + self.outside_seconds
 
-    @property
-    def notable_call_seconds(self) -> float:
+    def is_notable(self, overhead_seconds: float) -> bool:
         """Every run spends a little outside its kernels."""
-        is_notable = self.call_seconds > _LEAST_CALL_SHARE * self.total_seconds
-        return self.call_seconds if is_notable else 0.0
+        return overhead_seconds > _LEAST_OVERHEAD_SHARE * self.total_seconds
 
 
 Rule = Callable[[Evidence, list[int]], Iterator[Finding]]

@@ -29,8 +29,8 @@ def _functions(evidence: Evidence, numbers: list[int]) -> Iterator[Finding]:
         names, seconds = costliest(evidence, functions), sum(evidence.costs[n] for n in functions)
         yield Finding(
             "outside",
-            f"{duration(seconds)} is spent in Python functions, outside generated code",
-            f"It goes to {listed(names)}.",
+            f"{counted(len(functions), 'node runs', 'nodes run')} in Python, outside generated code",
+            f"The time goes to {listed(names)}.",
             "Move scaling, resizing and decoding of outputs into the models. Keep the rest in a few large "
             "NumPy calls, during which other threads can run.",
             seconds,
@@ -39,12 +39,12 @@ def _functions(evidence: Evidence, numbers: list[int]) -> Iterator[Finding]:
 
 
 def _scheduling(evidence: Evidence, numbers: list[int]) -> Iterator[Finding]:
-    if seconds := evidence.notable_call_seconds:
+    if evidence.is_notable(seconds := evidence.outside_seconds):
         calls = sum(kernel.calls for kernel in evidence.kernels)
         yield Finding(
             "small-tasks",
-            f"{duration(seconds)} is spent handing out {counted(calls, 'call')}",
-            f"That is {duration(seconds / calls)} for each, which is much for nodes as quick as these.",
+            f"{counted(calls, 'call')} too small to be worth handing out",
+            f"Scheduling takes {duration(seconds / calls)} for each, which is much for such quick nodes.",
             "Join small functions into one node, or put a batch in each frame.",
             seconds,
         )

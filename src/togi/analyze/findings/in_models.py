@@ -26,8 +26,8 @@ def _python_steps(evidence: Evidence, numbers: list[int]) -> Iterator[Finding]:
         reason = evidence.kernels[max(steps, key=evidence.costs.__getitem__)].reason
         yield Finding(
             "outside",
-            f"{duration(seconds)} is spent in Python, outside generated code",
-            f"It goes to {listed(names)}." + (f" The costliest runs there: {reason}." if reason else ""),
+            f"{counted(len(steps), 'step runs', 'steps run')} in Python, outside generated code",
+            f"The time goes to {listed(names)}. Why the first has no native form: {reason}.",
             "Express this work in operators on tensors of numbers, or as a custom operator in togi's "
             "declarations or in C. What does not depend on the input can be done once, beforehand.",
             seconds,
@@ -36,11 +36,11 @@ def _python_steps(evidence: Evidence, numbers: list[int]) -> Iterator[Finding]:
 
 
 def _calling(evidence: Evidence, numbers: list[int]) -> Iterator[Finding]:
-    if seconds := evidence.notable_call_seconds:
+    if evidence.is_notable(seconds := evidence.margin_seconds):
         yield Finding(
             "outside",
-            f"{duration(seconds)} is spent around the kernels, and not in them",
-            "That is the call itself, its outputs' memory, and the steps from one kernel to the next.",
+            "The call itself is a large part of so short a run",
+            "Outside generated code, it allocates the outputs, passes pointers and wakes threads.",
             "Give each call more to do, with a batch of inputs. From C, `togi export` has the cheapest call.",
             seconds,
         )
@@ -130,13 +130,14 @@ def _small_tasks(evidence: Evidence, numbers: list[int]) -> Iterator[Finding]:
     calls = sum(kernels[n].calls for n in small)
     mean = sum(kernels[n].serial_seconds for n in small) / calls
     names = costliest(evidence, small)
+    switching = evidence.gap_seconds * calls / sum(kernel.calls for kernel in kernels)
     yield Finding(
         "small-tasks",
         f"{counted(calls, 'task')} too small to split over {evidence.threads} threads",
         f"They take {duration(mean)} on average, too little to hand out in parts: {listed(names)}.",
         "Run a batch of inputs in each call. Or use fewer threads for each inference, and several inferences "
         "at once, as a flow does.",
-        idle_cost(evidence, small),
+        idle_cost(evidence, small) + switching,
         names,
     )
 
@@ -147,8 +148,8 @@ def _under_the_roofline(evidence: Evidence, numbers: list[int]) -> Iterator[Find
     for number in numbers:
         kernel = evidence.kernels[number]
         if kernel.roofline_seconds is not None and not _is_tiny(kernel):
-            alike[kernel.name.partition(" #")[0]].append(number)
-    for name, group in alike.items():
+            alike[kernel.name.partition(" #")[0], kernel.functions].append(number)
+    for group in alike.values():
         kernels = [evidence.kernels[number] for number in group]
         seconds = sum(kernel.serial_seconds for kernel in kernels)
         reached = sum(kernel.roofline_seconds or 0 for kernel in kernels) / seconds
@@ -156,10 +157,11 @@ def _under_the_roofline(evidence: Evidence, numbers: list[int]) -> Iterator[Find
             continue
         rate = sum(kernel.operations for kernel in kernels) / seconds / 1e9
         traffic = sum(kernel.bytes_moved for kernel in kernels) / seconds / 1e9
+        name = kernels[0].name + f" (×{len(group)})" * (len(group) > 1)
         limit = "peak arithmetic" if kernels[0].bound == "compute" else "memory bandwidth"
         yield Finding(
             "roofline",
-            f"{name}{f' (×{len(group)})' * (len(group) > 1)} reaches {reached:.0%} of the roofline",
+            f"{name} reaches {reached:.0%} of the roofline",
             f"On one core it does {rate:.3g} Gop/s and moves {traffic:.3g} GB/s. Its roof is {limit}, which "
             f"would allow {duration(reached * seconds)} in place of {duration(seconds)}.",
             _ROOFLINE_STEPS.get(kernels[0].kind, _TUNING_STEP),

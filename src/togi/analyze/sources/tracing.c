@@ -154,8 +154,8 @@ static void survey_machine(const void *unused)
     for (const struct probe *probe = session.probes; probe < session.probes + session.probe_count; probe++) {
         /* Pages that were never written are all one page. */
         void *memory = memset(allocate_pages(probe->memory_bytes), 0, probe->memory_bytes);
-        double best = INFINITY;
-        for (int trial = 0; trial < session.probe_trials; trial++) {
+        double best = INFINITY, deadline = now_in_seconds() + session.probe_seconds;
+        for (int trial = 0; trial < session.most_trials && now_in_seconds() < deadline; trial++) {
             alarm(session.most_seconds);
             double start = now_in_seconds();
             probe->function(memory, probe->steps, probe->passes);

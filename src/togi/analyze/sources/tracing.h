@@ -19,7 +19,8 @@ struct session {
     int fewest_rounds, most_rounds, most_runs_in_turn;
     double seconds, turn_seconds;
     unsigned most_seconds; /* for each inference */
-    int probe_count, probe_trials;
+    int probe_count, most_trials;
+    double probe_seconds;
     const struct probe *probes;
 };
 
