@@ -1,6 +1,7 @@
 import re
 from itertools import combinations, pairwise, product
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support.made_up_profiles import bare
@@ -39,8 +40,9 @@ def test_nodes_lie_apart_and_each_edge_joins_its_own(graph):
             assert abs(float(y) - layout.centres[node][1]) < NODE_HEIGHT / 2 + 3
 
 
-def test_a_long_chain_is_folded_to_the_shape_of_the_window():
-    layout = lay_out(200, [Edge(*link) for link in pairwise(range(200))], 2)
+@pytest.mark.parametrize("joined", [200, 0], ids=["a chain", "unconnected"])
+def test_a_long_graph_is_folded_to_the_shape_of_the_window(joined):
+    layout = lay_out(200, [Edge(*link) for link in pairwise(range(joined))], 2)
     assert 1.5 < layout.width / layout.height < 2.5
     assert layout.centres == sorted(layout.centres)
 

@@ -113,7 +113,7 @@ def test_search_and_findings_pick_kernels_out(show):
 
 def test_the_graph_zooms_and_pans_by_pointer_and_keys(show):
     page = show(diamond())
-    node = mark(page, "graph", SLOW).locator("rect")
+    node = mark(page, "graph", SLOW)
     fitted = box(node)
     page.locator(".graph").get_by_label("Zoom in").click()
     assert box(node)["width"] == pytest.approx(1.5 * fitted["width"], rel=0.02)
@@ -145,9 +145,9 @@ def test_zooming_the_timeline_fades_what_ran_at_other_times(show):
     expect(page.locator(".graph .faded")).to_have_count(3)
     assert JOIN not in kernels(page, ".graph .faded")
     mark(page, "graph", STEM).click()
-    assert JOIN in kernels(page, ".graph .faded")
+    expect(mark(page, "graph", JOIN)).to_contain_class("faded")
     page.locator(".timeline").get_by_label("Fit", exact=True).click()
-    assert not kernels(page, ".faded")
+    expect(page.locator(".faded")).to_have_count(0)
 
 
 def test_the_table_sorts(show):

@@ -7,18 +7,18 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from graphlib import TopologicalSorter
+from itertools import pairwise
 
 Link = tuple[int, int]
 
 _SHORTEST_COLUMN = 6
 
 
-def assign_columns(count: int, links: Sequence[Link], shape: float) -> list[int]:
+def assign_columns(levels: Sequence[int], links: Sequence[Link], shape: float) -> list[int]:
     """Each node's column. No link will point to an earlier one.
 
     `shape` is the window's width in nodes over its height in levels.
     """
-    levels = _levels(count, links)
     depth = max(levels, default=0) + 1
     widths = Counter(levels)
     crossings = _crossings(depth, levels, links)
@@ -34,7 +34,24 @@ def assign_columns(count: int, links: Sequence[Link], shape: float) -> list[int]
     return [sum(start <= level for start in starts) - 1 for level in levels]
 
 
-def _levels(count: int, links: Sequence[Link]) -> list[int]:
+def stack_islands(count: int, links: Sequence[Link]) -> list[Link]:
+    """Links, not to be drawn, that hang the graph's unconnected parts one under another, largest first.
+
+    Side by side, a few checks of the inputs would take as much room as the network.
+    """
+    island = [[node] for node in range(count)]
+    for source, target in links:
+        small, large = sorted((island[source], island[target]), key=len)
+        if small is not large:
+            large += small
+            for node in small:
+                island[node] = large
+    islands = sorted((nodes for n, nodes in enumerate(island) if nodes[0] == n), key=len, reverse=True)
+    depth = assign_levels(count, links).__getitem__
+    return [(max(above, key=depth), min(below, key=depth)) for above, below in pairwise(islands)]
+
+
+def assign_levels(count: int, links: Sequence[Link]) -> list[int]:
     """Depths, with each node that feeds another as near to it as it can be."""
     sources: dict[int, list[int]] = {node: [] for node in range(count)}
     for source, target in links:

@@ -1,12 +1,12 @@
 """Places a graph's nodes and routes its edges. Graphviz lays out each column, and gutters join them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import pygraphviz
 
-from togi.analyze.page.columns import Link, assign_columns
+from togi.analyze.page.columns import Link, assign_columns, assign_levels, stack_islands
 from togi.analyze.page.junctions import route_edges
 from togi.analyze.profile import Edge
 
@@ -48,13 +48,16 @@ def lay_out(count: int, edges: Sequence[Edge], aspect: float) -> Layout:
     routes = route_edges(count, edges)
     links = list(dict.fromkeys(link for route in routes for link in pairwise(route)))
     stops = len({*range(count), *(stop for route in routes for stop in route)})
-    homes = assign_columns(stops, links, aspect * (NODE_HEIGHT + _LEVEL_GAP) / (NODE_WIDTH + _GUTTER))
+    links += stack_islands(stops, links)
+    levels = assign_levels(stops, links)
+    homes = assign_columns(levels, links, aspect * (NODE_HEIGHT + _LEVEL_GAP) / (NODE_WIDTH + _GUTTER))
     columns: list[_Column] = []
     for number in range(max(homes, default=0) + 1):
         boxes = [str(node) for node in range(count) if homes[node] == number]
         passing = [(a, b) for a, b in links if homes[a] <= number <= homes[b]]
-        pieces = dict.fromkeys(_piece(link, number, homes) for link in passing)
-        columns.append(_lay_out_column(boxes, list(pieces), columns[-1].right + _GUTTER if columns else 0))
+        # Graphviz keeps heavy edges straight, so those that skip levels bend round the rest.
+        weights = {_piece((a, b), number, homes): 8 if levels[b] - levels[a] == 1 else 1 for a, b in passing}
+        columns.append(_lay_out_column(boxes, weights, columns[-1].right + _GUTTER if columns else 0))
 
     def path(link: Link) -> str:
         first, last = homes[link[0]], homes[link[1]]
@@ -77,13 +80,13 @@ def _piece(link: Link, column: int, homes: Sequence[int]) -> tuple[str, str]:
     )
 
 
-def _lay_out_column(boxes: Sequence[str], pieces: Sequence[tuple[str, str]], left: float) -> _Column:
+def _lay_out_column(boxes: Sequence[str], pieces: Mapping[tuple[str, str], int], left: float) -> _Column:
     # Graphviz sees numbers alone, never a name from the model.
     graph = pygraphviz.AGraph(directed=True, nodesep=_inches(_NODE_GAP), ranksep=_inches(_LEVEL_GAP))
     graph.node_attr.update(shape="point", label="", fixedsize=True, width=0, height=0)
     graph.add_nodes_from(boxes, shape="box", width=_inches(NODE_WIDTH), height=_inches(NODE_HEIGHT))
-    for tail, head in pieces:
-        graph.add_edge(tail, head, dir="forward" if head in boxes else "none", arrowsize=0.45)
+    for (tail, head), weight in pieces.items():
+        graph.add_edge(tail, head, weight=weight, dir="forward" if head in boxes else "none", arrowsize=0.45)
     entries = sorted({tail for tail, _ in pieces if tail.startswith("in")})
     exits = sorted({head for _, head in pieces if head.startswith("out")})
     for ends, rank in ((entries, "source"), (exits, "sink")):

@@ -21,7 +21,8 @@ function kernelDetails(report, kernel) {
   const part = (title, body) => body && [html("h3", null, title), body];
   const list = (items, show) => items.length > 0 && abridged(items.map(show), 8, { class: "rows" });
   const row = (left, right) => [html("span", null, left), html("span", { class: "aside" }, right)];
-  const tensor = (each) => [row(each.name, format.tensor(each)), each.layout && html("small", null, each.layout)];
+  const long = (name) => html("span", { class: "long", title: name }, name);
+  const tensor = (each) => [row(long(each.name), format.tensor(each)), each.layout && html("small", null, each.layout)];
   const neighbours = (here, there) =>
     list(report.profile.edges.filter((edge) => edge[here] === kernel.index), (edge) =>
       row(kernelButton(report, report.kernels[edge[there]]), edgeMeaning(edge)),
@@ -33,8 +34,8 @@ function kernelDetails(report, kernel) {
     "div",
     { class: "scroller" },
     html("dl", null, facts.map(([term, value]) => [html("dt", null, term), html("dd", null, value)])),
-    part("Findings", list(findings, (finding) => finding.title)),
-    part("Source nodes", list(kernel.nodes, (node) => row(node.name, node.operator))),
+    part("Findings", list(findings, (finding) => html("span", null, withCode(finding.title)))),
+    part("Source nodes", list(kernel.nodes, (node) => row(long(node.name), node.operator))),
     part("Inputs", list(kernel.inputs, tensor)),
     part("Outputs", list(kernel.outputs, tensor)),
     part("Schedule", kernel.schedule && html("pre", { class: "schedule" }, kernel.schedule)),

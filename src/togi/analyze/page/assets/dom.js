@@ -47,6 +47,15 @@ function whenSized(element, draw) {
   return element;
 }
 
+// Gives a function that calls `action` once it has itself not been called for a moment.
+function whenAtRest(action) {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(action, 200);
+  };
+}
+
 function oncePerFrame(draw) {
   let waiting = false;
   return () => {

@@ -12,14 +12,14 @@ function findingsView(report) {
   const entry = (finding) => {
     const kernels = finding.kernels.map((name) => report.byName.get(name));
     const click = () => (toggle.ariaPressed === "true" ? pickOut(null, null) : pickOut(toggle, kernels));
-    const toggle = html("button", { "aria-pressed": false, title: `Pick out these ${report.noun}s`, click }, finding.title);
+    const toggle = html("button", { "aria-pressed": false, title: `Pick out these ${report.noun}s`, click });
     toggle.disabled = !kernels.length;
     toggles.push(toggle);
     const share = ratio(finding.seconds_lost, total);
     return html(
       "li",
       { class: "finding" },
-      html("h3", null, toggle),
+      html("h3", null, setChildren(toggle, withCode(finding.title))),
       html("p", { class: "cost" }, bar(share), `${format.time(finding.seconds_lost)} lost, ${format.percent(share)}`),
       html("p", null, withCode(finding.detail)),
       html("p", { class: "next" }, html("strong", null, "Next: "), withCode(finding.next_step)),

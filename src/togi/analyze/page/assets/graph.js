@@ -1,13 +1,16 @@
 // The task graph, at the places that Graphviz chose.
 
 const GRAPH_PADDING = 14;
-const GRAPH_SCALES = { mostFitted: 1.25, most: 4, leastReadable: 0.75, leastLabelled: 0.34 };
+const GRAPH_SCALES = { mostFitted: 1.25, most: 4, leastReadable: 0.75 };
 
 function graphView(report) {
-  const edges = graphEdges(report);
-  const traced = svg("g", { class: "traced" });
-  const scene = svg("g", { class: "scene" }, edges, traced, report.kernels.map((k) => graphNode(report, k)));
-  const surface = html("div", { class: "surface" }, svg("svg", { "aria-hidden": true }, scene));
+  const { width, height } = report.graph;
+  const traced = svg("path", { class: "traced" });
+  const edges = svg("svg", { width, height }, graphEdges(report), traced);
+  const nodes = report.kernels.map((kernel) => graphNode(report, kernel));
+  const scene = html("div", { class: "scene", "aria-hidden": true }, edges, nodes);
+  const surface = html("div", { class: "surface" }, scene);
+  surface.style.maxHeight = `${Math.max(height * GRAPH_SCALES.mostFitted + 2 * GRAPH_PADDING, 240)}px`;
   const camera = graphCamera(report.graph, surface, scene);
   const zoomButtons = steerable(report, surface, camera);
   const heat = heatControl(report, scene, ["time"]);
@@ -17,7 +20,7 @@ function graphView(report) {
   report.listen((change, origin) => {
     if (change !== "selection") return;
     const touches = ({ source, target }) => [source, target].some((n) => report.isSelected(report.kernels[n]));
-    setChildren(traced, svg("path", { d: edgePaths(report.graph, touches) }));
+    traced.setAttribute("d", edgePaths(report.graph, touches));
     const kernel = report.kernels.find((each) => report.isSelected(each));
     if (kernel && origin !== surface) camera.reveal(...report.graph.centres[kernel.index]);
   });
@@ -27,23 +30,21 @@ function graphView(report) {
   return card("graph", "Graph", [keys, heat.tools, zoomButtons], surface);
 }
 
+// Not SVG, whose text a browser lays out again at each step of a zoom.
 function graphNode(report, kernel) {
   const { node_width: width, node_height: height, centres } = report.graph;
   const [x, y] = centres[kernel.index];
   const elsewhere = kernel.device !== "cpu" ? kernel.device : kernel.kind === "host" ? "Python" : "";
   const shape = kernel.outputs[0]?.shape.filter((extent) => extent !== 1).join("×");
   const aside = elsewhere || (kernel.calls > 1 ? format.count(kernel.calls, "call") : (shape ?? ""));
-  return svg(
-    "g",
-    {
-      class: `node${kernel.critical ? " critical" : ""}`,
-      "data-kernel": kernel.index,
-      transform: `translate(${x - width / 2} ${y - height / 2})`,
-    },
-    svg("rect", { width, height, rx: elsewhere ? 13 : 5 }),
-    svg("text", { x: 8, y: 15, class: "name" }, fitText(kernel.label, width - 16, "600 11.5px")),
-    svg("text", { x: 8, y: 29 }, kernel.calls ? format.time(kernel.seconds) : "not run"),
-    svg("text", { x: width - 8, y: 29, class: "end aside" }, fitText(aside, width - 66, "11px")),
+  const classes = ["node", kernel.critical && "critical", elsewhere && "elsewhere"].filter(Boolean).join(" ");
+  const style = `left: ${x - width / 2}px; top: ${y - height / 2}px; width: ${width}px; height: ${height}px`;
+  return html(
+    "div",
+    { class: classes, "data-kernel": kernel.index, style },
+    html("strong", null, kernel.label),
+    html("span", null, kernel.calls ? format.time(kernel.seconds) : "not run"),
+    html("span", { class: "aside" }, aside),
   );
 }
 
@@ -67,10 +68,8 @@ function edgePaths(graph, chosen) {
 // The scene's point (x, y) is in the middle of the surface.
 function graphCamera(graph, surface, scene) {
   let [width, height, x, y, scale, least] = [0, 0, 0, 0, 1, 1];
-  const draw = oncePerFrame(() => {
-    scene.setAttribute("transform", `translate(${width / 2} ${height / 2}) scale(${scale}) translate(${-x} ${-y})`);
-    scene.classList.toggle("far", scale < GRAPH_SCALES.leastLabelled);
-  });
+  // While it moves, the browser stretches a picture of the scene. At rest it draws a sharp one.
+  const rest = whenAtRest(() => (scene.style.willChange = "auto"));
 
   function move(toX, toY, toScale) {
     const changed = scale !== (scale = clamp(toScale, least, GRAPH_SCALES.most));
@@ -79,7 +78,9 @@ function graphCamera(graph, surface, scene) {
       return clamp(centre, reach, extent - reach);
     };
     [x, y] = [within(toX, graph.width, width), within(toY, graph.height, height)];
-    draw();
+    scene.style.willChange = "transform";
+    scene.style.transform = `translate(${width / 2 - x * scale}px, ${height / 2 - y * scale}px) scale(${scale})`;
+    rest();
     return changed;
   }
 

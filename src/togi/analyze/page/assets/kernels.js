@@ -6,12 +6,7 @@ function kernelsView(report) {
   const textColumn = (title, value) => ({ title, text: true, value, cell: (k) => html("span", null, value(k)) });
   const columns = [
     { ...numberColumn("#", (k) => k.index + 1, String), text: true },
-    {
-      title: "Name",
-      text: true,
-      value: (k) => k.name,
-      cell: (k) => html("button", { class: `link${k.critical ? " critical" : ""}`, title: k.name }, k.name),
-    },
+    { title: "Name", text: true, value: (k) => k.name, cell: (k) => nameButton(k.name, { "data-critical": k.critical }) },
     numberColumn("Time", (k) => k.seconds, format.time),
     { title: "Share", value: (k) => k.share, cell: (k) => [bar(ratio(k.seconds, report.longest)), format.percent(k.share)] },
     numberColumn("±", (k) => (profile.runs > 1 ? k.deviation_seconds : null), (s) => format.time(s, 2)),

@@ -9,6 +9,7 @@ function linked(report, view, describe = (kernel) => kernelTip(report, kernel)) 
   };
 
   view.addEventListener("click", (event) => {
+    hideTip();
     if (markAt(event)) report.select(kernelOf(markAt(event)), view);
   });
   view.addEventListener("pointermove", (event) => {
@@ -32,7 +33,14 @@ function showStates(report, view) {
 }
 
 function kernelButton(report, kernel) {
-  return html("button", { class: "link", title: kernel.name, click: () => report.select(kernel) }, kernel.name);
+  return nameButton(kernel.name, { click: () => report.select(kernel) });
+}
+
+// Names tend to differ at their ends, so it is the middle that gives way when there is too little room.
+function nameButton(name, attributes) {
+  const letters = [...name];
+  const parts = [letters.slice(0, -8), letters.slice(-8)].map((part) => html("span", null, part.join("")));
+  return html("button", { class: "link", title: name, "aria-label": name, ...attributes }, parts);
 }
 
 // The first few items, and a button that shows the rest.

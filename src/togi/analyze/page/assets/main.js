@@ -4,8 +4,11 @@ function main() {
   const { sides, pairs } = JSON.parse(document.getElementById("data").textContent);
   const comparing = sides.length > 1;
   const reports = sides.map((side, n) => new Report(side, comparing ? "AB"[n] : ""));
-  const longest = largest(reports.map((report) => report.longest));
-  for (const report of reports) report.longest = longest;
+  // Two profiles are coloured and timed to the same scale.
+  for (const scale of ["longest", "duration"]) {
+    const shared = largest(reports.map((report) => report[scale]));
+    for (const report of reports) report[scale] = shared;
+  }
 
   const brand = html("span", { class: "brand" }, html("strong", null, "togi"), " profile");
   const bar = html("header", { class: "top" }, brand, searchView(reports), themeSwitch());
@@ -41,5 +44,5 @@ function sideBySide(reports, pairs) {
       element.ariaLabel += ` of ${report.letter}`;
       return element;
     });
-  return html("main", null, both(summaryView), comparisonView(reports, pairs), [...viewsOf(reports), findingsView].map(both));
+  return html("main", null, both(summaryView), comparisonView(reports, pairs), [findingsView, ...viewsOf(reports)].map(both));
 }

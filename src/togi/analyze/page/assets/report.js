@@ -15,7 +15,6 @@ class Report {
     this.byName = new Map(this.kernels.map((kernel) => [kernel.name, kernel]));
     this.criticalPath = profile.critical_path.map((name) => this.byName.get(name));
     for (const kernel of this.criticalPath) kernel.critical = true;
-    // The hottest colour. Two profiles share it.
     this.longest = largest(this.kernels.map((kernel) => kernel.seconds));
     this.duration = largest(profile.events.map((event) => event.end), profile.total_seconds) || 1e-9;
   }
@@ -48,8 +47,9 @@ class Report {
     return this.#filters.get(cause)?.has(kernel) ?? true;
   }
 
-  isFaded(kernel) {
-    return [...this.#filters.values()].some((kernels) => !kernels.has(kernel));
+  isFaded(kernel, ignoredCause) {
+    for (const [cause, kernels] of this.#filters) if (cause !== ignoredCause && !kernels.has(kernel)) return true;
+    return false;
   }
 
   isSelected(kernel) {
@@ -67,16 +67,20 @@ class Report {
 
 function describeKernel(kernel, index, profile) {
   const operators = [...new Set(kernel.nodes.map((node) => node.operator).filter(Boolean))];
+  // The name mentions the operators that matter, and leaves out reshapes and the like.
+  const parts = kernel.name.toLowerCase().split(/[_ ]/);
+  const named = parts.flatMap((part) => operators.filter((each) => each.toLowerCase() === part));
+  const ranked = [...new Set([...named, ...operators])];
   const tensors = [...kernel.inputs, ...kernel.outputs];
   const words = [kernel.name, kernel.kind, kernel.device, kernel.group, ...operators];
-  words.push(...[...kernel.nodes, ...tensors].map((named) => named.name));
+  words.push(...[...kernel.nodes, ...tensors].map((each) => each.name));
   const measured = kernel.serial_seconds > 0;
   return {
     ...kernel,
     index,
-    operators,
+    operators: ranked,
     // For where there is no room for the name, which spells out shapes and tiles.
-    label: (profile.subject === "model" && operators.join(" ")) || kernel.name,
+    label: (profile.subject === "model" && ranked.join(" ").replaceAll("Normalization", "Norm")) || kernel.name,
     critical: false,
     share: ratio(kernel.seconds, profile.total_seconds),
     rate: measured && kernel.operations ? kernel.operations / kernel.serial_seconds : null,

@@ -3,7 +3,8 @@
 function summaryView(report) {
   const { profile } = report;
   const { machine, total_seconds: total } = profile;
-  const where = [machine.name, machine.target, machine.address, ...profile.inputs.slice(0, 3).map(format.tensor)];
+  const inputs = [...new Set(profile.inputs.map(format.tensor))].slice(0, 3);
+  const where = [machine.name, machine.target, machine.address, ...inputs];
   const figure = (value, label) => html("div", null, html("dt", null, label), html("dd", null, value));
   const operations = sum(report.kernels.map((kernel) => kernel.operations));
   const most = profile.projections.at(-1);

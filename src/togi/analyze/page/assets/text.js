@@ -1,11 +1,12 @@
 // Fits names into the space that a drawing has for them.
 
 const ruler = html("canvas").getContext("2d");
+let rulerStyle;
 const FONT_FAMILY = getComputedStyle(document.body).fontFamily;
 
 // `style` is a font's weight and size, as in CSS.
 function fitText(text, width, style) {
-  ruler.font = `${style} ${FONT_FAMILY}`;
+  if (style !== rulerStyle) ruler.font = `${(rulerStyle = style)} ${FONT_FAMILY}`;
   const whole = ruler.measureText(text).width;
   if (whole <= width) return text;
   const letters = [...text];

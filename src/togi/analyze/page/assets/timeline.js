@@ -12,7 +12,7 @@ function timelineView(report) {
     pan: (dx) => timeline.show(timeline.start - dx / timeline.pixelsPerSecond, timeline.span),
     zoom: (factor, x) => timeline.zoom(factor, x),
   });
-  const busy = ratio(sum(events.map((event) => event.end - event.start)), report.duration);
+  const busy = ratio(sum(events.map((event) => event.end - event.start)), report.profile.total_seconds);
   const mean = html("span", { class: "key" }, `${busy.toFixed(2)} of ${format.count(threads, "thread")} at work`);
   const keys = [legendKey("line critical", "Critical path"), mean];
   return card("timeline", "Timeline", [timeline.readout, keys, buttons], timeline.surface);
@@ -24,6 +24,7 @@ class Timeline {
   readout = html("output", { class: "key" });
   start = 0;
   width = 0;
+  rest = whenAtRest(() => this.#announceWindow());
   redraw = oncePerFrame(() => this.#draw());
 
   constructor(report) {
@@ -67,15 +68,20 @@ class Timeline {
     return changed;
   }
 
-  // The other views fade the kernels that did not run in this window.
   show(start, span) {
-    const { duration, kernels } = this.report;
+    const { duration } = this.report;
     this.span = Math.min(span, duration);
     this.start = clamp(start, 0, duration - this.span);
-    const zoomed = this.span < duration;
-    this.readout.value = zoomed ? `${format.time(this.span)} from ${format.time(this.start)}` : "";
-    this.report.filter("time", zoomed ? this.#visibleEvents().map((event) => kernels[event.kernel]) : null);
+    this.readout.value = this.span < duration ? `${format.time(this.span)} from ${format.time(this.start)}` : "";
     this.redraw();
+    this.rest();
+  }
+
+  // The other views fade the kernels that did not run in this window.
+  #announceWindow() {
+    const { duration, kernels } = this.report;
+    const running = this.#visibleEvents().map((event) => kernels[event.kernel]);
+    this.report.filter("time", this.span < duration ? running : null);
   }
 
   #visibleEvents() {
@@ -148,7 +154,7 @@ class Timeline {
     const { report } = this;
     const height = this.row - (this.row > 8 ? 3 : 1);
     const { of } = heatMeasures(report).time;
-    const faded = report.kernels.map((kernel) => report.isFaded(kernel) && !report.isSelected(kernel));
+    const faded = report.kernels.map((kernel) => report.isFaded(kernel, "time") && !report.isSelected(kernel));
     const outlines = new Path2D();
     pen.textAlign = "left";
     for (const event of this.#visibleEvents()) {
