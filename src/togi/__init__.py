@@ -1,7 +1,7 @@
 """togi compiles ONNX, TFLite and Caffe2 models into native code for the CPU that runs them."""
 
 from togi import compat
-from togi.api import compile, load, split
+from togi.api import compile, create_delegate, load, split
 from togi.errors import InputError, ModelError, TargetError, TogiError, UnsupportedError
 from togi.model import Model
 from togi.specs import Quantization, TensorSpec
@@ -19,6 +19,7 @@ __all__ = [
     "UnsupportedError",
     "compat",
     "compile",
+    "create_delegate",
     "load",
     "split",
 ]

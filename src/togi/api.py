@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from togi import hub
 from togi.cpu_models import compile_source
@@ -19,6 +19,9 @@ from togi.specs import Rounding
 if TYPE_CHECKING:
     import onnx
 
+    from togi.delegates import Delegate
+    from togi.delegates.registry import Requested
+
 
 def compile(
     source: ModelLike,
@@ -29,6 +32,8 @@ def compile(
     rounding: Rounding | None = None,
     cache: bool = True,
     signature: str | None = None,
+    delegates: "Requested | None" = None,
+    strict: bool = False,
 ) -> Model:
     """Compiles an ONNX, TFLite or Caffe2 model into native code.
 
@@ -47,6 +52,9 @@ def compile(
         cache: Whether to reuse compiled code from the disk, and to keep it there.
         signature: The key of one of a TFLite file's signatures, whose names the inputs and outputs then have.
             By default the main subgraph is compiled, under its tensors' names.
+        delegates: The accelerators to run on, in order of preference: names that `togi delegates` lists, or
+            what `create_delegate` gives. What none of them takes runs on the CPU.
+        strict: Whether a delegate's failure is an error. By default the CPU takes over, with a warning.
 
     Raises:
         TogiError: The model is missing, damaged or unsupported, or an option is wrong.
@@ -57,7 +65,25 @@ def compile(
     if not isinstance(shapes, Mapping | None):
         raise InputError(f"`shapes` must be a dict such as {{'input': (1, 3, 224, 224)}}, not {shapes!r}.")
     entered = with_signature(hub.resolve(source), signature)
-    return compile_source(entered, target, threads, shapes, rounding, cache)
+    if delegates is None or delegates in ([], ()):
+        return compile_source(entered, target, threads, shapes, rounding, cache)
+    from togi.delegates.opening import open_delegated  # It imports onnx, which other models must not pay for.
+    from togi.delegates.policy import Policy
+    from togi.delegates.steps import CpuOptions
+
+    cpu = CpuOptions(target, threads, dict(shapes or {}), rounding, cache)
+    return open_delegated(entered, delegates, Policy(strict=strict), cpu)
+
+
+def create_delegate(name: str, /, **settings: Any) -> "Delegate":
+    """One of the delegates that `togi delegates` lists, for the `delegates` of `compile`.
+
+    Raises:
+        TogiError: The name or a setting is wrong, or the delegate cannot be used on this machine.
+    """
+    from togi.delegates import registry
+
+    return registry.create_delegate(name, **settings)
 
 
 def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:

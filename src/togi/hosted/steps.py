@@ -49,7 +49,18 @@ class HostStep:
         values.update(zip(self.outputs, results if isinstance(results, tuple) else (results,), strict=False))
 
 
-Step = NativeSegment | HostStep
+@dataclass(frozen=True)
+class DelegatedStep:
+    subgraph: int
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    function: Callable[[Sequence[Value]], Sequence[Value]]
+
+    def run(self, values: Values) -> None:
+        values.update(zip(self.outputs, self.function([values[name] for name in self.inputs]), strict=True))
+
+
+Step = NativeSegment | HostStep | DelegatedStep
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,127 @@
+"""Compiles a partition's segments, and falls back to the CPU for a subgraph whose delegate fails."""
+
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import onnx_ir as ir
+
+from togi.cpu_models import compile_source
+from togi.delegates.failures import cause_of, report_failure
+from togi.delegates.interface import DelegateError, Runner
+from togi.delegates.partition import Partition, Segment, Subgraph
+from togi.delegates.policy import Policy
+from togi.errors import InputError, UnsupportedError
+from togi.hosted.signature import spec_of
+from togi.hosted.steps import Block, DelegatedStep, NativeSegment, Step
+from togi.model import Model
+from togi.specialization.shapes import format_shape
+from togi.specs import Array, Rounding
+
+
+@dataclass(frozen=True)
+class CpuOptions:
+    """As `togi.compile` takes them."""
+
+    target: str = "native"
+    threads: int | None = None
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    rounding: Rounding | None = None
+    cache: bool = True
+
+    def compile(self, segment: Segment, lazily: bool = False) -> Model:
+        return compile_source(
+            segment.model, self.target, self.threads, None, self.rounding, self.cache, lazily
+        )
+
+
+def compile_partition(partition: Partition, policy: Policy, cpu: CpuOptions, lazily: bool = False) -> Block:
+    """`lazily` is for the CPU's segments, as in `compile_source`."""
+    steps: list[Step] = []
+    for each in partition.segments:
+        if isinstance(each, Subgraph):
+            steps.append(
+                DelegatedStep(each.number, each.inputs, each.outputs, SubgraphRunner(each, policy, cpu))
+            )
+        else:
+            steps.append(NativeSegment(each.nodes, each.inputs, cpu.compile(each, lazily)))
+    outputs = tuple(spec.name for spec in partition.outputs)
+    return Block(partition.inputs, partition.constants, tuple(steps), outputs)
+
+
+class SubgraphRunner:
+    """Any thread may call it."""
+
+    def __init__(self, subgraph: Subgraph, policy: Policy, cpu: CpuOptions) -> None:
+        self._subgraph, self._policy, self._cpu = subgraph, policy, cpu
+        self._expected = [
+            (spec_of(value, "Output"), value.shape is not None)
+            for value in (
+                ir.serde.deserialize_value_info_proto(info, None) for info in subgraph.model.graph.output
+            )
+        ]
+        self._cpu_model: Model | None = None
+        # By process, because a lock that another thread held during a fork stays held in the child.
+        self._locks: dict[int, threading.Lock] = {}
+        self._runner: Runner | None = None
+        try:
+            self._runner = self._compile()
+        except Exception as error:
+            if not policy.strict:
+                self._check_cpu_can_take_over("compile", error)
+            self._give_up("compile", error)
+
+    def __call__(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            if self._runner is not None:
+                try:
+                    return self._checked(self._runner(inputs))
+                except InputError:
+                    raise
+                except Exception as error:
+                    self._check_cpu_can_take_over("run", error)
+                    # If the CPU rejects these inputs too, the fault is theirs, and the delegate stays.
+                    outputs = self._on_cpu()(inputs)
+                    self._give_up("run", error)
+                    return outputs
+        return self._on_cpu()(inputs)
+
+    def _compile(self) -> Runner:
+        options = replace(
+            self._policy.options, threads=self._cpu.threads, rounding=self._cpu.rounding or "fast"
+        )
+        return self._subgraph.delegate.compile(self._subgraph.model, options)
+
+    def _on_cpu(self) -> Runner:
+        model = self._cpu_model = self._cpu_model or self._cpu.compile(self._subgraph)
+        return lambda inputs: list(model.run(dict(zip(self._subgraph.inputs, inputs, strict=True))).values())
+
+    def _checked(self, outputs: Sequence[Array]) -> list[Array]:
+        arrays = [np.asarray(output) for output in outputs]
+        if len(arrays) != len(self._expected):
+            raise DelegateError(f"it gave {len(arrays)} output(s), and not {len(self._expected)}")
+        for array, (spec, is_shaped) in zip(arrays, self._expected, strict=True):
+            shape = spec.shape if is_shaped else array.shape
+            if (array.dtype, array.shape) != (spec.dtype, shape):
+                raise DelegateError(
+                    f"it gave {array.dtype}{format_shape(array.shape)} for '{spec.name}', "
+                    f"which is {spec.dtype}{format_shape(shape)}"
+                )
+        return arrays
+
+    def _check_cpu_can_take_over(self, action: str, error: Exception) -> None:
+        try:
+            self._on_cpu()
+        except UnsupportedError as refusal:
+            failure = self._failure(action, error)
+            raise DelegateError(f"The delegate {failure}. The CPU cannot take over. {refusal}") from error
+
+    def _give_up(self, action: str, error: Exception) -> None:
+        report_failure(failure := self._failure(action, error), error, self._policy.strict)
+        self._runner, self._subgraph.failure = None, failure
+
+    def _failure(self, action: str, error: Exception) -> str:
+        subgraph = self._subgraph
+        return f"{subgraph.delegate.name} failed to {action} subgraph {subgraph.number}: {cause_of(error)}"
