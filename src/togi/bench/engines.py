@@ -7,7 +7,7 @@ Each runtime is imported by its loader, in the process that times it.
 
 import importlib.util
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,8 @@ class Workload:
     rounding: Rounding | None = None
     signature: str | None = None
     """A TFLite file's, for togi and LiteRT."""
+    delegation: Mapping[str, Any] = field(default_factory=dict)
+    """Further arguments of `togi.compile`."""
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -65,6 +67,7 @@ def _load_togi(work: Workload, pinned: bool = True) -> Session:
         rounding=work.rounding,
         cache=work.cache,
         signature=work.signature,
+        **work.delegation,
     )
     return _keeping_outputs(partial(model.run, work.inputs))
 

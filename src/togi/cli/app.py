@@ -14,6 +14,7 @@ from togi.cli.cache import cache
 from togi.cli.classify import classify
 from togi.cli.compile import compile
 from togi.cli.convert import convert, split
+from togi.cli.delegates import delegates
 from togi.cli.export import export
 from togi.cli.inspect import inspect
 from togi.cli.profile import profile
@@ -48,6 +49,7 @@ for command in (
     quantize,
     verify,
     targets,
+    delegates,
     cache,
     records,
 ):

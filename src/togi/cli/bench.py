@@ -16,8 +16,9 @@ from togi.bench.race import RaceResult, race
 from togi.bench.report import as_json, milliseconds, race_as_json
 from togi.bench.timing import Latency, time_round
 from togi.cli import terminal
+from togi.cli.delegates import DelegateOption, Delegation, StrictOption, placements_of, shares
 from togi.cli.machines import OnOption, open_remote
-from togi.cli.models import open_program, settled_artifact
+from togi.cli.models import open_program, seeded_example, settled_artifact
 from togi.cli.options import (
     CacheOption,
     JsonOption,
@@ -36,6 +37,7 @@ from togi.runtime.artifact_file import is_artifact_file
 from togi.runtime.compatibility import check_runnable
 from togi.seeded import seeded_inputs
 from togi.specs import Array
+from togi.targets import resolve_target
 
 _BUILT_IN = "MobileNetV2 224×224 with seeded, untrained weights"
 _TOLERANCE = 1e-4
@@ -54,6 +56,7 @@ class _Report:
     evaluator_difference: Difference | None = None
     one_core_peak: float | None = None
     kernels: Sequence[KernelTime] = ()
+    devices: str | None = None
 
 
 def bench(
@@ -75,6 +78,8 @@ def bench(
     shapes: ShapesOption = None,
     rounding: RoundingOption = None,
     signature: SignatureOption = None,
+    delegate: DelegateOption = None,
+    strict: StrictOption = False,
     cache: CacheOption = True,
     json: JsonOption = False,
 ) -> None:
@@ -85,6 +90,10 @@ def bench(
         )
     if threads is not None and threads < 1:
         raise InputError(f"--threads must be at least 1, not {threads}.")
+    delegation = Delegation(delegate, strict)
+    delegation.check_local(on)
+    if delegation and kernels:
+        raise InputError("--kernels is for togi's CPU code. `togi profile --delegate` times each subgraph.")
     if on is not None:
         if vs_peers or (kernels and on != "qemu"):
             raise InputError("--vs-peers works only on this machine, and --kernels here or with --on qemu.")
@@ -103,13 +112,18 @@ def bench(
     with tempfile.TemporaryDirectory() as scratch, terminal.progress() as step:
         path = model or _write_built_in(Path(scratch), step)
         start = time.perf_counter()
-        artifact = settled_artifact(open_program(path, target, shapes, cache, rounding, signature))
-        compile_seconds = time.perf_counter() - start
-        check_runnable(artifact)
-        compiled, inputs = Model(artifact, threads), seeded_inputs(artifact.inputs)
+        if delegation:
+            compiled = delegation.open(path, target, threads, shapes, cache, rounding, signature)
+            compiled.run(inputs := seeded_example(compiled))  # A driver may compile only now.
+            compile_seconds, target_name = time.perf_counter() - start, resolve_target(target).name
+        else:
+            artifact = settled_artifact(open_program(path, target, shapes, cache, rounding, signature))
+            compile_seconds, target_name = time.perf_counter() - start, artifact.target
+            check_runnable(artifact)
+            compiled, inputs = Model(artifact, threads), seeded_inputs(artifact.inputs)
 
         if vs_peers:
-            work = Workload(path, inputs, threads, target, cache, rounding, signature)
+            work = Workload(path, inputs, threads, target, cache, rounding, signature, vars(delegation))
             result = race(work, rounds=_ROUNDS, seconds=seconds / _ROUNDS, progress=step)
         else:
             step("Timing")
@@ -117,7 +131,8 @@ def bench(
             result = RaceResult(Latency.of(rounds), peers=(), left_out={})
 
         name = model.name if model else _BUILT_IN
-        report = _Report(name, cpu_name(), artifact.target, threads, cache, compile_seconds, result)
+        report = _Report(name, cpu_name(), target_name, threads, cache, compile_seconds, result)
+        report.devices = shares(placements_of(compiled)) or None
         if kernels:
             step("Profiling the kernels")
             report.one_core_peak, report.kernels = _profile(artifact, threads, inputs, seconds)
@@ -160,7 +175,6 @@ def _profile(
     """The peak of one core, and how each kernel compares with it."""
     from togi.codegen.peak import measure_peak
     from togi.runtime.engine import Engine
-    from togi.targets import resolve_target
 
     engine = Engine(artifact, threads)
     arrays = [inputs[spec.name] for spec in artifact.inputs]
@@ -174,6 +188,8 @@ def _show(report: _Report) -> None:
     spread = f"{milliseconds(latency.best_round)} to {milliseconds(latency.worst_round)}"
     terminal.show(f"Model    {report.model}")
     terminal.show(f"CPU      {report.cpu}; target {report.target}, threads {report.threads}")
+    if report.devices:
+        terminal.show(f"Devices  {report.devices}")
     cache_note = " (--no-cache times it from cold)" if report.cache else ""
     terminal.show(f"Compile  {report.compile_seconds:.2f} s{cache_note}")
     if check := report.evaluator_difference:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from togi.cli.delegates import DelegateOption, Delegation, StrictOption, placements_of, shares
 from togi.cli.embedded import Embedded
 from togi.cli.models import UnsettledShapesError, general_artifact, open_hosted, open_program
 from togi.cli.options import (
@@ -19,6 +20,7 @@ from togi.cli.options import (
 )
 from togi.cli.terminal import format_bytes, notice, printable, progress, show, show_json, show_table
 from togi.errors import InputError, ModelError, NeedsHostError, ValuesNeededError
+from togi.model import Model
 from togi.runtime.artifact import Artifact, KernelInfo
 from togi.runtime.metadata import encode_artifact, encode_spec
 from togi.specialization import Specializer
@@ -26,6 +28,7 @@ from togi.specialization.shapes import fixed_shapes, format_shape
 from togi.specs import TensorSpec, type_name
 
 if TYPE_CHECKING:
+    from togi.delegates.partition import Placement
     from togi.hosted import HostedModel
 
 _NAME_WIDTH = 48
@@ -42,10 +45,15 @@ def inspect(
     shapes: ShapesOption = None,
     rounding: RoundingOption = None,
     signature: SignatureOption = None,
+    delegate: DelegateOption = None,
+    strict: StrictOption = False,
     cache: CacheOption = True,
 ) -> None:
     """Show a model's inputs, outputs and kernels, or one stage of its compilation."""
+    delegation = Delegation(delegate, strict)
     if stage is not None:
+        if delegation:
+            raise InputError("--stage shows the compiler for the CPU. Leave it or --delegate out.")
         with progress():
             text = _describe_stage(open_program(model, target, shapes, cache, rounding, signature), stage)
         if as_json:
@@ -54,6 +62,18 @@ def inspect(
             show(text)
         return
     embedded = Embedded(model)
+    if delegation:
+        with progress():
+            delegated = delegation.open(model, target, None, shapes, cache, rounding, signature)
+            placements = placements_of(delegated)
+        if placements:
+            if as_json:
+                nodes = {"placements": [*map(asdict, placements)]}
+                show_json(_signature_summary(delegated) | nodes | _metadata_summary(embedded))
+            else:
+                _show_placements(delegated, placements)
+                _show_metadata(embedded)
+            return
     try:
         with progress():
             program = _compiled_if_possible(open_program(model, target, shapes, cache, rounding, signature))
@@ -122,10 +142,15 @@ def _show_summary(program: Artifact | Specializer) -> None:
     show("Nothing runs outside generated code.")
 
 
-def _hosted_summary(model: "HostedModel") -> dict[str, Any]:
+def _signature_summary(model: Model) -> dict[str, Any]:
     return {
         "inputs": [encode_spec(spec) | {"type": type_name(spec)} for spec in model.inputs],
         "outputs": [encode_spec(spec) | {"type": type_name(spec)} for spec in model.outputs],
+    }
+
+
+def _hosted_summary(model: "HostedModel") -> dict[str, Any]:
+    return _signature_summary(model) | {
         "outside_generated_code": [
             {"node": step.node, "operator": step.operator, "reason": step.reason} for step in model.host_steps
         ],
@@ -133,11 +158,28 @@ def _hosted_summary(model: "HostedModel") -> dict[str, Any]:
     }
 
 
-def _show_hosted(model: "HostedModel") -> None:
+def _show_signature(model: Model) -> None:
     _show_specs("Input", model.inputs)
     show()
     _show_specs("Output", model.outputs)
     show()
+
+
+def _show_placements(model: Model, placements: "Sequence[Placement]") -> None:
+    _show_signature(model)
+    show_table(
+        ["Node", "Operator", "Device", "Subgraph", "Why on the CPU"],
+        [
+            [_abridged([p.node]), p.operator, p.device, str(p.subgraph or ""), p.reason or ""]
+            for p in placements
+        ],
+    )
+    show()
+    show(printable(shares(placements)))
+
+
+def _show_hosted(model: "HostedModel") -> None:
+    _show_signature(model)
     show_table(
         ["Outside generated code", "Operator", "Reason"],
         [[_abridged([step.node]), step.operator, step.reason] for step in model.host_steps],

@@ -105,9 +105,9 @@ def open_program(
     return artifact
 
 
-def settle_shapes(specializer: Specializer) -> Shapes:
+def settle_shapes(specializer: Specializer | Model) -> Shapes:
     """For commands that have no input to learn the shapes from. Only a batch size is ever assumed."""
-    if specializer.unranked:
+    if isinstance(specializer, Specializer) and specializer.unranked:
         names = ", ".join(map(repr, sorted(specializer.unranked)))
         raise UnsettledShapesError(
             f"The model declares no shape for {names}. Give it with --shapes NAME=1x3x4."
@@ -125,7 +125,7 @@ def settle_shapes(specializer: Specializer) -> Shapes:
     return tuple(example_shape(spec) for spec in specializer.inputs)
 
 
-def seeded_example(specializer: Specializer) -> dict[str, Array]:
+def seeded_example(specializer: Specializer | Model) -> dict[str, Array]:
     shapes = settle_shapes(specializer)
     return seeded_inputs(replace(spec, shape=s) for spec, s in zip(specializer.inputs, shapes, strict=True))
 

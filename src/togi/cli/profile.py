@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from togi.cli.array_files import InputFile, as_inputs, read_inputs
+from togi.cli.delegates import DelegateOption, Delegation, StrictOption
 from togi.cli.flow_files import FlowFile
 from togi.cli.machines import open_remote
-from togi.cli.models import open_model
 from togi.cli.options import (
     CacheOption,
     InputOption,
@@ -69,6 +69,8 @@ def profile(
     shapes: ShapesOption = None,
     rounding: RoundingOption = None,
     signature: SignatureOption = None,
+    delegate: DelegateOption = None,
+    strict: StrictOption = False,
     cache: CacheOption = True,
 ) -> None:
     """Show where a model's time goes, what holds it back, and what more cores would buy."""
@@ -98,6 +100,7 @@ def profile(
         rounding,
         signature,
         cache,
+        Delegation(delegate, strict),
     )
     with progress() as step:
         # A mistake in the second is found before time is spent on the first.
@@ -133,6 +136,7 @@ class _Profiler:
     rounding: Rounding | None
     signature: str | None
     cache: bool
+    delegation: Delegation
 
     def open(self, path: Path) -> "Callable[[], Profile]":
         from togi.analyze.models import profile_own_model
@@ -144,8 +148,9 @@ class _Profiler:
             return self._open_flow(flow)
         options = path, self.target, self.threads, self.shapes, self.cache, self.rounding, self.signature
         manner = self.threads, self.seconds, self.with_assembly
+        self.delegation.check_local(self.on)
         if self.on is None:
-            model = open_model(*options)
+            model = self.delegation.open(*options)
             return partial(profile_own_model, model, path.name, self._arrays(model.inputs), *manner)
 
         from togi.analyze.board import profile_on_board
@@ -168,6 +173,7 @@ class _Profiler:
             "--shapes": self.shapes,
             "--rounding": self.rounding,
             "--signature": self.signature,
+            "--delegate": self.delegation,
         }
         if flags := [flag for flag, value in given.items() if value] + ["--target"] * (
             self.target != "native"

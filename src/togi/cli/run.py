@@ -11,9 +11,9 @@ import numpy as np
 import typer
 
 from togi.cli.array_files import ARRAY_SUFFIXES, InputFile, as_arrays, as_inputs, read_inputs, write_outputs
+from togi.cli.delegates import DelegateOption, Delegation, StrictOption
 from togi.cli.folders import files_in, results_for, section
 from togi.cli.machines import OnOption, RemoteModel, open_remote
-from togi.cli.models import open_model
 from togi.cli.options import (
     CacheOption,
     InputOption,
@@ -48,19 +48,23 @@ def run(
     shapes: ShapesOption = None,
     rounding: RoundingOption = None,
     signature: SignatureOption = None,
+    delegate: DelegateOption = None,
+    strict: StrictOption = False,
     cache: CacheOption = True,
 ) -> None:
     """Run a model on arrays from NumPy files.
 
     If an --input is a folder, the model runs on each file in it, and --output is a folder too.
     """
+    delegation = Delegation(delegate, strict)
+    delegation.check_local(on)
     files = [InputFile.parse(argument) for argument in inputs or ()]
     folder = _folder_among(files)
     if output and not folder:
         check_output(output, model, *(file.path for file in files))
     with progress():
         options = model, target, threads, shapes, cache, rounding, signature
-        network = open_model(*options) if on is None else open_remote(on, *options)
+        network = delegation.open(*options) if on is None else open_remote(on, *options)
         needed = [repr(spec.name) for spec in network.inputs if containers_of(spec)[:1] != ("optional",)]
         if needed and not files:
             raise InputError(f"The model needs {', '.join(needed)}. Give arrays with --input FILE.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from togi.cli.array_files import InputFile, read_inputs
+from togi.cli.delegates import DelegateOption, Delegation, StrictOption
 from togi.cli.machines import OnOption, open_remote
 from togi.cli.models import open_program, seeded_example
 from togi.cli.options import (
@@ -23,7 +24,6 @@ from togi.cli.options import (
 )
 from togi.cli.terminal import progress, show, show_json, show_table
 from togi.errors import InputError
-from togi.model import Model
 from togi.specialization import Specializer
 from togi.specialization.arrays import as_input
 from togi.specialization.shapes import check_names
@@ -57,6 +57,8 @@ def verify(
     shapes: ShapesOption = None,
     rounding: RoundingOption = None,
     signature: SignatureOption = None,
+    delegate: DelegateOption = None,
+    strict: StrictOption = False,
     cache: CacheOption = True,
 ) -> None:
     """Check the compiled model against an oracle, layer by layer. Exits with 1 on a mismatch.
@@ -68,6 +70,8 @@ def verify(
     from togi.verify.probes import compiler_for
     from togi.verify.verification import verify_model
 
+    delegation = Delegation(delegate, strict)
+    delegation.check_local(on)
     with progress():
         options = shapes, cache, rounding, signature
         remote = None if on is None else open_remote(on, model, target, threads, *options)
@@ -83,8 +87,10 @@ def verify(
             else oracles.peer(against, model, signature)
         )
         inputs = _read_inputs(program, input_files) if input_files else seeded_example(program)
-        outputs = (remote or Model(program, threads)).run(inputs)
-        compiler = remote.variant if remote else compiler_for(target, threads, program.rounding)
+        outputs = (remote or delegation.open(model, target, threads, *options)).run(inputs)
+        compiler = (
+            remote.variant if remote else compiler_for(target, threads, program.rounding, **vars(delegation))
+        )
         result = verify_model(graph, inputs, outputs, oracle, compiler)
 
     if as_json:

@@ -4,14 +4,17 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from togi import hub
-from togi.api import compile
-from togi.errors import InputError
+from togi.api import compile, create_delegate
+from togi.errors import InputError, TogiError
 from togi.runtime.cache import Cache, cache_key
 from togi.specialization.source import ModelLike, open_source
 from togi.specs import ContainerSpec, DType, TensorSpec
+
+if TYPE_CHECKING:
+    from togi.delegates import Delegate
 
 __all__ = [
     "ExecutionMode",
@@ -35,7 +38,11 @@ _ONNX_TYPE_NAMES = {
     "object": "string",
 }  # The others are as in NumPy.
 
+_DELEGATES = {"VitisAIExecutionProvider": "vitisai", "QNNExecutionProvider": "hexagon"}
+
 _Provider = str | tuple[str, Mapping[str, Any]]
+_Chosen = dict[str, tuple["Delegate", dict[str, str]]]
+"""By provider, its delegate and its options."""
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -117,13 +124,12 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
         self._options = sess_options or SessionOptions()
-        _warn_of_other_providers(providers)
         for option in ("enable_profiling", "optimized_model_filepath"):
             if getattr(self._options, option):
                 warnings.warn(f"togi ignores `{option}`, and writes no file for it.", stacklevel=2)
-        source = hub.resolve(path_or_bytes)
-        self._model = compile(source, threads=self._options.intra_op_num_threads or None)
-        self._metadata = _read_metadata(source)
+        self._source = hub.resolve(path_or_bytes)
+        self._use(_delegates_for(providers, provider_options))
+        self._metadata = _read_metadata(self._source)
 
     def run(
         self,
@@ -158,17 +164,25 @@ class InferenceSession:
         return self._options
 
     def get_providers(self) -> list[str]:
-        return [_CPU]
+        return [*self._providers]
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {_CPU: {}}
+        return {name: dict(options) for name, options in self._providers.items()}
 
     def set_providers(
         self,
         providers: Sequence[_Provider] | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
-        _warn_of_other_providers(providers)
+        chosen = _delegates_for(providers, provider_options)
+        if chosen or len(self._providers) > 1:
+            self._use(chosen)
+
+    def _use(self, chosen: _Chosen) -> None:
+        delegates = [delegate for delegate, _ in chosen.values()]
+        threads = self._options.intra_op_num_threads or None
+        self._model = compile(self._source, threads=threads, delegates=delegates)
+        self._providers = {name: options for name, (_, options) in chosen.items()} | {_CPU: {}}
 
 
 def get_available_providers() -> list[str]:
@@ -187,11 +201,32 @@ def disable_telemetry_events() -> None:
     """Has no effect: togi has no telemetry."""
 
 
-def _warn_of_other_providers(providers: Sequence[_Provider] | None) -> None:
-    for provider in [providers] if isinstance(providers, str) else providers or ():
-        name = provider if isinstance(provider, str) else provider[0]
-        if name != _CPU:
-            warnings.warn(f"The provider '{name}' is not available, so togi uses '{_CPU}'.", stacklevel=3)
+def _delegates_for(
+    providers: Sequence[_Provider] | None, options: Sequence[Mapping[str, Any]] | None
+) -> _Chosen:
+    """The CPU takes every node that is left, so providers after it get none."""
+    chosen: _Chosen = {}
+    for position, provider in enumerate([providers] if isinstance(providers, str) else providers or ()):
+        listed = options[position] if options and position < len(options) else {}
+        name, given = (provider, listed) if isinstance(provider, str) else provider
+        if name == _CPU:
+            break
+        settings = {key: str(value) for key, value in given.items()}
+        try:
+            chosen[name] = _delegate_for(name, settings), settings
+        except TogiError as error:
+            warnings.warn(
+                f"The provider '{name}' is not available, so togi uses '{_CPU}'. {error}", stacklevel=3
+            )
+    return chosen
+
+
+def _delegate_for(provider: str, settings: Mapping[str, str]) -> "Delegate":
+    if provider == "OpenVINOExecutionProvider":  # It needs no special build of ONNX Runtime this way.
+        return create_delegate("openvino", device=settings.get("device_type", "CPU").partition("_")[0])
+    if provider in _DELEGATES:
+        return create_delegate(_DELEGATES[provider], **settings)
+    return create_delegate("onnxruntime", provider=provider, **settings)
 
 
 def _node_arg(spec: TensorSpec) -> NodeArg:

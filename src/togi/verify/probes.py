@@ -1,7 +1,7 @@
 """Variants of a model that show its inner values. Each is a copy, and values go by their names."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import onnx_ir as ir
 
@@ -20,10 +20,12 @@ class Runnable(Protocol):
 Compiler = Callable[[ir.Model], Runnable]
 
 
-def compiler_for(target: str, threads: int | None, rounding: Rounding = "fast") -> Compiler:
+def compiler_for(
+    target: str, threads: int | None, rounding: Rounding = "fast", **delegation: Any
+) -> Compiler:
     """Its results stay out of the cache, since nobody will ask for a variant again."""
     return lambda model: api.compile(
-        ir.to_proto(model), target=target, threads=threads, rounding=rounding, cache=False
+        ir.to_proto(model), target=target, threads=threads, rounding=rounding, cache=False, **delegation
     )
 
 

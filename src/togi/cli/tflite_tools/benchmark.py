@@ -104,8 +104,10 @@ def _open(path: Path, flags: BenchmarkFlags) -> tuple[Session, list[tuple[int, .
     with progress():
         session = Session(path, flags.num_threads, _subgraph(path, flags.signature_to_run_for))
         shapes = input_shapes(flags, session.model.inputs, session.unranked)
-        session.compile(shapes)
-    if flags.require_full_delegation and session.program is None:
+        applied = session.delegate(shapes, flags, flags.require_full_delegation)
+    for name in applied:
+        info(f"Explicitly applied {name} delegate.")
+    if flags.require_full_delegation and session.program is None and not applied:
         raise InputError(
             "--require_full_delegation cannot be met: part of the model runs outside generated code. "
             "`togi inspect` shows which."

@@ -62,10 +62,10 @@ class BenchmarkFlags(DelegateFlags):
         return self.profiling_output_csv_file or self.op_profiling_output_file
 
     def check_support(self) -> None:
-        if self.require_full_delegation and self.accelerators:
+        if self.require_full_delegation and (self.use_coreml or self.external_delegate_path):
+            flag = "use_coreml" if self.use_coreml else "external_delegate_path"
             raise InputError(
-                f"--require_full_delegation cannot be met with --{self.accelerators[0]}: "
-                "togi has no delegates, and runs its own CPU code."
+                f"--require_full_delegation cannot be met with --{flag}: togi has no such delegate."
             )
         if self.enable_op_profiling and self.op_profiling_output_mode not in ("stdout", "csv"):
             raise InputError(

@@ -89,20 +89,20 @@ class DelegateFlags(Flags):
     num_threads: int = flag(-1, "Num threads")
     use_xnnpack: bool = flag(False, "Use xnnpack", ignored=OWN_CODE)
     xnnpack_force_fp16: bool = flag(False, "xnnpack_force_fp16", ignored=FULL_PRECISION)
-    use_gpu: bool = flag(False, "Use gpu", ignored=OWN_CODE)
-    use_nnapi: bool = flag(False, "Use NNAPI", ignored=OWN_CODE)
-    use_hexagon: bool = flag(False, "Use Hexagon", ignored=OWN_CODE)
+    use_gpu: bool = flag(False, "Use gpu")
+    use_nnapi: bool = flag(False, "Use NNAPI")
+    use_hexagon: bool = flag(False, "Use Hexagon")
     use_coreml: bool = flag(False, "Use CoreML", ignored=OWN_CODE)
     external_delegate_path: str = flag("", "External delegate path", ignored=OWN_CODE)
     external_delegate_options: str = flag("", "External delegate options", ignored=OWN_CODE)
-    max_delegated_partitions: int = flag(0, "Max number of delegated partitions", ignored=OWN_CODE)
-    min_nodes_per_partition: int = flag(0, "Min nodes per partition", ignored=OWN_CODE)
+    max_delegated_partitions: int = flag(0, "Max number of delegated partitions")
+    min_nodes_per_partition: int = flag(0, "Min nodes per partition")
 
     @property
-    def accelerators(self) -> list[str]:
-        """The flags that ask for other hardware than the CPU."""
-        names = "use_gpu", "use_nnapi", "use_hexagon", "use_coreml", "external_delegate_path"
-        return [name for name in names if getattr(self, name)]
+    def delegates(self) -> dict[str, str]:
+        """The name of togi's delegate for each flag that asks for one."""
+        names = {"use_gpu": "gpu", "use_nnapi": "nnapi", "use_hexagon": "hexagon"}
+        return {flag: name for flag, name in names.items() if getattr(self, flag)}
 
     def check_support(self) -> None:
         super().check_support()

@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -17,9 +17,6 @@ from togi.host import usable_cores
 _CPP_THREADS = 4
 _IGNORED = {
     "xnnpack_delegate": OWN_CODE,
-    "accelerated": OWN_CODE,
-    "gl_backend": OWN_CODE,
-    "hexagon_delegate": OWN_CODE,
     "ext_delegate": OWN_CODE,
     "ext_delegate_options": OWN_CODE,
     "allow_fp16": FULL_PRECISION,
@@ -41,6 +38,7 @@ class LabelSettings:
     results: int = 5
     profiling: bool = False
     verbose: bool = False
+    delegates: DelegateFlags = field(default_factory=DelegateFlags)
 
 
 def parse_label_flags(arguments: Sequence[str]) -> LabelSettings:
@@ -101,8 +99,10 @@ def _cpp_parser() -> _Parser:
     parser.add("-p --profiling", bool, "print each operator's time")
     parser.add("-v --verbose", bool, "print the model's inputs and outputs")
     parser.add("-e --max_profiling_buffer_entries", int, "no effect")
-    for flags in ("-x --xnnpack_delegate", "-a --accelerated", "-g --gl_backend", "-j --hexagon_delegate"):
-        parser.add(flags, bool, "no effect")
+    parser.add("-a --accelerated", bool, "as --use_nnapi")
+    parser.add("-g --gl_backend", bool, "as --use_gpu")
+    parser.add("-j --hexagon_delegate", bool, "as --use_hexagon")
+    parser.add("-x --xnnpack_delegate", bool, "no effect")
     parser.add("-f --allow_fp16", bool, "no effect")
     return parser
 
@@ -138,6 +138,12 @@ def _cpp_settings(flags: argparse.Namespace, delegates: DelegateFlags) -> LabelS
         results=flags.num_results,
         profiling=bool(flags.profiling),
         verbose=bool(flags.verbose),
+        delegates=replace(
+            delegates,
+            use_gpu=delegates.use_gpu or bool(flags.gl_backend),
+            use_nnapi=delegates.use_nnapi or bool(flags.accelerated),
+            use_hexagon=delegates.use_hexagon or bool(flags.hexagon_delegate),
+        ),
     )
 
 

@@ -39,10 +39,12 @@ def run_label_image(arguments: Sequence[str]) -> None:
                 "Pass the file that `togi compile --shapes NAME=1x3x224x224` writes."
             )
         pictures = _input(session.model.inputs, settings, embedded)
-        session.compile([pictures.shape])
+        applied = session.delegate([pictures.shape], settings.delegates)
     [given], wanted = session.model.inputs, session.model.outputs[0]
     if not settings.is_python:
         _announce(session, settings)
+    for name in applied:
+        _log(f"Applied {name} delegate.")
 
     results: dict[str, Array] = {}
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from togi.cli.delegates import placements_of
 from togi.cli.tflite_tools.log import warn
 from togi.cli.tflite_tools.profile_tables import Row
 from togi.cli.tflite_tools.session import Session
@@ -35,7 +36,10 @@ class Profiler:
     def of(session: Session, inputs: Sequence[Array]) -> "Profiler | None":
         if session.program is not None:
             return Profiler(session, inputs)
-        warn("There is no operator profile, since part of the model runs outside generated code.")
+        if placements_of(session.model):
+            warn("There is no operator profile with a delegate. `togi profile --delegate` makes one.")
+        else:
+            warn("There is no operator profile, since part of the model runs outside generated code.")
         return None
 
     def run(self) -> None:

@@ -1,5 +1,6 @@
 """An open TFLite file, with what its subgraphs share."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,14 +12,18 @@ from togi.specialization.source import EnteredSource, MemorySource
 from togi.specs import Array, Entry, Rounding, Variable
 
 if TYPE_CHECKING:
+    from togi.delegates import Delegate
     from togi.frontends.tflite.records import File as Records
 
 
 class File:
-    def __init__(self, content: bytes, threads: int, rounding: Rounding | None) -> None:
+    def __init__(
+        self, content: bytes, threads: int, rounding: Rounding | None, delegates: "Sequence[Delegate]"
+    ) -> None:
         self.outline = read_outline(content)
         self.state = State()
         self._source, self._threads = MemorySource(content), threads
+        self._delegates = delegates
         self._rounding: Rounding | None = rounding
 
     def compile(self, subgraph: int, resized: tuple[Shape, ...] | None, exposed: tuple[int, ...]) -> Model:
@@ -26,7 +31,15 @@ class File:
         entry = Entry(None, subgraph, resized, exposed, is_shared)
         # By the default entry, it finds in the cache what `togi.compile` has left there.
         source = self._source if entry == Entry() else EnteredSource(self._source, entry)
-        model = compile_source(source, threads=self._threads, rounding=self._rounding)
+        if self._delegates:
+            from togi.delegates.opening import open_delegated
+            from togi.delegates.policy import Policy
+            from togi.delegates.steps import CpuOptions
+
+            cpu = CpuOptions(threads=self._threads, rounding=self._rounding)
+            model = open_delegated(source, self._delegates, Policy(), cpu)
+        else:
+            model = compile_source(source, threads=self._threads, rounding=self._rounding)
         share_state(model, self.state)
         return model
 

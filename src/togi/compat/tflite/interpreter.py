@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from togi import hub
-from togi.compat.tflite.delegates import Delegate
+from togi.compat.tflite.delegates import usable
 from togi.compat.tflite.file import File
 from togi.compat.tflite.outline import Details
 from togi.compat.tflite.signature_runner import SignatureRunner
@@ -49,7 +49,7 @@ class Interpreter:
         self,
         model_path: str | os.PathLike[str] | None = None,
         model_content: bytes | None = None,
-        experimental_delegates: Sequence[Delegate] | None = None,
+        experimental_delegates: Sequence[object] | None = None,
         num_threads: int | None = None,
         experimental_op_resolver_type: OpResolverType = OpResolverType.AUTO,
         experimental_preserve_all_tensors: bool = False,
@@ -64,7 +64,8 @@ class Interpreter:
             raise ValueError(f"num_threads must be an int of at least 1, not {num_threads!r}.")
         is_reference = experimental_op_resolver_type is OpResolverType.BUILTIN_REF
         threads = min(int(num_threads or 1), MOST_THREADS)
-        file = File(_content(model_path, model_content), threads, "reference" if is_reference else None)
+        content, delegates = _content(model_path, model_content), usable(experimental_delegates)
+        file = File(content, threads, "reference" if is_reference else None, delegates)
         self._signatures = file.outline.signatures
         self._subgraphs = [
             Subgraph(file, each, experimental_preserve_all_tensors) for each in file.outline.subgraphs
