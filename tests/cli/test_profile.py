@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from support.graphs import model_of, node, noise
 from support.made_up_profiles import diamond
-from support.small_models import saved, scaling
+from support.small_models import float_model, saved, scaling
 
 QUICKLY = "--seconds", 0
 NAME = "</script><b>\x1b[2J"
@@ -91,6 +91,7 @@ def test_a_flow_takes_its_frames_from_files_or_from_its_function(togi_command):
         ("net.onnx --threads 0", "`threads` must be"),
         ("net.onnx --on qemu", "An emulator's times"),
         ("net.onnx -i wrong.npy", "must have the shape"),
+        ("unranked.onnx", "declares no shape for 'x'"),
         ("flows.py", "flows.py:flow"),
         ("absent.py:flow", "There is no file"),
         ("flows.py:absent", "It has 'flow'"),
@@ -103,6 +104,7 @@ def test_a_flow_takes_its_frames_from_files_or_from_its_function(togi_command):
 )
 def test_mistakes(togi_command, tmp_path, arguments, message):
     saved(scaling(), tmp_path / "net.onnx")
+    saved(float_model([node("Relu", "x")], {"x": None}, {"y": None}), tmp_path / "unranked.onnx")
     np.save("wrong.npy", noise(5))
     Path("other.json").write_text("{}")
     Path("flows.py").write_text(FLOWS)

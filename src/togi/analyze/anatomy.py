@@ -93,7 +93,7 @@ class Anatomy:
 
     def _accessed_bytes(self, nest: Nest) -> int:
         points = math.prod(self._number(axis.extent) for axis in (*nest.axes, *nest.reduce_axes))
-        return points * sum(access.dtype.itemsize for access in (nest.output, *nest.loads))
+        return points * (nest.output.dtype.itemsize + sum(load.dtype.itemsize for load in nest.loads))
 
     def _restart(self, kernel: NestKernel) -> float:
         """A thread that starts in the middle of a chain first computes the rows that fill its rings."""
@@ -109,15 +109,15 @@ class Anatomy:
         extension = next(
             (name for feature, name in _VECTOR_EXTENSIONS.items() if feature in target.features), ""
         )
-        vectors, dots = False, {}
+        vectors, dots = False, set[str]()
         for nest, schedule in zip(nests, map(Schedule.parse, schedules.split("; ")), strict=True):
             assert schedule is not None
             axis = next((axis for axis in nest.axes if axis.name == schedule.vector), None)
             vectors |= schedule.vector is not None and target.lanes > 1
             if schedule.group > 1 and (dot := dot_product_for(nest, axis, target)):
-                dots[dot.intrinsic.removeprefix("llvm.")] = None
+                dots.add(dot.intrinsic.removeprefix("llvm."))
         width = f"{extension}, {8 * target.vector_bytes}-bit vectors" if vectors else "scalar"
-        return ", ".join([f"{target.architecture} {width}", *dots])
+        return ", ".join([f"{target.architecture} {width}", *sorted(dots)])
 
     def _tensor(self, buffer: plan.Buffer) -> Tensor:
         shape = tuple(map(self._number, buffer.dimensions))

@@ -41,8 +41,12 @@ def graphml(profile: Profile) -> str:
 
 def _attributes(kernel: Kernel, critical: bool) -> _Attributes:
     names = ("kind", "device", "seconds", "busy_seconds", "calls", "operations", "bytes_moved", "schedule")
-    described = {"label": kernel.name, "critical": critical, "nodes": ", ".join(n.name for n in kernel.nodes)}
-    return described | {name: getattr(kernel, name) for name in names}
+    described: dict[str, str | bool] = {
+        "label": kernel.name,
+        "critical": critical,
+        "nodes": ", ".join(n.name for n in kernel.nodes),
+    }
+    return {**described, **{name: getattr(kernel, name) for name in names}}
 
 
 def _text(value: object) -> str:

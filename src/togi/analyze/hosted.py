@@ -73,15 +73,18 @@ class Hosted:
 
     def _passed_values(self, graph: TaskGraph) -> list[Edge]:
         """Within a segment, a value belongs to the kernels that name it, or failing that, to all its ends."""
-        givers, edges = defaultdict(list), {}
+        givers: dict[str, list[int]] = defaultdict(list)
+        edges: dict[Edge, None] = {}
         for part in self._parts.values():
             step, kernels = part.step, {n: graph.tasks[n].kernel for n in part.kernels}
-            for name in step.inputs:
+            for name in filter(None, step.inputs):
                 takers = [n for n, k in kernels.items() if name in (tensor.name for tensor in k.inputs)]
                 edges |= {
                     Edge(giver, taker): None for giver in givers[name] for taker in takers or [*kernels][:1]
                 }
-            for name in step.outputs if isinstance(step, HostStep) else (o.name for o in step.model.outputs):
+            for name in (
+                (o.name for o in step.model.outputs) if isinstance(step, NativeSegment) else step.outputs
+            ):
                 makers = [n for n, k in kernels.items() if name in (tensor.name for tensor in k.outputs)]
                 givers[name] += makers or [*kernels][-1:]
         return list(edges)

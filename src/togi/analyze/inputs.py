@@ -1,6 +1,6 @@
 """The inputs on which a model is profiled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from togi.analyze.profile import Tensor
 from togi.errors import InputError
+from togi.model import Model, program_of
 from togi.runtime.artifact import Artifact
 from togi.seeded import seeded_inputs
 from togi.specialization import Specializer
@@ -16,17 +17,25 @@ from togi.specialization.draws import Draws
 from togi.specialization.shapes import describe_free_inputs, example_shape
 from togi.specs import RANDOM_STATE, Array, TensorSpec, containers_of
 
+_GIVE_SHAPES = "Give inputs with --input FILE, or fix their shapes with --shapes NAME=1x3x224x224."
 
-def made_up_inputs(specs: Sequence[TensorSpec]) -> dict[str, Array]:
+
+def unranked_inputs(model: Model) -> Set[str]:
+    program = program_of(model) if type(model) is Model else None
+    return program.unranked if isinstance(program, Specializer) else set()
+
+
+def made_up_inputs(specs: Sequence[TensorSpec], unranked: Set[str]) -> dict[str, Array]:
     """Seeded values. Only a batch size is ever assumed."""
+    if unranked:
+        raise InputError(
+            f"The model declares no shape for {', '.join(map(repr, sorted(unranked)))}. {_GIVE_SHAPES}"
+        )
     specs = [spec for spec in specs if spec != RANDOM_STATE and containers_of(spec)[:1] != ("optional",)]
     if odd := [repr(spec.name) for spec in specs if containers_of(spec) or spec.dtype.kind not in "biuf"]:
         raise InputError(f"No values can be made up for {', '.join(odd)}. Give them with --input FILE.")
     if free := [spec for spec in specs if not all(isinstance(extent, int) for extent in spec.shape[1:])]:
-        raise InputError(
-            f"The model has free dimensions: {describe_free_inputs(free)}. "
-            "Give inputs with --input FILE, or fix their shapes with --shapes NAME=1x3x224x224."
-        )
+        raise InputError(f"The model has free dimensions: {describe_free_inputs(free)}. {_GIVE_SHAPES}")
     return seeded_inputs(replace(spec, shape=example_shape(spec)) for spec in specs)
 
 

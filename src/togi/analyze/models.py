@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from togi import api, hub
 from togi.analyze.analysis import analyze
-from togi.analyze.inputs import described, made_up_inputs, program_inputs
+from togi.analyze.inputs import described, made_up_inputs, program_inputs, unranked_inputs
 from togi.analyze.machine import this_machine
 from togi.analyze.native import Native
 from togi.analyze.profile import Profile
@@ -75,7 +75,7 @@ def profile_own_model(
         raise InputError(
             "A shared library keeps no record of its kernels. Profile the model that it came from."
         )
-    inputs = made_up_inputs(model.inputs) if inputs is None else inputs
+    inputs = made_up_inputs(model.inputs, unranked_inputs(model)) if inputs is None else inputs
     model.run(inputs)  # This checks the inputs, compiles, and shows whether any step needs Python.
     model, own_threads = running_form(model)
     subject = _subject(model, inputs)

@@ -50,9 +50,10 @@ def record(
     crowded: list[Run] = []
 
     def take_turn(count: int, runs: list[Run]) -> None:
+        """The first run wins back the caches and the cores. If that slows it, it is not taken as typical."""
         end = time.perf_counter() + turn_seconds(seconds)
-        trace(count)  # to win back the caches and the cores
-        for _ in range(MOST_RUNS_IN_TURN):
+        runs.append(trace(count))
+        for _ in range(MOST_RUNS_IN_TURN - 1):
             runs.append(trace(count))
             if time.perf_counter() > end:
                 break

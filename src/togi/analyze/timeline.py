@@ -89,7 +89,7 @@ class Run:
         joined = events[~continues]
         joined["end"] = events["end"][~np.roll(continues, -1)]
         rows = Run(self.seconds, joined).in_order.tolist()
-        return [Event(*row, None if item == NO_ITEM else item) for *row, item in rows]
+        return [Event(n, thread, a, b, None if item == NO_ITEM else item) for n, thread, a, b, item in rows]
 
     @cached_property
     def _stretches(self) -> tuple[Array, Array, Array]:

@@ -1,6 +1,6 @@
 """`togi profile`"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -139,6 +139,7 @@ class _Profiler:
     delegation: Delegation
 
     def open(self, path: Path) -> "Callable[[], Profile]":
+        from togi.analyze.inputs import unranked_inputs
         from togi.analyze.models import profile_own_model
 
         if path.suffix == ".json":
@@ -151,7 +152,13 @@ class _Profiler:
         self.delegation.check_local(self.on)
         if self.on is None:
             model = self.delegation.open(*options)
-            return partial(profile_own_model, model, path.name, self._arrays(model.inputs), *manner)
+            return partial(
+                profile_own_model,
+                model,
+                path.name,
+                self._arrays(model.inputs, unranked_inputs(model)),
+                *manner,
+            )
 
         from togi.analyze.board import profile_on_board
         from togi.remote import Board
@@ -161,9 +168,9 @@ class _Profiler:
             raise InputError(f"togi profile --on takes ssh://[USER@]HOST[:PORT], not {self.on!r}.{reason}")
         remote = open_remote(self.on, *options)
         assert isinstance(remote.machine, Board)
-        arrays = remote.checked(self._arrays([*remote.inputs]))
-        where = remote.machine.login, remote.job.target
-        return partial(profile_on_board, *where, remote.program, path.name, arrays, *manner)
+        arrays = remote.checked(self._arrays(remote.inputs, remote.program.unranked))
+        login, target = remote.machine.login, remote.job.target
+        return partial(profile_on_board, login, target, remote.program, path.name, arrays, *manner)
 
     def _open_flow(self, file: FlowFile) -> "Callable[[], Profile]":
         from togi.analyze import profile_flow
@@ -185,13 +192,13 @@ class _Profiler:
             profile_flow(flow, frames, threads=self.threads, seconds=self.seconds), name=name
         )
 
-    def _arrays(self, specs: list[TensorSpec]) -> dict[str, Any]:
+    def _arrays(self, specs: Sequence[TensorSpec], unranked: Set[str]) -> dict[str, Any]:
         from togi.analyze.inputs import made_up_inputs
 
         if self.inputs:
             files = [InputFile.parse(argument) for argument in self.inputs]
             return as_inputs(read_inputs(files, [spec.name for spec in specs]), specs)
-        arrays = made_up_inputs(specs)
+        arrays = made_up_inputs(specs, unranked)
         for spec in specs:
             if spec.name in arrays and (shape := arrays[spec.name].shape) != spec.shape:
                 notice(f"Taking '{spec.name}' to be {format_shape(shape)}. --shapes sets another shape.")

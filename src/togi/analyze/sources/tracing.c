@@ -1,7 +1,7 @@
 /* Traces a model, and measures the machine. It leaves these files:
-   - "machine": lines with the CPU's name, the cores, the threads, the crowd, a tick's seconds and each probe's;
-   - "together", "alone" and "crowded", with words for each run: the ticks at its start and its end, the length
-     of its log, and the log, cut to the longest of its threads' lists of events. */
+   - "machine": lines with the CPU's name, cores, threads, crowd, a tick's seconds and each probe's;
+   - "together", "alone" and "crowded", with words for each run: the ticks at its start and end, the
+     length of its log, and the log, cut to the longest of its threads' lists of events. */
 #include "tracing.h"
 
 #include <math.h>
@@ -72,16 +72,14 @@ static void write_run(const struct loaded *model, FILE *file)
         fwrite(log_of(model, thread), sizeof *start, row, file);
 }
 
-/* An untimed inference first wins back the caches and the cores. */
+/* The first run wins back the caches and the cores. */
 static void take_turn(struct loaded *model, FILE *file)
 {
-    double deadline = now_in_seconds() + session.turn_seconds;
-    infer_in_time(model);
-    int runs = 0;
-    do {
+    double end = now_in_seconds() + session.turn_seconds;
+    for (int runs = 0; runs < session.most_runs_in_turn && (runs < 2 || now_in_seconds() < end); runs++) {
         infer_in_time(model);
         write_run(model, file);
-    } while (++runs < session.most_runs_in_turn && now_in_seconds() < deadline);
+    }
 }
 
 static void take_crowded_turn(FILE *file)
@@ -109,7 +107,8 @@ static void trace_model(const void *unused)
     (void)unused;
     size_t calls = count_calls(), room = MOST_EVENTS / (2 * MOST_CHUNKS_PER_THREAD);
     load(&alone, &session.build, weights, 1, calls < MOST_EVENTS ? calls : MOST_EVENTS);
-    load(&together, &session.build, weights, threads, (calls < room ? calls : room) * 2 * MOST_CHUNKS_PER_THREAD);
+    size_t chunks = (calls < room ? calls : room) * 2 * MOST_CHUNKS_PER_THREAD; /* its own, and stolen ones */
+    load(&together, &session.build, weights, threads, chunks);
     copies = allocate((size_t)crowd, sizeof *copies);
     for (int thread = 1; thread < crowd; thread++)
         load(&copies[thread], &session.build, weights, 1, 0);
