@@ -87,7 +87,9 @@ def test_positions_and_indices_from_data():
     x, rows = placeholder("x", (7, 10)), placeholder("rows", (3, 10), np.int64)
     y = compute((3, 10), lambda i, j: gather(x, [rows[i, j], j]) + cast(position(i * 10 + j), FLOAT))
     feeds = {rows: np.random.default_rng(0).integers(-2, 10, (3, 10))}
-    assert_runs_on_device(program_of(y), feeds, scheduler=lambda nest: GpuSchedule(nest.axes[-1].name, 2, 1, 4))
+    assert_runs_on_device(
+        program_of(y), feeds, scheduler=lambda nest: GpuSchedule(nest.axes[-1].name, 2, 1, 4)
+    )
 
 
 @seeds(1, 5, GpuDraw)

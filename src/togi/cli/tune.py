@@ -4,13 +4,14 @@ import math
 import re
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from togi.bench.report import milliseconds
+from togi.cli.delegates import Delegation
 from togi.cli.models import open_program, settle_shapes
 from togi.cli.options import (
     JsonOption,
@@ -31,8 +32,9 @@ from togi.specs import Rounding
 from togi.targets import Target
 
 if TYPE_CHECKING:
+    from togi.tune.gpu import GpuTuner
     from togi.tune.subject import Subject
-    from togi.tune.tuner import Report
+    from togi.tune.tuner import Report, Tuner
 
 _NUMBER = r"([0-9]{1,9}(?:\.[0-9]+)?|\.[0-9]+)"
 _UNITS = {"h|hrs?|hours?": 3600, "m|mins?|minutes?": 60, "s|secs?|seconds?": 1}
@@ -52,6 +54,12 @@ def tune(
             show_default=False,
         ),
     ] = None,
+    delegate: Annotated[
+        str | None,
+        typer.Option(
+            metavar="opencl[:device=N]", help="Tune the OpenCL kernels instead.", show_default=False
+        ),
+    ] = None,
     rules: Annotated[
         list[Path] | None,
         typer.Option(metavar="FILE.py", help="More sketch rules, listed in RULES.", show_default=False),
@@ -68,29 +76,41 @@ def tune(
     as_json: JsonOption = False,
 ) -> None:
     """Search for faster code. Later compiles and exports use what it finds."""
-    from togi.tune.cost_model import import_lightgbm
     from togi.tune.plot import check_plot_path, save_plot
-    from togi.tune.runners.address import open_runner
-    from togi.tune.sketches import RULES
-    from togi.tune.tuner import Tuner
-    from togi.tune.user_rules import load_rules
 
     deadline, records = time.perf_counter() + parse_duration(budget), RecordFile.from_environment()
     if plot:
         check_plot_path(plot)
-    all_rules = [*RULES, *(rule for path in rules or () for rule in load_rules(path))]
-    import_lightgbm()
-    with progress() as say:
-        runner, resolved = open_runner(on, target, check_threads(threads))
-        with closing(runner):
+    if delegate and (on or rules):
+        raise InputError("--on and --rules are for the CPU's code. Leave them out, or --delegate.")
+    with progress() as say, ExitStack() as runners:
+        tuner: Tuner | GpuTuner
+        if delegate:
+            from togi.tune.gpu import GpuTuner
+
+            delegated = Delegation([delegate], strict=True).open(
+                model, target, threads, shapes, True, rounding, signature
+            )
+            tuner = GpuTuner.of(delegated, rounding or "fast", records, _status_line(say, deadline))
+        else:
+            from togi.tune.cost_model import import_lightgbm
+            from togi.tune.runners.address import open_runner
+            from togi.tune.sketches import RULES
+            from togi.tune.tuner import Tuner
+            from togi.tune.user_rules import load_rules
+
+            all_rules = [*RULES, *(rule for path in rules or () for rule in load_rules(path))]
+            import_lightgbm()
+            runner, resolved = open_runner(on, target, check_threads(threads))
+            runners.enter_context(closing(runner))
             subject = _open_subject(model, resolved, shapes, rounding, signature, runner.for_export)
             say(f"Timing the model, for the target {resolved.name}")
             tuner = Tuner(subject, runner, records, all_rules, _status_line(say, deadline))
-            try:
-                report = tuner.run(deadline - time.perf_counter())
-            except KeyboardInterrupt:
-                notice(f"Stopped after {tuner.report.trials} trials. The same command goes on from them.")
-                raise typer.Exit(_INTERRUPTED_STATUS) from None
+        try:
+            report = tuner.run(deadline - time.perf_counter())
+        except KeyboardInterrupt:
+            notice(f"Stopped after {tuner.report.trials} trials. The same command goes on from them.")
+            raise typer.Exit(_INTERRUPTED_STATUS) from None
     (_show_document if as_json else _show_report)(report, records)
     if plot:
         save_plot(report.curve, plot)

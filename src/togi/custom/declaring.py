@@ -115,8 +115,8 @@ def _launch(operator: OnDevice, launch: Launch, node: Node) -> list[Tensor]:
             f"its Launch is malformed ({error}). `outputs` is a list of (shape, dtype), `items` and `group` "
             "are one to three sizes, and `arguments` are NumPy scalars such as np.int32(3)"
         ) from error
-    call = DeviceCall(operator.kernel, operands, operator.source, inputs, outputs, arguments, items, group)
-    return [*call.results]
+    source, kernel = operator.source, operator.kernel
+    return [*DeviceCall(kernel, operands, source, kernel, inputs, outputs, arguments, items, group).results]
 
 
 def _variable_inputs(node: Node) -> tuple[Tensor, ...]:

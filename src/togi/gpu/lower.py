@@ -77,8 +77,8 @@ class _Lowering:
             with self._only_if(row.is_own, column.is_own):
                 writer.store(self._output, point.index(nest.address), writer.value(nest.body, point))
         parameters = ", ".join(
-            f"global {'const ' * (tensor is not nest.output)}{type_name(stored_type(tensor.dtype))} *restrict {name}"
-            for tensor, name in writer.arrays.items()
+            f"global {'const ' * (x is not nest.output)}{type_name(stored_type(x.dtype))} *restrict {name}"
+            for x, name in writer.arrays.items()
         )
         heading = f"kernel __attribute__((reqd_work_group_size{self._shape})) void {NAME}({parameters})"
         items = tuple(count * size for count, size in zip(self._groups, self._shape, strict=True))
@@ -150,7 +150,7 @@ class _Lowering:
     def _staged_points(
         self, reduction: Reduce, tile: list[tuple[_Place, _Place]], loops: ExitStack
     ) -> list[Point]:
-        """Opens the loops of the sum. For each run of terms, the group first fetches both factors together."""
+        """Opens the loops of the sum. For each run of terms, the group first fetches both factors."""
         schedule, writer = self._schedule, self._writer
         assert self._matrices.factors
         left, right = self._matrices.factors

@@ -79,7 +79,7 @@ def module_of(plan: GpuPlan, facts: Facts, scheduler: Scheduler) -> GpuModule:
         nodes = tuple(origin.name for origin in step.origins)
         if isinstance(step.work, UserKernel):
             call = step.work.call
-            return Launch(call.source, call.name, _user_arguments(step.work), call.items, call.group, nodes)
+            return Launch(call.source, call.kernel, _user_arguments(step.work), call.items, call.group, nodes)
         lowered = lower(step.work, schedule := scheduler(step.work), facts)
         name = names.setdefault(lowered.text, f"kernel{len(names)}")
         return Launch("", name, lowered.arrays, lowered.items, lowered.group, nodes, str(schedule))

@@ -1,8 +1,8 @@
 """How a nest's points are dealt to work items and work groups. A schedule is plain data.
 
 Every nest is seen as a stack of matrices. One output axis is the *columns*. The axes along which the same
-weights are used again are flattened into the *rows*, and the others into the *batch*. A work item keeps a tile
-of rows by vectors of columns in registers, and a work group is a grid of those.
+weights are used again are flattened into the *rows*, and the others into the *batch*. A work item keeps a
+tile of rows by vectors of columns in registers, and a work group is a grid of those.
 """
 
 import math
@@ -85,7 +85,7 @@ class Matrices:
 
     @cached_property
     def factors(self) -> tuple[Expr, Expr] | None:
-        """Of a sum of products: the one that a row's columns share, and the one that a column's rows share."""
+        """Of a sum of products: the one that a row's columns share, and that which a column's rows do."""
         reduction = self.nest.reduction
         if not (reduction and isinstance(reduction.term, Apply) and reduction.term.op == "mul"):
             return None
@@ -106,7 +106,7 @@ class Matrices:
         return math.prod(axis.length for axis in self.batch_axes)
 
     def panel(self, schedule: GpuSchedule) -> int:
-        """How many columns of a constant lie side by side. If a group's do, it reads them straight through."""
+        """How many columns of a constant lie side by side. A group reads its own straight through."""
         return self.columns if self.columns % schedule.block_columns else schedule.block_columns
 
     def groups(self, schedule: GpuSchedule) -> tuple[int, int, int]:

@@ -51,9 +51,10 @@ class ForeignCall(Procedure):
 
 @dataclass(frozen=True, eq=False)
 class DeviceCall(Procedure):
-    """One launch of the kernel `name`, which takes the inputs, the outputs and then the `arguments`."""
+    """One launch of `kernel`, which takes the inputs, the outputs and then the `arguments`."""
 
     source: str
+    kernel: str
     inputs: tuple[int | Constant | None, ...]
     """The position of an operand, or a constant, or nothing."""
     outputs: tuple[Signature, ...]
@@ -72,4 +73,4 @@ class DeviceCall(Procedure):
         return frozenset()
 
     def evaluate(self, operands: Sequence[Array], symbols: Mapping[Symbol, int]) -> list[Array]:
-        raise UnsupportedError(f"The kernel {self.name} runs only on an OpenCL device.")
+        raise UnsupportedError(f"The kernel {self.kernel} runs only on an OpenCL device.")

@@ -7,15 +7,20 @@ from dataclasses import astuple, dataclass, field
 
 import numpy as np
 
+from togi.delegates import CompileOptions
+from togi.delegates.model import DelegatedModel
+from togi.delegates.opencl import OpenClDelegate, declare_subgraph
+from togi.errors import InputError
 from togi.gpu.driver import DriverError, Executable, GpuDevice
 from togi.gpu.module import module_of, scheduler_for
 from togi.gpu.plan import GpuPlan, Step, make_gpu_plan
 from togi.gpu.rules import ranked_schedules, schedule_key
 from togi.gpu.schedule import GpuSchedule
+from togi.model import Model
 from togi.plan import Choices, Nest
 from togi.records import Record, RecordFile
-from togi.specs import Array
-from togi.tensor import Program
+from togi.specs import Array, Rounding
+from togi.tensor import Program, Tensor
 from togi.tune.tuner import Point, Report
 
 _TURNS = 7
@@ -59,6 +64,24 @@ class GpuTuner:
         self._plan, self._inputs = make_gpu_plan(program, device.facts), inputs
         self._device, self._records, self._on_progress = device, records, on_progress
         self.report = Report()
+
+    @staticmethod
+    def of(
+        model: Model, rounding: Rounding, records: RecordFile, on_progress: Callable[[Report], None]
+    ) -> "GpuTuner":
+        """For all the subgraphs that the model gives to the `opencl` delegate, as one program."""
+        subgraphs = model.partition().subgraphs if isinstance(model, DelegatedModel) else []
+        delegates = [each.delegate for each in subgraphs if isinstance(each.delegate, OpenClDelegate)]
+        if not delegates:
+            raise InputError(
+                "Only the kernels of the opencl delegate can be tuned, and no node of this model would run "
+                "as one. `togi inspect --delegate opencl` says why."
+            )
+        parts = [declare_subgraph(each.model, CompileOptions(rounding=rounding))[0] for each in subgraphs]
+        program = Program(
+            tuple(x for part in parts for x in part.inputs), tuple(y for part in parts for y in part.results)
+        )
+        return GpuTuner(program, _seeded(program.inputs), delegates[0].gpu, records, on_progress)
 
     def run(self, budget: float) -> Report:
         start, report, answers = time.perf_counter(), self.report, self._records.answers(self._device.key)
@@ -119,8 +142,7 @@ class GpuTuner:
         assert schedule is not None
         # The output is an input too, since a part of a concatenation fills only some of it.
         plan = GpuPlan((*task.nest.buffers,), (task.nest.output,), (Step(task.nest, ()),))
-        random = np.random.default_rng(0)
-        inputs = [random.integers(1, 4, int(buffer.size)).astype(buffer.dtype) for buffer in plan.inputs]
+        inputs = _seeded(plan.inputs)
 
         def built(schedule: GpuSchedule) -> Executable:
             return Executable(
@@ -142,6 +164,12 @@ class GpuTuner:
         self._records.append(
             [Record("trial", self._device.key, task.key, str(schedule), time.time(), ratio, failure)]
         )
+
+
+def _seeded(tensors: Sequence[Tensor]) -> list[Array]:
+    """Values that suit any type and any use."""
+    random = np.random.default_rng(0)
+    return [random.integers(1, 4, int(tensor.size)).astype(tensor.dtype) for tensor in tensors]
 
 
 def _are_equal(first: Sequence[Array], second: Sequence[Array]) -> bool:
