@@ -34,6 +34,7 @@ def compile(
     signature: str | None = None,
     delegates: "Requested | None" = None,
     strict: bool = False,
+    config: str | os.PathLike[str] | None = None,
 ) -> Model:
     """Compiles an ONNX, TFLite or Caffe2 model into native code.
 
@@ -53,8 +54,11 @@ def compile(
         signature: The key of one of a TFLite file's signatures, whose names the inputs and outputs then have.
             By default the main subgraph is compiled, under its tensors' names.
         delegates: The accelerators to run on, in order of preference: names that `togi delegates` lists, or
-            what `create_delegate` gives. What none of them takes runs on the CPU.
+            what `create_delegate` gives. What none of them takes runs on the CPU. "auto" tries each
+            in a child process, and takes the fastest that is correct.
         strict: Whether a delegate's failure is an error. By default the CPU takes over, with a warning.
+        config: The path of settings for the delegates: togi's own TOML, or a vaip_config.json or a
+            context.json from Ryzen AI.
 
     Raises:
         TogiError: The model is missing, damaged or unsupported, or an option is wrong.
@@ -65,14 +69,14 @@ def compile(
     if not isinstance(shapes, Mapping | None):
         raise InputError(f"`shapes` must be a dict such as {{'input': (1, 3, 224, 224)}}, not {shapes!r}.")
     entered = with_signature(hub.resolve(source), signature)
-    if delegates is None or delegates in ([], ()):
+    if config is None and (delegates is None or delegates in ([], ())):
         return compile_source(entered, target, threads, shapes, rounding, cache)
     from togi.delegates.opening import open_delegated  # It imports onnx, which other models must not pay for.
     from togi.delegates.policy import Policy
     from togi.delegates.steps import CpuOptions
 
     cpu = CpuOptions(target, threads, dict(shapes or {}), rounding, cache)
-    return open_delegated(entered, delegates, Policy(strict=strict), cpu)
+    return open_delegated(entered, delegates, Policy(strict=strict), cpu, config_file=config)
 
 
 def create_delegate(name: str, /, **settings: Any) -> "Delegate":

@@ -7,6 +7,7 @@ from typing import Any
 
 from togi.errors import NeedsHostError, ValuesNeededError
 from togi.model import Model
+from togi.runtime.cache import CacheChoice
 from togi.specialization import Specializer
 from togi.specialization.shapes import fixed_shapes
 from togi.specialization.source import ModelLike, Source
@@ -19,7 +20,7 @@ def compile_source(
     threads: int | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     rounding: Rounding | None = None,
-    cache: bool = True,
+    cache: CacheChoice = True,
     lazily: bool = False,
 ) -> Model:
     """`togi.compile`, for togi's own callers, whose arguments are checked and whose source may be open.

@@ -14,9 +14,9 @@ from togi.cli.cache import cache
 from togi.cli.classify import classify
 from togi.cli.compile import compile
 from togi.cli.convert import convert, split
-from togi.cli.delegates import delegates
 from togi.cli.export import export
 from togi.cli.inspect import inspect
+from togi.cli.list_delegates import delegates
 from togi.cli.profile import profile
 from togi.cli.quantize import quantize
 from togi.cli.records import records

@@ -16,7 +16,7 @@ from togi.bench.race import RaceResult, race
 from togi.bench.report import as_json, milliseconds, race_as_json
 from togi.bench.timing import Latency, time_round
 from togi.cli import terminal
-from togi.cli.delegates import DelegateOption, Delegation, StrictOption, placements_of, shares
+from togi.cli.delegates import ConfigOption, DelegateOption, Delegation, StrictOption, placements_of, shares
 from togi.cli.machines import OnOption, open_remote
 from togi.cli.models import open_program, seeded_example, settled_artifact
 from togi.cli.options import (
@@ -80,6 +80,7 @@ def bench(
     signature: SignatureOption = None,
     delegate: DelegateOption = None,
     strict: StrictOption = False,
+    config: ConfigOption = None,
     cache: CacheOption = True,
     json: JsonOption = False,
 ) -> None:
@@ -90,7 +91,7 @@ def bench(
         )
     if threads is not None and threads < 1:
         raise InputError(f"--threads must be at least 1, not {threads}.")
-    delegation = Delegation(delegate, strict)
+    delegation = Delegation(delegate, strict, config)
     delegation.check_local(on)
     if delegation and kernels:
         raise InputError("--kernels is for togi's CPU code. `togi profile --delegate` times each subgraph.")

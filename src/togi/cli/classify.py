@@ -13,7 +13,7 @@ import numpy as np
 import typer
 from PIL import Image
 
-from togi.cli.delegates import DelegateOption, Delegation, StrictOption
+from togi.cli.delegates import ConfigOption, DelegateOption, Delegation, StrictOption
 from togi.cli.embedded import Embedded
 from togi.cli.folders import files_in, results_for, section
 from togi.cli.options import (
@@ -73,13 +73,14 @@ def classify(
     rounding: RoundingOption = None,
     delegate: DelegateOption = None,
     strict: StrictOption = False,
+    config: ConfigOption = None,
     cache: CacheOption = True,
 ) -> None:
     """Say what a picture shows, or each picture in a folder, with an image classifier."""
     normalization, embedded = Normalization.from_flags(mean, std), Embedded(model)
     given = _pictures_in(image) if os.path.isdir(image) else read_picture(image)  # noqa: PTH112 (can raise)
     with progress():
-        network = Delegation(delegate, strict).open(model, target, threads, shapes, cache, rounding)
+        network = Delegation(delegate, strict, config).open(model, target, threads, shapes, cache, rounding)
         if len(network.inputs) != 1 or len(network.outputs) != 1:
             raise InputError(
                 f"A classifier has one input and one output, but this model has {len(network.inputs)} "

@@ -1,16 +1,15 @@
-"""`togi delegates`, and the options with which other commands run a model on them."""
+"""The options with which commands run a model on delegates."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from togi.cli.models import open_model
-from togi.cli.options import JsonOption, parse_shapes
-from togi.cli.terminal import show_json, show_table
+from togi.cli.options import parse_shapes
 from togi.errors import InputError
 from togi.model import Model
 from togi.runtime.artifact_file import is_artifact_file
@@ -26,12 +25,21 @@ DelegateOption = Annotated[
         "--delegate",
         "--delegates",
         metavar="NAME[:key=value,...]",
-        help="An accelerator from `togi delegates`. Give several in order of preference.",
+        help="An accelerator from `togi delegates`. Give several in order of preference, or auto.",
         show_default=False,
     ),
 ]
 StrictOption = Annotated[
     bool, typer.Option("--strict", help="Stop if a delegate fails, and do not fall back to the CPU.")
+]
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        metavar="FILE",
+        help="Settings for the delegates: togi's TOML, or a vaip_config.json or context.json.",
+        show_default=False,
+    ),
 ]
 
 
@@ -41,13 +49,16 @@ class Delegation:
 
     delegates: Sequence[str] | None = None
     strict: bool = False
+    config: Path | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.delegates)
+        return bool(self.delegates or self.config)
 
     def check_local(self, on: str | None) -> None:
         if self and on is not None:
-            raise InputError("Delegates run only on this machine. Leave out --delegate or --on.")
+            raise InputError(
+                "Delegates run only on this machine. Leave out --on, or --delegate and --config."
+            )
 
     def open(
         self,
@@ -72,7 +83,9 @@ class Delegation:
 
         cpu = CpuOptions(target, threads, parse_shapes(shapes) or {}, rounding, cache)
         source, policy = with_signature(path, signature), Policy(strict=self.strict)
-        return open_delegated(source, self.delegates or (), policy, cpu, lazily=True)
+        return open_delegated(
+            source, self.delegates or None, policy, cpu, lazily=True, config_file=self.config
+        )
 
 
 def placements_of(model: Model) -> "list[Placement]":
@@ -88,38 +101,3 @@ def shares(placements: "Sequence[Placement]") -> str:
         f"{device}: {count} node(s)" + f" in {subgraphs[device]} subgraph(s)" * (device in subgraphs)
         for device, count in nodes.items()
     )
-
-
-def delegates(as_json: JsonOption = False) -> None:
-    """List the delegates, each with its devices or with the reason that it is unavailable."""
-    from togi.delegates.registry import delegate_names
-
-    found = [_described(name) for name in delegate_names()]
-    if as_json:
-        show_json(found)
-        return
-    rows = []
-    for each in found:
-        name = ", ".join([each["name"], *each["aliases"]])
-        rows += [[name, device["kind"], device["driver"], device["name"]] for device in each["devices"]]
-        rows += [] if each["available"] else [[name, "", "", f"unavailable: {each['reason']}"]]
-    show_table(["Delegate", "Kind", "Driver", "Device"], rows)
-
-
-def _described(name: str) -> dict[str, Any]:
-    from togi.delegates import DelegateError
-    from togi.delegates.registry import ALIASES, devices_of
-
-    try:
-        devices = [asdict(device) for device in devices_of(name)]
-        reason = None if devices else "It finds no device."
-    except DelegateError as error:
-        devices, reason = [], str(error)
-    aliases = [alias for alias, meaning in ALIASES.items() if meaning == name]
-    return {
-        "name": name,
-        "aliases": aliases,
-        "available": bool(devices),
-        "devices": devices,
-        "reason": reason,
-    }

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from togi.cli.delegates import DelegateOption, Delegation, StrictOption, placements_of, shares
+from togi.cli.delegates import ConfigOption, DelegateOption, Delegation, StrictOption, placements_of, shares
 from togi.cli.embedded import Embedded
 from togi.cli.models import UnsettledShapesError, general_artifact, open_hosted, open_program
 from togi.cli.options import (
@@ -47,13 +47,16 @@ def inspect(
     signature: SignatureOption = None,
     delegate: DelegateOption = None,
     strict: StrictOption = False,
+    config: ConfigOption = None,
     cache: CacheOption = True,
 ) -> None:
     """Show a model's inputs, outputs and kernels, or one stage of its compilation."""
-    delegation = Delegation(delegate, strict)
+    delegation = Delegation(delegate, strict, config)
     if stage is not None:
         if delegation:
-            raise InputError("--stage shows the compiler for the CPU. Leave it or --delegate out.")
+            raise InputError(
+                "--stage shows the compiler for the CPU. Leave out --delegate and --config, or it."
+            )
         with progress():
             text = _describe_stage(open_program(model, target, shapes, cache, rounding, signature), stage)
         if as_json:

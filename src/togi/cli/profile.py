@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from togi.cli.array_files import InputFile, as_inputs, read_inputs
-from togi.cli.delegates import DelegateOption, Delegation, StrictOption
+from togi.cli.delegates import ConfigOption, DelegateOption, Delegation, StrictOption
 from togi.cli.flow_files import FlowFile
 from togi.cli.machines import open_remote
 from togi.cli.options import (
@@ -71,6 +71,7 @@ def profile(
     signature: SignatureOption = None,
     delegate: DelegateOption = None,
     strict: StrictOption = False,
+    config: ConfigOption = None,
     cache: CacheOption = True,
 ) -> None:
     """Show where a model's time goes, what holds it back, and what more cores would buy."""
@@ -100,7 +101,7 @@ def profile(
         rounding,
         signature,
         cache,
-        Delegation(delegate, strict),
+        Delegation(delegate, strict, config),
     )
     with progress() as step:
         # A mistake in the second is found before time is spent on the first.
@@ -180,7 +181,8 @@ class _Profiler:
             "--shapes": self.shapes,
             "--rounding": self.rounding,
             "--signature": self.signature,
-            "--delegate": self.delegation,
+            "--delegate": self.delegation.delegates,
+            "--config": self.delegation.config,
         }
         if flags := [flag for flag, value in given.items() if value] + ["--target"] * (
             self.target != "native"

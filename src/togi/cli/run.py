@@ -11,7 +11,7 @@ import numpy as np
 import typer
 
 from togi.cli.array_files import ARRAY_SUFFIXES, InputFile, as_arrays, as_inputs, read_inputs, write_outputs
-from togi.cli.delegates import DelegateOption, Delegation, StrictOption
+from togi.cli.delegates import ConfigOption, DelegateOption, Delegation, StrictOption
 from togi.cli.folders import files_in, results_for, section
 from togi.cli.machines import OnOption, RemoteModel, open_remote
 from togi.cli.options import (
@@ -50,13 +50,14 @@ def run(
     signature: SignatureOption = None,
     delegate: DelegateOption = None,
     strict: StrictOption = False,
+    config: ConfigOption = None,
     cache: CacheOption = True,
 ) -> None:
     """Run a model on arrays from NumPy files.
 
     If an --input is a folder, the model runs on each file in it, and --output is a folder too.
     """
-    delegation = Delegation(delegate, strict)
+    delegation = Delegation(delegate, strict, config)
     delegation.check_local(on)
     files = [InputFile.parse(argument) for argument in inputs or ()]
     folder = _folder_among(files)

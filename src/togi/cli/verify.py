@@ -1,13 +1,13 @@
 """`togi verify`. Heavy imports are inside the functions, so that the other commands do not pay for them."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from togi.cli.array_files import InputFile, read_inputs
-from togi.cli.delegates import DelegateOption, Delegation, StrictOption
+from togi.cli.delegates import ConfigOption, DelegateOption, Delegation, StrictOption
 from togi.cli.machines import OnOption, open_remote
 from togi.cli.models import open_program, seeded_example
 from togi.cli.options import (
@@ -59,6 +59,7 @@ def verify(
     signature: SignatureOption = None,
     delegate: DelegateOption = None,
     strict: StrictOption = False,
+    config: ConfigOption = None,
     cache: CacheOption = True,
 ) -> None:
     """Check the compiled model against an oracle, layer by layer. Exits with 1 on a mismatch.
@@ -70,7 +71,7 @@ def verify(
     from togi.verify.probes import compiler_for
     from togi.verify.verification import verify_model
 
-    delegation = Delegation(delegate, strict)
+    delegation = Delegation(delegate, strict, config)
     delegation.check_local(on)
     with progress():
         options = shapes, cache, rounding, signature
@@ -87,7 +88,9 @@ def verify(
             else oracles.peer(against, model, signature)
         )
         inputs = _read_inputs(program, input_files) if input_files else seeded_example(program)
-        outputs = (remote or delegation.open(model, target, threads, *options)).run(inputs)
+        compiled = remote or delegation.open(model, target, threads, *options)
+        outputs = compiled.run(inputs)
+        delegation = replace(delegation, delegates=getattr(compiled, "delegates", []))  # `auto` has chosen
         compiler = (
             remote.variant if remote else compiler_for(target, threads, program.rounding, **vars(delegation))
         )

@@ -6,6 +6,7 @@ import re
 import reprlib
 import tomllib
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -67,11 +68,10 @@ class Field:
         return int(match[1])
 
     def positive(self, most: float) -> float:
-        if isinstance(self.value, bool) or not (
-            isinstance(self.value, int | float) and 0 < self.value <= most
-        ):
-            raise self.wrong(f"a number above 0 and at most {most:g}")
-        return float(self.value)
+        with suppress(ValueError):
+            if 0 < (number := float(self._spelled())) <= most:
+                return number
+        raise self.wrong(f"a number above 0 and at most {most:g}")
 
     def choice(self, words: Sequence[Word]) -> Word:
         for word in words:

@@ -78,6 +78,11 @@ class Delegate(ABC):
     def devices(cls) -> list[Device]:
         """All that it could use here. It raises `DelegateError`, saying what to install, if there is none."""
 
+    @classmethod
+    def candidates(cls) -> list[dict[str, Any]]:
+        """The settings that select each of the devices that `delegates="auto"` should try."""
+        return [{}]
+
     @abstractmethod
     def refusal(self, node: "ir.Node") -> str | None:
         """Why it cannot run the node, or None if it can. The node's values have the types that are known."""

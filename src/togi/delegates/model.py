@@ -41,7 +41,6 @@ class DelegatedModel(SteppedModel):
         self._forms: dict[_CallShapes | None, tuple[Partition, Block]] = {}
         """The most recently compiled last. One that serves all shapes is under None."""
         self._latest: tuple[Partition, Block] | None = None
-        self._keeps_sources = False
         # By process, because a lock that another thread held during a fork stays held in the child.
         self._locks: dict[int, threading.Lock] = {}
         with source.parsed() as model:
@@ -60,6 +59,10 @@ class DelegatedModel(SteppedModel):
     @property
     def outputs(self) -> list[TensorSpec]:
         return self._shown[len(self._inputs) :]
+
+    @property
+    def delegates(self) -> list[Delegate]:
+        return list(self._delegates)
 
     @property
     def placements(self) -> list[Placement]:
@@ -86,17 +89,15 @@ class DelegatedModel(SteppedModel):
         """Compiles now, if the inputs are tensors whose shapes are known."""
         shapes = fixed_shapes(self.inputs)
         if shapes is not None and not self._unranked and not any(map(containers_of, self._inputs)):
-            found = self._form(shapes)[0].outputs
+            found = self._form(shapes, lazily=False)[0].outputs
             if fixed_shapes(self._inputs) is not None:
                 self._shown[len(self._inputs) :] = [
                     replace(spec, shape=known.shape or spec.shape)
                     for spec, known in zip(self._outputs, found, strict=False)
                 ]
 
-    def watch(self, inputs: Mapping[str, Value], change: Callable[[Block], Block]) -> None:
-        """For a profiler, which puts steps of its own around those that serve such a call."""
-        self._keeps_sources, self._forms = True, {}
-        self.run(inputs)
+    def rewire(self, change: Callable[[Block], Block]) -> None:
+        """For a profiler, which puts steps of its own around those that are compiled by now."""
         self._forms = {key: (parts, change(block)) for key, (parts, block) in self._forms.items()}
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -122,12 +123,13 @@ class DelegatedModel(SteppedModel):
         )
         return [delivered(output) for output in self._form(shapes)[1].run({}, arguments)]
 
-    def _form(self, shapes: _CallShapes) -> tuple[Partition, Block]:
+    def _form(self, shapes: _CallShapes, lazily: bool = True) -> tuple[Partition, Block]:
+        """A CPU segment that is compiled `lazily` keeps its source, which a profile needs."""
         if (form := self._forms.get(shapes) or self._forms.get(None)) is None:
             with self._locks.setdefault(os.getpid(), threading.Lock()):
                 if (form := self._forms.get(shapes) or self._forms.get(None)) is None:
                     parts = self._partition(shapes)
-                    form = parts, self._compiled(parts)
+                    form = parts, self._compiled(parts, lazily)
                     kept = [*self._forms.items(), (None if parts.serves_all_shapes else shapes, form)]
                     self._forms = dict(kept[-MOST_VARIANTS:])
         self._latest = form
@@ -141,5 +143,5 @@ class DelegatedModel(SteppedModel):
             by_name = {value.name or "": shape for value, shape in pairs if shape is not None}
             return partition(model, by_name, self._delegates, self._policy)
 
-    def _compiled(self, parts: Partition) -> Block:
-        return compile_partition(parts, self._policy, self._cpu, lazily=self._keeps_sources)
+    def _compiled(self, parts: Partition, lazily: bool) -> Block:
+        return compile_partition(parts, self._policy, self._cpu, lazily)

@@ -1,5 +1,6 @@
 """ONNX Runtime as a delegate: the road to the vendors' stacks, which are its execution providers."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
@@ -49,6 +50,12 @@ class OnnxRuntimeDelegate(Delegate):
     def devices(cls) -> list[Device]:
         return [_device(provider) for provider in _providers()]
 
+    @classmethod
+    def candidates(cls) -> list[dict[str, Any]]:
+        """Without the providers that have names of their own."""
+        named = [kind._vendor_provider for kind in _VendorDelegate.__subclasses__()]
+        return [{"provider": provider} for provider in _providers() if provider not in named]
+
     def refusal(self, node: ir.Node) -> str | None:
         if any(
             _has_awkward_padding(each) and _explicit_pads(each) is None
@@ -64,14 +71,14 @@ class OnnxRuntimeDelegate(Delegate):
         settings.add_session_config_entry("session.force_spinning_stop", "1")
         # Without VNNI, its quickest integer sums saturate.
         settings.add_session_config_entry("session.x64quantprecision", "1")
-        model = ir.from_proto(subgraph)
+        model, provider_options = ir.from_proto(subgraph), self._options_for(subgraph)
         try:
-            session = _session(model, settings, self._provider, self._options)
+            session = _session(model, settings, self._provider, provider_options)
         except Exception as error:
             if _STALE_TYPE not in str(error):
                 raise
             settings.add_session_config_entry("session.qdqisint8allowed", "1")
-            session = _session(model, settings, self._provider, self._options)
+            session = _session(model, settings, self._provider, provider_options)
         if self._provider not in session.get_providers():
             raise DelegateError(
                 f"ONNX Runtime cannot start {self._provider}. Check its driver and its options."
@@ -82,6 +89,9 @@ class OnnxRuntimeDelegate(Delegate):
             return session.run(None, dict(zip(names, inputs, strict=True)))
 
         return run
+
+    def _options_for(self, subgraph: onnx.ModelProto) -> Mapping[str, str]:
+        return self._options
 
 
 class _VendorDelegate(OnnxRuntimeDelegate):
@@ -106,12 +116,20 @@ class _VendorDelegate(OnnxRuntimeDelegate):
             )
         return [_device(cls._vendor_provider)]
 
+    @classmethod
+    def candidates(cls) -> list[dict[str, Any]]:
+        return [{}]
+
 
 class VitisAiDelegate(_VendorDelegate):
     name, _vendor_provider = "vitisai", "VitisAI"
     _advice = (
         "Install AMD's Ryzen AI Software and its NPU driver, and use the onnxruntime that comes with it."
     )
+
+    def _options_for(self, subgraph: onnx.ModelProto) -> Mapping[str, str]:
+        """Under the one cacheKey of a config_file, it would take each subgraph for the first."""
+        return {"cache_key": hashlib.sha256(subgraph.SerializeToString()).hexdigest()[:32], **self._options}
 
 
 class HexagonDelegate(_VendorDelegate):

@@ -1,6 +1,7 @@
 """togi's own GPU back end, as a delegate."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import onnx
 import onnx_ir as ir
@@ -39,6 +40,10 @@ class OpenClDelegate(Delegate):
     @classmethod
     def devices(cls) -> list[Device]:
         return [*map(_described, _devices())]
+
+    @classmethod
+    def candidates(cls) -> list[dict[str, Any]]:
+        return [{"device": number} for number in range(len(_devices()))]
 
     def refusal(self, node: ir.Node) -> str | None:
         if [*bodies_of(node)]:

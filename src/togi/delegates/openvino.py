@@ -48,6 +48,10 @@ class OpenVinoDelegate(Delegate):
         core = _runtime().Core()
         return [_device(core, target) for target in core.available_devices]
 
+    @classmethod
+    def candidates(cls) -> list[dict[str, Any]]:
+        return [{"device": target} for target in _runtime().Core().available_devices]
+
     def refusal(self, node: ir.Node) -> str | None:
         if any(
             value is not None and value.dtype == ir.DataType.DOUBLE for value in (*node.inputs, *node.outputs)

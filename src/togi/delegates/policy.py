@@ -1,5 +1,6 @@
 """How a model is shared out among delegates, and how closely they are watched."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,8 +11,8 @@ from togi.delegates.interface import CompileOptions
 class TrialTerms:
     """For `delegates="auto"`."""
 
-    seconds: float = 120.0
-    """For one device to compile the model and be timed."""
+    seconds: float | None = None
+    """For one device to compile the model and be timed. By default it grows with the model."""
     allow_lists: tuple[Path, ...] = ()
 
 
@@ -32,4 +33,6 @@ class Policy:
     dump_operators: bool = False
     time_subgraphs: bool = False
     report_folder: Path | None = None
+    configuration: Mapping[str, object] | None = None
+    """As context.json is to record it."""
     trial: TrialTerms = field(default_factory=TrialTerms)

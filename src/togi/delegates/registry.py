@@ -3,7 +3,7 @@
 import difflib
 import inspect
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
@@ -24,6 +24,7 @@ _OWN = {
     "nnapi": "togi.delegates.onnxruntime:NnapiDelegate",
 }
 ALIASES = {"gpu": "opencl"}
+AUTO = "auto"
 
 # A comma that no key follows is a part of the value, as in device=HETERO:GPU,CPU.
 _BETWEEN_SETTINGS = re.compile(r",(?=[^,=]+=)")
@@ -78,17 +79,33 @@ def create_delegate(name: str, /, **settings: Any) -> Delegate:
     return delegate
 
 
-def resolve_delegates(requested: Requested) -> list[Delegate]:
-    items = requested if isinstance(requested, list | tuple) else [requested]
+def resolve_delegates(
+    requested: Requested, defaults: Mapping[str, Mapping[str, Any]] | None = None
+) -> list[Delegate]:
+    """`defaults` are settings by the delegate's name, which those in a string override."""
+
+    def create(text: str) -> Delegate:
+        name, settings = parse_request(text)
+        if name == AUTO:
+            raise DelegateError(
+                f"'{AUTO}' chooses among all delegates, so give it alone and with no settings."
+            )
+        return create_delegate(name, **{**(defaults or {}).get(ALIASES.get(name, name), {}), **settings})
+
+    return [item if isinstance(item, Delegate) else create(str(item)) for item in as_list(requested)]
+
+
+def as_list(requested: Requested) -> list[str | Delegate]:
+    items: list[Any] = list(requested) if isinstance(requested, list | tuple) else [requested]
     for item in items:
         if not isinstance(item, str | Delegate):
             raise DelegateError(
                 f"`delegates` takes names such as 'opencl', or what `create_delegate` gives, not {item!r}."
             )
-    return [item if isinstance(item, Delegate) else _from_text(str(item)) for item in items]
+    return items
 
 
-def _from_text(text: str) -> Delegate:
+def parse_request(text: str) -> tuple[str, dict[str, str]]:
     name, _, rest = text.partition(":")
     settings = {}
     for setting in _BETWEEN_SETTINGS.split(rest) if rest else ():
@@ -98,14 +115,14 @@ def _from_text(text: str) -> Delegate:
                 f"A delegate's settings are written {name}:key=value,key=value, not {text!r}."
             )
         settings[key.strip()] = value
-    return create_delegate(name.strip(), **settings)
+    return name.strip(), settings
 
 
 def _entries() -> dict[str, EntryPoint]:
     """A package cannot replace one of togi's own."""
     entries = {name: EntryPoint(name, value, ENTRY_POINTS) for name, value in _OWN.items()}
     for entry in sorted(entry_points(group=ENTRY_POINTS), key=lambda entry: entry.name):
-        if entry.name not in ALIASES:
+        if entry.name not in (*ALIASES, AUTO):
             entries.setdefault(entry.name, entry)
     return entries
 

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,10 +13,13 @@ from togi.delegates.failures import cause_of, report_failure
 from togi.delegates.interface import DelegateError, Runner
 from togi.delegates.partition import Partition, Segment, Subgraph
 from togi.delegates.policy import Policy
+from togi.delegates.reports.placement import report_placement
+from togi.delegates.reports.watching import watched
 from togi.errors import InputError, UnsupportedError
 from togi.hosted.signature import spec_of
 from togi.hosted.steps import Block, DelegatedStep, NativeSegment, Step
 from togi.model import Model
+from togi.runtime.cache import CacheChoice
 from togi.specialization.shapes import format_shape
 from togi.specs import Array, Rounding
 
@@ -29,7 +32,7 @@ class CpuOptions:
     threads: int | None = None
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     rounding: Rounding | None = None
-    cache: bool = True
+    cache: CacheChoice = True
 
     def compile(self, segment: Segment, lazily: bool = False) -> Model:
         return compile_source(
@@ -39,14 +42,18 @@ class CpuOptions:
 
 def compile_partition(partition: Partition, policy: Policy, cpu: CpuOptions, lazily: bool = False) -> Block:
     """`lazily` is for the CPU's segments, as in `compile_source`."""
+
+    def report() -> None:
+        report_placement(partition.placements, partition.subgraphs, policy)
+
     steps: list[Step] = []
     for each in partition.segments:
         if isinstance(each, Subgraph):
-            steps.append(
-                DelegatedStep(each.number, each.inputs, each.outputs, SubgraphRunner(each, policy, cpu))
-            )
+            runner = SubgraphRunner(each, policy, cpu, on_failure=report)
+            steps.append(DelegatedStep(each.number, each.inputs, each.outputs, runner))
         else:
             steps.append(NativeSegment(each.nodes, each.inputs, cpu.compile(each, lazily)))
+    report()
     outputs = tuple(spec.name for spec in partition.outputs)
     return Block(partition.inputs, partition.constants, tuple(steps), outputs)
 
@@ -54,8 +61,10 @@ def compile_partition(partition: Partition, policy: Policy, cpu: CpuOptions, laz
 class SubgraphRunner:
     """Any thread may call it."""
 
-    def __init__(self, subgraph: Subgraph, policy: Policy, cpu: CpuOptions) -> None:
-        self._subgraph, self._policy, self._cpu = subgraph, policy, cpu
+    def __init__(
+        self, subgraph: Subgraph, policy: Policy, cpu: CpuOptions, on_failure: Callable[[], None]
+    ) -> None:
+        self._subgraph, self._policy, self._cpu, self._on_failure = subgraph, policy, cpu, on_failure
         self._expected = [
             (spec_of(value, "Output"), value.shape is not None)
             for value in (
@@ -92,7 +101,8 @@ class SubgraphRunner:
         options = replace(
             self._policy.options, threads=self._cpu.threads, rounding=self._cpu.rounding or "fast"
         )
-        return self._subgraph.delegate.compile(self._subgraph.model, options)
+        runner = self._subgraph.delegate.compile(self._subgraph.model, options)
+        return watched(runner, self._subgraph, self._policy, self._on_cpu)
 
     def _on_cpu(self) -> Runner:
         model = self._cpu_model = self._cpu_model or self._cpu.compile(self._subgraph)
@@ -121,6 +131,7 @@ class SubgraphRunner:
     def _give_up(self, action: str, error: Exception) -> None:
         report_failure(failure := self._failure(action, error), error, self._policy.strict)
         self._runner, self._subgraph.failure = None, failure
+        self._on_failure()
 
     def _failure(self, action: str, error: Exception) -> str:
         subgraph = self._subgraph

@@ -15,6 +15,7 @@ from togi.hosted.stepped import SteppedModel
 from togi.hosted.steps import Block, HostStep, NativeSegment, Value
 from togi.hosted.values import delivered
 from togi.model import Model, check_threads
+from togi.runtime.cache import CacheChoice
 from togi.runtime.state import State
 from togi.specialization import Specializer
 from togi.specialization.source import ModelLike, Source, open_source
@@ -29,7 +30,7 @@ class HostedModel(SteppedModel):
         threads: int | None,
         shapes: Mapping[str, Sequence[int]],
         rounding: Rounding | None,
-        cache: bool,
+        cache: CacheChoice,
         cuts: frozenset[str],
     ) -> None:
         self._arguments = (source, target, check_threads(threads), dict(shapes), rounding, cache, cuts)
@@ -54,7 +55,7 @@ class HostedModel(SteppedModel):
         threads: int | None = None,
         shapes: Mapping[str, Sequence[int]] | None = None,
         rounding: Rounding | None = None,
-        cache: bool = True,
+        cache: CacheChoice = True,
         cuts: frozenset[str] = frozenset(),
     ) -> "HostedModel":
         """Takes what `togi.compile` takes. A segment is compiled when it first runs.

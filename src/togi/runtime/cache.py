@@ -27,6 +27,8 @@ from togi.runtime.artifact import Artifact
 from togi.runtime.artifact_file import read_artifact, write_artifact
 
 T = TypeVar("T")
+CacheChoice = bool | Path
+"""Whether to use the user's cache, or a folder to use in its place."""
 
 _DEFAULT_LIMIT_MB = 2000
 _ABANDONED_AFTER_SECONDS = 3600
@@ -59,6 +61,12 @@ class Cache:
     @classmethod
     def from_environment(cls) -> Self:
         return cls(_configured_directory(), _configured_limit())
+
+    @classmethod
+    def chosen(cls, choice: CacheChoice) -> Self | None:
+        if isinstance(choice, Path):
+            return cls(choice, _configured_limit())
+        return cls.from_environment() if choice else None
 
     def load_artifact(self, key: str) -> Artifact | None:
         return self._load(f"{key}.togi", lambda file: read_artifact(file, "The entry"))

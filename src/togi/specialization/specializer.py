@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from togi.errors import InputError, UnsupportedError, ValuesNeededError
 from togi.records import RecordFile
 from togi.runtime.artifact import Artifact
-from togi.runtime.cache import Cache, cache_key
+from togi.runtime.cache import Cache, CacheChoice, cache_key
 from togi.runtime.metadata import DTYPES, decode_coverage, decode_spec, encode_coverage, encode_spec
 from togi.specialization.shapes import Shape, Shapes, fixed_shapes, narrow, with_ranks
 from togi.specialization.source import ModelLike, Source, open_source
@@ -38,14 +38,14 @@ class Specializer:
         model: ModelLike | Source,
         target: str,
         shapes: Mapping[str, Sequence[int]],
-        cache: bool,
+        cache: CacheChoice,
         rounding: Rounding | None = None,
     ) -> None:
         if rounding not in (None, *ROUNDINGS):
             raise InputError(f"`rounding` must be 'fast' or 'reference', not {rounding!r}.")
         self._target = resolve_target(target)
         self.rounding: Rounding = rounding or self._target.default_rounding
-        self._cache = Cache.from_environment() if cache else None
+        self._cache = Cache.chosen(cache)
         self._tuned = RecordFile.from_environment().answers(self._target.core_key)
         self.source = open_source(model, shapes)
         signature = self._signature()

@@ -10,6 +10,7 @@ from typing import Self
 
 from togi.delegates.documents import Field, parse_json, read_text
 from togi.delegates.interface import Device
+from togi.delegates.registry import ALIASES
 
 FILES_VARIABLE = "TOGI_ALLOW_LIST"
 
@@ -104,10 +105,11 @@ def _read_rule(rule: Field) -> Rule:
     first, limit = _read_version(rule["driver_from"]), _read_version(rule["driver_below"])
     if first is not None and limit is not None and limit <= first:
         raise rule["driver_below"].wrong("a later version than driver_from")
+    delegate = rule["delegate"].text().strip().casefold() if rule["delegate"].given else "*"
     return Rule(
         denies=rule["status"].choice(["allowed", "denied"]) == "denied",
         reason=rule["reason"].text() if rule["reason"].given else f"{rule.key} of '{rule.path}'",
-        delegate=rule["delegate"].text() if rule["delegate"].given else "*",
+        delegate=ALIASES.get(delegate, delegate),
         patterns=patterns,
         driver_from=first,
         driver_below=limit,

@@ -6,6 +6,7 @@ from typing import Any
 
 from togi.delegates.config.settings import Config, read_cache_dir, read_cache_key, read_path
 from togi.delegates.documents import Field
+from togi.delegates.registry import ALIASES, parse_request
 
 _Readers = Mapping[str, Callable[[Field], Any]]
 
@@ -44,15 +45,15 @@ def read_own(table: Field, base: Config) -> Config:
         options=replace(base.policy.options, **_values(table["options"], _OPTIONS)),
         trial=replace(base.policy.trial, **_values(table["auto"], _AUTO)),
     )
-    settings = {name: _settings(field) for name, field in table["settings"].members().items()}
+    settings = dict(base.settings)
+    for key, field in table["settings"].members().items():
+        name = ALIASES.get(key, key)
+        settings[name] = {**settings.get(name, {}), **{k: v.value for k, v in field.members().items()}}
     return replace(
         base,
         policy=policy,
         delegates=tuple(map(Field.text, _listed(table["delegates"]))) if table["delegates"].given else None,
-        settings={
-            name: {**base.settings.get(name, {}), **settings.get(name, {})}
-            for name in {*base.settings, *settings}
-        },
+        settings=settings,
         cache_dir=read_cache_dir(table["cache_dir"], table.path.parent) or base.cache_dir,
         cache_key=read_cache_key(table["cache_key"]) or base.cache_key,
     )
@@ -62,8 +63,8 @@ def own_table(config: Config) -> dict[str, object]:
     """What `read_own` reads back, without the values for which Ryzen AI has keys."""
     policy = config.policy
     return {
-        "delegates": config.delegates,
-        "settings": config.settings,
+        "delegates": config.delegates and list(map(_public_request, config.delegates)),
+        "settings": {name: _public(settings) for name, settings in config.settings.items()},
         "strict": policy.strict,
         "least_nodes": policy.least_nodes,
         "tolerance": policy.tolerance,
@@ -79,5 +80,13 @@ def _listed(field: Field) -> list[Field]:
     return [field] if isinstance(field.value, str) else field.elements()
 
 
-def _settings(table: Field) -> dict[str, object]:
-    return {key: field.value for key, field in table.members().items()}
+def _public(settings: Mapping[str, object]) -> dict[str, object]:
+    """A key must not be stored beside the cache that it encrypts."""
+    return {key: value for key, value in settings.items() if "encryption" not in key.lower()}
+
+
+def _public_request(text: str) -> str:
+    name, settings = parse_request(text)
+    return f"{name}:{','.join(f'{key}={value}' for key, value in _public(settings).items())}".removesuffix(
+        ":"
+    )

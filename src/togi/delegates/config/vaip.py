@@ -29,7 +29,7 @@ def _is_debug(field: Field) -> bool:
 
 def _switch(field: Field) -> bool:
     """Some files give a level where others give a truth value."""
-    return field.whole() > 0 if type(field.value) is int else field.flag()
+    return field.whole() > 0 if type(field.value) in (int, float) else field.flag()
 
 
 @dataclass(frozen=True)
