@@ -110,11 +110,11 @@ def test_both_agree_with_litert_on_a_trained_model(togi_command):
 def test_the_programs_lines(togi_command):
     togi_command("label_image", "-m", "uint8.tflite")
     Image.new("RGB", (WIDTH, HEIGHT), (0, 51, 0)).save("picture.bmp")
-    flags = "--tflite_model=uint8.tflite --image picture.bmp --num_res 2 -c 3 -t 1 -e 9 -x 1 --use_gpu=true"
+    flags = "--tflite_model=uint8.tflite --image picture.bmp --num_res 2 -c 3 -t 1 -e 9 -x 1 --use_coreml=1"
     lines = togi_command("label_image", *flags.split()).err.splitlines()
     assert re.fullmatch(r"INFO: average time: [\d.]+ ms", lines.pop(5))
     assert lines == [
-        "WARN: --use_gpu has no effect: togi's own CPU code runs.",
+        "WARN: --use_coreml has no effect: togi's own CPU code runs.",
         "WARN: --xnnpack_delegate has no effect: togi's own CPU code runs.",
         "INFO: Loaded model uint8.tflite",
         "INFO: resolved reporter",

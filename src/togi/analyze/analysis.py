@@ -10,7 +10,7 @@ import numpy as np
 from togi.analyze.critical_path import critical_path, find_spans
 from togi.analyze.findings import Evidence, find_in_model
 from togi.analyze.machine import roof
-from togi.analyze.profile import Buffer, Edge, Event, Kernel, Machine, Profile, Tensor
+from togi.analyze.profile import OPAQUE_KINDS, Buffer, Edge, Event, Kernel, Machine, Profile, Tensor
 from togi.analyze.projection import ModelSimulation, project
 from togi.analyze.rounds import Recording
 from togi.analyze.tasks import TaskGraph
@@ -106,7 +106,7 @@ def events_to_show(run: Run) -> tuple[tuple[Event, ...], list[str]]:
 
 
 def _with_roof(kernel: Kernel, number: int, graph: TaskGraph, machine: Machine) -> Kernel:
-    if kernel.kind == "host" or not kernel.calls:
+    if kernel.kind in OPAQUE_KINDS or not kernel.calls:
         return kernel
     once, weight_bytes = graph.tasks[number].kernel, graph.tasks[number].weight_bytes
     arithmetic = kernel.arithmetic if kernel.arithmetic in machine.peaks else "float32"

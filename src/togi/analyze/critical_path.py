@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from togi.analyze.profile import Edge, Kernel
+from togi.analyze.profile import OPAQUE_KINDS, Edge, Kernel
 from togi.analyze.simulation import Job, longest_path
 
 Spans = Counter[range]
@@ -15,7 +15,7 @@ Spans = Counter[range]
 def find_spans(order: Sequence[int], kernels: Sequence[Kernel]) -> Spans:
     """`order` is that of the calls on one thread, which is the kernels' own but at a loop or a branch."""
     calls, parts = np.array([k.calls for k in kernels]), np.array([k.group for k in kernels])
-    on_host, ran = np.array([k.kind == "host" for k in kernels], bool), np.array(order, int)
+    on_host, ran = np.array([k.kind in OPAQUE_KINDS for k in kernels], bool), np.array(order, int)
     before, after = ran[:-1], ran[1:]
     cut = (after != before + 1) | (calls[before] != calls[after]) | (parts[before] != parts[after])
     cuts = np.flatnonzero(cut | on_host[before] | on_host[after])

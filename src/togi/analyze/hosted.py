@@ -1,4 +1,4 @@
-"""Traces a model that has steps in Python between its segments of generated code."""
+"""Traces a model that has steps in Python, or on delegates, between its segments of generated code."""
 
 import time
 from collections import defaultdict
@@ -13,9 +13,11 @@ from togi.analyze.native import Native
 from togi.analyze.profile import Edge, Kernel, Node
 from togi.analyze.tasks import Task, TaskGraph
 from togi.analyze.timeline import EVENT, NO_ITEM, Run
+from togi.delegates.model import DelegatedModel
+from togi.delegates.partition import CPU, Partition
 from togi.hosted import HostedModel
-from togi.hosted.steps import Block, HostStep, NativeSegment, Step, Values
-from togi.model import artifact_for, program_of
+from togi.hosted.steps import Block, DelegatedStep, HostStep, NativeSegment, Step, Values
+from togi.model import artifact_for, program_of, running_form
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class _Part:
 class Hosted:
     """A trace gives no outputs, so a segment runs twice. The clock stands still except for the traced run."""
 
-    def __init__(self, model: HostedModel, inputs: Mapping[str, Any]) -> None:
+    def __init__(self, model: HostedModel | DelegatedModel, inputs: Mapping[str, Any]) -> None:
         self._model, self._inputs = model, inputs
         self._parts: dict[Hashable, _Part] = {}
         self._threads, self._now, self._resumed = 1, 0.0, 0.0
@@ -43,6 +45,7 @@ class Hosted:
         """The kernels of the steps in Python that have begun and not ended, such as loops."""
         self._events: list[tuple[int, int, float, float, int]] = []
         self._dropped = 0
+        self._partition = model.partition() if isinstance(model, DelegatedModel) else None
         model.rewire(self._watched)
 
     @property
@@ -66,8 +69,14 @@ class Hosted:
             if part.native:
                 segments += 1
                 graph.append(part.native.graph(with_assembly), f"segment {segments}")
+            elif isinstance(part.step, DelegatedStep):
+                assert self._partition is not None
+                graph.tasks.append(_delegated_task(self._partition, part.step.subgraph))
             else:
                 graph.tasks.append(_host_task(cast(HostStep, part.step)))
+        if self._partition:
+            reasons = {each.node: each.reason for each in self._partition.placements}
+            graph.tasks = [_with_reason(task, reasons) for task in graph.tasks]
         graph.edges += self._passed_values(graph)
         return graph
 
@@ -91,6 +100,11 @@ class Hosted:
 
     def _watched(self, block: Block) -> Block:
         def watched(step: Step) -> Step:
+            if isinstance(step, NativeSegment) and isinstance(
+                inner := running_form(step.model)[0], HostedModel
+            ):
+                inner.rewire(self._watched)  # What delegates leave to the CPU may have steps of its own.
+                return step
             if isinstance(step, HostStep):
                 step = replace(step, bodies={name: self._watched(body) for name, body in step.bodies.items()})
             return cast(Step, _Watched(self, step))
@@ -140,6 +154,19 @@ class _Watched:
 
     def run(self, values: Values) -> None:
         self.watcher.run_step(self.step, values)
+
+
+def _delegated_task(partition: Partition, number: int) -> Task:
+    subgraph = partition.subgraphs[number - 1]
+    nodes = tuple(Node(each.node, each.operator) for each in partition.planned if each.subgraph == number)
+    device = CPU if subgraph.failure else subgraph.delegate.name
+    return Task(Kernel(f"subgraph_{number}_on_{device}", 0.0, kind="delegate", device=device, nodes=nodes))
+
+
+def _with_reason(task: Task, reasons: Mapping[str, str | None]) -> Task:
+    """Why its nodes are on the CPU."""
+    own = dict.fromkeys(filter(None, (reasons.get(node.name) for node in task.kernel.nodes)))
+    return replace(task, kernel=replace(task.kernel, reason=task.kernel.reason or "; ".join(own) or None))
 
 
 def _host_task(step: HostStep) -> Task:

@@ -21,8 +21,8 @@ _GIVE_SHAPES = "Give inputs with --input FILE, or fix their shapes with --shapes
 
 
 def unranked_inputs(model: Model) -> Set[str]:
-    program = program_of(model) if type(model) is Model else None
-    return program.unranked if isinstance(program, Specializer) else set()
+    program = program_of(model) if type(model) is Model else model
+    return getattr(program, "unranked", set())
 
 
 def made_up_inputs(specs: Sequence[TensorSpec], unranked: Set[str]) -> dict[str, Array]:

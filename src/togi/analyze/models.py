@@ -96,7 +96,8 @@ def _subject(model: Model, inputs: Mapping[str, Any]) -> "Native | Hosted":
         arrays = program_inputs(program, inputs)
         return Native(program, artifact_for(model, arrays), arrays)
     from togi.analyze.hosted import Hosted  # It imports onnx.
+    from togi.delegates.model import DelegatedModel
     from togi.hosted import HostedModel
 
-    assert isinstance(model, HostedModel)
+    assert isinstance(model, HostedModel | DelegatedModel)
     return Hosted(model, inputs)

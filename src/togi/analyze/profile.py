@@ -13,9 +13,14 @@ from togi.errors import InputError
 
 FORMAT = 1
 
-KernelKind = Literal["compute", "copy", "quantize", "dequantize", "routine", "foreign", "host", "model"]
+KernelKind = Literal[
+    "compute", "copy", "quantize", "dequantize", "routine", "foreign", "host", "delegate", "model"
+]
 """`routine` is scalar code, such as a sort, and `foreign` a user's C function. `host` runs in Python. `model`
-is a whole inference, as a node of a flow."""
+is a whole inference, as a node of a flow, and `delegate` a whole subgraph on another device."""
+
+OPAQUE_KINDS = ("host", "delegate")
+"""Those that run alone, and whose work is not known."""
 
 FindingKind = Literal["roofline", "layout", "round-trip", "outside", "small-tasks", "serial"]
 

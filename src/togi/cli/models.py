@@ -107,8 +107,8 @@ def open_program(
 
 def settle_shapes(specializer: Specializer | Model) -> Shapes:
     """For commands that have no input to learn the shapes from. Only a batch size is ever assumed."""
-    if isinstance(specializer, Specializer) and specializer.unranked:
-        names = ", ".join(map(repr, sorted(specializer.unranked)))
+    if unranked := getattr(specializer, "unranked", None):
+        names = ", ".join(map(repr, sorted(unranked)))
         raise UnsettledShapesError(
             f"The model declares no shape for {names}. Give it with --shapes NAME=1x3x4."
         )

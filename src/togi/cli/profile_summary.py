@@ -36,6 +36,7 @@ def show_summary(profile: Profile, top: int) -> None:
         show()
         show_table(["", "Node" if profile.subject == "flow" else "Kernel", *numeric, "From"], rows, numeric)
         show(f"* on the critical path; {len(rows)} of {len(profile.kernels)} shown")
+    _show_devices(profile, top)
     _show_findings(profile, "Findings")
     _show_notes(profile)
 
@@ -82,6 +83,15 @@ def _show_heading(profile: Profile, letter: str = "") -> None:
     }
     for label, text in lines.items():
         show(f"{label:<10} {printable(text)}")
+
+
+def _show_devices(profile: Profile, top: int) -> None:
+    """Of a model with delegates."""
+    if not any(k.kind == "delegate" or (k.reason and k.kind != "host") for k in profile.kernels):
+        return
+    kernels = sorted(profile.kernels, key=lambda kernel: -kernel.seconds)[:top]
+    show()
+    show_table(["Kernel", "Device", "Why on the CPU"], [[k.name, k.device, k.reason or ""] for k in kernels])
 
 
 def _show_findings(profile: Profile, heading: str) -> None:

@@ -79,8 +79,9 @@ class Dataflow:
             )
             for part in by_gain[most_parts:]:
                 owner = owners.pop(part)
+                later = range(owner, len(candidates))
                 reason = f"the limit of {most_parts} subgraph(s) leaves no room for its own"
-                declined |= {(owner, unit): reason for unit in part}
+                declined |= {(each, unit): reason for each in later for unit in part}
         return Cut(
             [Part(owners.get(part), part, *self._ports(part)) for part in self._in_order(owners)], declined
         )
@@ -179,6 +180,6 @@ def _levels(sources: Mapping[Members, Sequence[Members]], odd: Set[Members]) -> 
     """The lowest level that is not below those of its sources, and is odd for just these vertices."""
     levels: dict[Members, int] = {}
     for vertex in TopologicalSorter(sources).static_order():
-        least = max((levels[source] for source in sources[vertex]), default=1)
+        least = max((levels[source] for source in sources[vertex]), default=0)
         levels[vertex] = least + (least % 2 != (vertex in odd))
     return levels

@@ -77,7 +77,7 @@ class DelegatedModel(SteppedModel):
             free = [
                 s for s in self.inputs if not containers_of(s) and not is_fixed(replace(s, shape=s.shape[1:]))
             ]
-            if free := free + [spec for spec in self._inputs if spec.name in self._unranked]:
+            if free := free + [spec for spec in self._inputs if spec.name in self.unranked]:
                 raise InputError(
                     f"Where nodes run depends on the shapes, which are free: {describe_free_inputs(free)}. "
                     "Fix them with `shapes`, or with --shapes on the command line."
@@ -88,7 +88,7 @@ class DelegatedModel(SteppedModel):
     def prepare(self) -> None:
         """Compiles now, if the inputs are tensors whose shapes are known."""
         shapes = fixed_shapes(self.inputs)
-        if shapes is not None and not self._unranked and not any(map(containers_of, self._inputs)):
+        if shapes is not None and not self.unranked and not any(map(containers_of, self._inputs)):
             found = self._form(shapes, lazily=False)[0].outputs
             if fixed_shapes(self._inputs) is not None:
                 self._shown[len(self._inputs) :] = [
@@ -111,7 +111,7 @@ class DelegatedModel(SteppedModel):
     def _prepare_graph(self, model: ir.Model) -> None:
         prepare(model)
         self._read_signature(model.graph, self._cpu.shapes)
-        self._unranked = {
+        self.unranked = {
             spec.name
             for spec, value in zip(self._inputs, own_inputs(model.graph), strict=True)
             if value.shape is None and not containers_of(spec)

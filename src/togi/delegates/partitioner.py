@@ -176,7 +176,7 @@ class _Partitioner:
             return _UNSIZED
         reasons = []
         for owner, answers in enumerate(self._answers):
-            reason = cut.declined.get((owner, unit), "it went to a delegate that comes first")
+            reason = cut.declined.get((owner, unit))
             if found := answers.culprit(self._groups[unit]):
                 culprit = f"{operator_name(found[0])} node '{found[0].name}'"
                 reason = found[1] if found[0] is node else f"it goes with {culprit}: {found[1]}"

@@ -5,7 +5,6 @@ Each node is declared alone, so one that togi cannot declare hides only what fol
 
 import math
 from collections.abc import Mapping
-from contextlib import nullcontext
 
 import onnx_ir as ir
 
@@ -42,8 +41,9 @@ class Survey:
         """As `Unit` counts it."""
         for value in self.model.graph.inputs:
             value.shape = ir.Shape(shapes[value.name]) if value.name in shapes else None
-        for node in self.model.graph:
-            self._visit(node)
+        with preferring_opencl_kernels():  # A custom operator may have no other native form.
+            for node in self.model.graph:
+                self._visit(node)
 
     def _visit(self, node: ir.Node) -> None:
         results = used_outputs(node)
@@ -68,14 +68,12 @@ class Survey:
             self.unsized.add(node)
 
     def _measure(self, node: ir.Node, stated: Mapping[ir.Value, ir.Shape | None]) -> None:
-        is_foreign = not (is_built_in(node) or custom_operator(node))
         try:
-            with preferring_opencl_kernels() if is_foreign else nullcontext():
-                self._declare(node)
+            self._declare(node)
         except ModelError as error:  # The CPU's compile will report it, if the whole model bears it out.
             self.obstacles[node] = str(error).removesuffix(".")
         except UnsupportedError:
-            _infer(node, stated if is_foreign else {})
+            _infer(node, {} if is_built_in(node) or custom_operator(node) else stated)
 
     def _declare(self, node: ir.Node) -> None:
         program, dtypes = declare_with_types(lone_model(node), {})
