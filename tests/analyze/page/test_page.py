@@ -9,26 +9,29 @@ import pytest
 from playwright.sync_api import expect
 from support.browser import chromium, opened, settle
 from support.made_up_profiles import MS, bare, diamond, pipeline
+from support.small_models import scaling
 
+from togi.analyze import profile_model
 from togi.analyze.page import render
 from togi.analyze.profile import Kernel
 
 STEM, SLOW, QUICK, JOIN = range(4)
+MISSING_VALUES = "NaN|undefined|Infinity"
 MARKUP = "</script><b><!--\"'$data`"
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
     with chromium() as launched:
         yield launched
 
 
 @pytest.fixture
-def show(browser, tmp_path):
+def show(tab, tmp_path):
     def show(*profiles, **options):
         path = tmp_path / "report.html"
         path.write_text(render(*profiles), encoding="utf-8")
-        return pages.enter_context(opened(browser, path, **options))
+        return pages.enter_context(opened(tab, path, **options))
 
     with ExitStack() as pages:
         yield show
@@ -221,12 +224,21 @@ def test_two_profiles_lie_side_by_side(show):
     assert kernels(left, ".selected") == [STEM, SLOW]
 
 
-def test_a_flow_shows_its_items(show):
+def test_a_measured_profile(show):
+    profile = profile_model(scaling(), threads=2, seconds=0.05)
+    page = show(profile)
+    page.locator(".node").first.click()
+    expect(page.locator(".details h2")).to_have_text(profile.kernels[0].name)
+    expect(page.locator(".details .assembly")).to_contain_text("ret")
+    assert not re.search(MISSING_VALUES, page.locator("main").inner_html())
+
+
+def test_a_flow_shows_its_frames(show):
     page = show(pipeline(items=9))
-    expect(page.locator(".summary")).to_contain_text("items a second900")
+    expect(page.locator(".summary")).to_contain_text("frames a second900")
     expect(mark(page, "graph", 0)).to_contain_text("Python")
     page.mouse.move(*on_timeline(page, 0.45, thread=1))
-    expect(page.get_by_role("tooltip")).to_contain_text("detectItem 3")
+    expect(page.get_by_role("tooltip")).to_contain_text("detectFrame 3")
 
 
 def test_the_theme_follows_the_system_and_the_switch_in_a_narrow_window(show):
@@ -248,4 +260,4 @@ def test_a_profile_with_next_to_nothing_in_it(show, only):
     page.locator(".graph .surface").press("n")
     assert kernels(page, ".graph .selected") == list(range(len(only)))
     expect(page.locator(".findings")).to_contain_text("Nothing stands out.")
-    assert not re.search("NaN|undefined|Infinity", page.locator("main").inner_html())
+    assert not re.search(MISSING_VALUES, page.locator("main").inner_html())

@@ -68,6 +68,17 @@ def assign_levels(count: int, links: Sequence[Link]) -> list[int]:
     return levels
 
 
+def spine(levels: Sequence[int], links: Sequence[Link]) -> set[Link]:
+    """The links on the paths that skip no level."""
+    reached = {node for node, level in enumerate(levels) if level == 0}
+    found = set()
+    for source, target in sorted(links, key=lambda link: levels[link[0]]):
+        if source in reached and levels[target] == levels[source] + 1:
+            reached.add(target)
+            found.add((source, target))
+    return found
+
+
 def _crossings(depth: int, levels: Sequence[int], links: Sequence[Link]) -> list[int]:
     """How many nodes above each level are still needed at it or below it."""
     last_use: dict[int, int] = {}

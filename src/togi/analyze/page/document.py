@@ -25,7 +25,7 @@ def render(profile: Profile, other: Profile | None = None) -> str:
         "sides": [_side(each, _ASPECT if other is None else _COMPARED_ASPECT) for each in profiles],
         "pairs": [] if other is None else [(p.first, p.second) for p in pair_kernels(profile, other)],
     }
-    # The scripts only declare things, so their order is of no account.
+    # No script uses another's names until `main` runs, but for those of `dom.js`, which are hoisted.
     script = f'"use strict";\n{_sources(".js")}\nmain();\n'
     return Template((_ASSETS / "page.html").read_text("utf-8")).substitute(
         title=_as_text(" against ".join(each.name for each in profiles)),

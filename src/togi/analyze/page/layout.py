@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pygraphviz
 
-from togi.analyze.page.columns import Link, assign_columns, assign_levels, stack_islands
+from togi.analyze.page.columns import Link, assign_columns, assign_levels, spine, stack_islands
 from togi.analyze.page.junctions import route_edges
 from togi.analyze.profile import Edge
 
@@ -50,13 +50,14 @@ def lay_out(count: int, edges: Sequence[Edge], aspect: float) -> Layout:
     stops = len({*range(count), *(stop for route in routes for stop in route)})
     links += stack_islands(stops, links)
     levels = assign_levels(stops, links)
+    straight = spine(levels, links)
     homes = assign_columns(levels, links, aspect * (NODE_HEIGHT + _LEVEL_GAP) / (NODE_WIDTH + _GUTTER))
     columns: list[_Column] = []
     for number in range(max(homes, default=0) + 1):
         boxes = [str(node) for node in range(count) if homes[node] == number]
         passing = [(a, b) for a, b in links if homes[a] <= number <= homes[b]]
-        # Graphviz keeps heavy edges straight, so those that skip levels bend round the rest.
-        weights = {_piece((a, b), number, homes): 8 if levels[b] - levels[a] == 1 else 1 for a, b in passing}
+        # Graphviz keeps heavy edges straight, and bends the others round them.
+        weights = {_piece(link, number, homes): 4 if link in straight else 1 for link in passing}
         columns.append(_lay_out_column(boxes, weights, columns[-1].right + _GUTTER if columns else 0))
 
     def path(link: Link) -> str:
@@ -117,7 +118,7 @@ def _lay_out_column(boxes: Sequence[str], pieces: Mapping[tuple[str, str], int],
 
 def _arrow(base: Point, tip: Point) -> str:
     (x, y), dx, dy = base, (tip[0] - base[0]) / 3, (tip[1] - base[1]) / 3
-    return f"M{x - dy:.1f},{y + dx:.1f}L{tip[0]},{tip[1]}L{x + dy:.1f},{y - dx:.1f}Z"
+    return f"L{tip[0]},{tip[1]}L{x - dy:.1f},{y + dx:.1f}L{x + dy:.1f},{y - dx:.1f}L{tip[0]},{tip[1]}"
 
 
 def _gutter(source: int, before: _Column, after: _Column) -> str:

@@ -2,7 +2,10 @@
 
 function arenaView(report) {
   const { buffers, arena_bytes: arenaBytes } = report.profile;
-  const size = largest(buffers.map((buffer) => buffer.offset + buffer.bytes), arenaBytes);
+  const size = largest(
+    buffers.map((buffer) => buffer.offset + buffer.bytes),
+    arenaBytes,
+  );
   if (!buffers.length || !size) return card("arena", "Arena", null, note("This profile records no buffers."));
 
   const live = levelsOverTime(buffers.map((buffer) => [buffer.start, buffer.end, buffer.bytes]));
@@ -19,7 +22,10 @@ function arenaView(report) {
         height: Math.max(y(buffer.offset) - y(buffer.offset + buffer.bytes), 1),
       }),
     ),
-    svg("path", { class: "series", d: `M${x(0)},${y(0)}` + live.map(([t, bytes]) => `H${x(t)}V${y(bytes)}`).join("") }),
+    svg("path", {
+      class: "series",
+      d: `M${x(0)},${y(0)}` + live.map(([t, bytes]) => `H${x(t)}V${y(bytes)}`).join(""),
+    }),
   ];
   const describe = (writer, mark) => {
     const buffer = buffers[mark.dataset.buffer];

@@ -34,16 +34,24 @@ function chart(description, across, up, marks, whenDrawn) {
     const x = (value) => left + across.place(value) * (right - left);
     const y = (value) => bottom - up.place(value) * (bottom - top);
     const grid = [
-      across.ticks((right - left) / 70).map((tick) => [
-        svg("path", { d: `M${x(tick)},${top}V${bottom}` }),
-        svg("text", { x: x(tick), y: bottom + 16, class: "middle" }, across.label(tick)),
-      ]),
-      up.ticks((bottom - top) / 36).map((tick) => [
-        svg("path", { d: `M${left},${y(tick)}H${right}` }),
-        svg("text", { x: left - 7, y: y(tick) + 4, class: "end" }, up.label(tick)),
-      ]),
+      across
+        .ticks((right - left) / 70)
+        .map((tick) => [
+          svg("path", { d: `M${x(tick)},${top}V${bottom}` }),
+          svg("text", { x: x(tick), y: bottom + 16, class: "middle" }, across.label(tick)),
+        ]),
+      up
+        .ticks((bottom - top) / 36)
+        .map((tick) => [
+          svg("path", { d: `M${left},${y(tick)}H${right}` }),
+          svg("text", { x: left - 7, y: y(tick) + 4, class: "end" }, up.label(tick)),
+        ]),
       svg("text", { x: (left + right) / 2, y: height - 5, class: "middle" }, across.title),
-      svg("text", { transform: `translate(14 ${(top + bottom) / 2}) rotate(-90)`, class: "middle" }, up.title),
+      svg(
+        "text",
+        { transform: `translate(14 ${(top + bottom) / 2}) rotate(-90)`, class: "middle" },
+        up.title,
+      ),
     ];
     setChildren(frame, svg("svg", null, svg("g", { class: "grid" }, grid), marks(x, y)));
     whenDrawn?.(frame);
@@ -56,7 +64,10 @@ function polyline(points, classes) {
 
 // How a sum changes over time, as [time, level] after each change. A span is [start, end, amount].
 function levelsOverTime(spans) {
-  const changes = spans.flatMap(([start, end, amount]) => [[start, amount], [end, -amount]]);
+  const changes = spans.flatMap(([start, end, amount]) => [
+    [start, amount],
+    [end, -amount],
+  ]);
   changes.sort((a, b) => a[0] - b[0] || a[1] - b[1]);
   let level = 0;
   return changes.map(([time, amount]) => [time, (level += amount)]);

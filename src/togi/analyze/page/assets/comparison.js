@@ -1,7 +1,9 @@
 // What changed between two profiles. A pair holds the kernels of each that do the same work.
 
 function comparisonView(reports, positions) {
-  const pairs = positions.map((pair) => pair.map((side, n) => side.map((index) => reports[n].kernels[index])));
+  const pairs = positions.map((pair) =>
+    pair.map((side, n) => side.map((index) => reports[n].kernels[index])),
+  );
   shareSelection(reports, pairs);
 
   const timeOf = (kernels) => sum(kernels.map((kernel) => kernel.seconds));
@@ -12,19 +14,35 @@ function comparisonView(reports, positions) {
       title: report.letter,
       text: true,
       value: (pair) => pair[n][0]?.name,
-      cell: (pair) => abridged(pair[n].map((kernel) => kernelButton(report, kernel)), 2),
+      cell: (pair) =>
+        abridged(
+          pair[n].map((kernel) => kernelButton(report, kernel)),
+          2,
+        ),
     },
-    numberColumn(`Time in ${report.letter}`, (pair) => (pair[n].length ? timeOf(pair[n]) : null), format.time),
+    numberColumn(
+      `Time in ${report.letter}`,
+      (pair) => (pair[n].length ? timeOf(pair[n]) : null),
+      format.time,
+    ),
   ];
   const change = (pair) => {
     const seconds = changeOf(pair);
     const sign = seconds > 0 ? "+" : seconds < 0 ? "−" : "";
-    return [bar(ratio(Math.abs(seconds), widest), seconds > 0 ? "worse" : "better"), sign + format.time(Math.abs(seconds))];
+    return barCell(
+      sign + format.time(Math.abs(seconds)),
+      ratio(Math.abs(seconds), widest),
+      seconds < 0 ? "better" : "",
+    );
   };
   const columns = [
     ...reports.flatMap(side),
     { title: "Change", value: (pair) => Math.abs(changeOf(pair)), cell: change },
-    numberColumn("B over A", ([a, b]) => (timeOf(a) && timeOf(b) ? timeOf(b) / timeOf(a) : null), format.times),
+    numberColumn(
+      "B over A",
+      ([a, b]) => (timeOf(a) && timeOf(b) ? timeOf(b) / timeOf(a) : null),
+      format.times,
+    ),
   ];
   const table = sortableTable(columns, pairs, () => null, "Change");
   return card("comparison", verdict(...reports.map((report) => report.profile.total_seconds)), null, table);

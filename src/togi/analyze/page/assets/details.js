@@ -22,10 +22,14 @@ function kernelDetails(report, kernel) {
   const list = (items, show) => items.length > 0 && abridged(items.map(show), 8, { class: "rows" });
   const row = (left, right) => [html("span", null, left), html("span", { class: "aside" }, right)];
   const long = (name) => html("span", { class: "long", title: name }, name);
-  const tensor = (each) => [row(long(each.name), format.tensor(each)), each.layout && html("small", null, each.layout)];
+  const tensor = (each) => [
+    row(long(each.name), format.tensor(each)),
+    each.layout && html("small", null, each.layout),
+  ];
   const neighbours = (here, there) =>
-    list(report.profile.edges.filter((edge) => edge[here] === kernel.index), (edge) =>
-      row(kernelButton(report, report.kernels[edge[there]]), edgeMeaning(edge)),
+    list(
+      report.profile.edges.filter((edge) => edge[here] === kernel.index),
+      (edge) => row(kernelButton(report, report.kernels[edge[there]]), edgeMeaning(edge)),
     );
   const facts = kernelFacts(report, kernel).filter(([, value]) => value);
   const findings = report.profile.findings.filter((finding) => finding.kernels.includes(kernel.name));
@@ -33,9 +37,19 @@ function kernelDetails(report, kernel) {
   const body = html(
     "div",
     { class: "scroller" },
-    html("dl", null, facts.map(([term, value]) => [html("dt", null, term), html("dd", null, value)])),
-    part("Findings", list(findings, (finding) => html("span", null, withCode(finding.title)))),
-    part("Source nodes", list(kernel.nodes, (node) => row(long(node.name), node.operator))),
+    html(
+      "dl",
+      null,
+      facts.map(([term, value]) => [html("dt", null, term), html("dd", null, value)]),
+    ),
+    part(
+      "Findings",
+      list(findings, (finding) => html("span", null, withCode(finding.title))),
+    ),
+    part(
+      "Source nodes",
+      list(kernel.nodes, (node) => row(long(node.name), node.operator)),
+    ),
     part("Inputs", list(kernel.inputs, tensor)),
     part("Outputs", list(kernel.outputs, tensor)),
     part("Schedule", kernel.schedule && html("pre", { class: "schedule" }, kernel.schedule)),
@@ -44,7 +58,7 @@ function kernelDetails(report, kernel) {
     part("Assembly", assemblyOf(report, kernel)),
   );
   const close = iconButton("✕", "Close", () => report.select(null));
-  return card("kernel", report.letter ? `${report.letter}: ${kernel.name}` : kernel.name, close, body);
+  return card("kernel", report.letter ? `${report.letter}:\u00a0${kernel.name}` : kernel.name, close, body);
 }
 
 function kernelFacts(report, kernel) {
@@ -79,8 +93,18 @@ function assemblyOf(report, kernel) {
   const names = kernel.functions.filter((name) => listings.has(name));
   const listing = (name) => {
     const text = listings.get(name);
-    const summary = html("summary", null, name, html("span", { class: "aside" }, format.count(text.split("\n").length, "line")));
-    return html("details", { open: names.length === 1 ? "" : null }, summary, html("pre", { class: "assembly", tabindex: 0 }, text));
+    const summary = html(
+      "summary",
+      null,
+      name,
+      html("span", { class: "aside" }, format.count(text.split("\n").length, "line")),
+    );
+    return html(
+      "details",
+      { open: names.length === 1 ? "" : null },
+      summary,
+      html("pre", { class: "assembly", tabindex: 0 }, text),
+    );
   };
   return names.length > 0 && names.map(listing);
 }

@@ -20,15 +20,34 @@ function findingsView(report) {
       "li",
       { class: "finding" },
       html("h3", null, setChildren(toggle, withCode(finding.title))),
-      html("p", { class: "cost" }, bar(share), `${format.time(finding.seconds_lost)} lost, ${format.percent(share)}`),
+      html(
+        "p",
+        { class: "cost" },
+        bar(share),
+        `${format.time(finding.seconds_lost)} lost, ${format.percent(share)}`,
+      ),
       html("p", null, withCode(finding.detail)),
       html("p", { class: "next" }, html("strong", null, "Next: "), withCode(finding.next_step)),
-      abridged(kernels.map((kernel) => kernelButton(report, kernel)), 3, { class: "chips" }),
+      abridged(
+        kernels.map((kernel) => kernelButton(report, kernel)),
+        3,
+        { class: "chips" },
+      ),
     );
   };
 
   const list = findings.length ? html("ol", null, findings.map(entry)) : note("Nothing stands out.");
-  return card("findings", "Findings", null, html("div", { class: "scroller" }, list, notes.map((text) => note(withCode(text)))));
+  return card(
+    "findings",
+    "Findings",
+    null,
+    html(
+      "div",
+      { class: "scroller" },
+      list,
+      notes.map((text) => note(withCode(text))),
+    ),
+  );
 }
 
 function withCode(sentence) {

@@ -67,7 +67,9 @@ function followPointers(surface, camera, local) {
     addEventListener(end, (event) => pointers.delete(event.pointerId));
   }
   // The click that ends a drag selects nothing.
-  surface.addEventListener("click", (event) => dragged && event.stopImmediatePropagation(), { capture: true });
+  surface.addEventListener("click", (event) => dragged && event.stopImmediatePropagation(), {
+    capture: true,
+  });
 }
 
 function followKeys(report, surface, camera) {

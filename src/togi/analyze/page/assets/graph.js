@@ -13,16 +13,19 @@ function graphView(report) {
   surface.style.maxHeight = `${Math.max(height * GRAPH_SCALES.mostFitted + 2 * GRAPH_PADDING, 240)}px`;
   const camera = graphCamera(report.graph, surface, scene);
   const zoomButtons = steerable(report, surface, camera);
-  const heat = heatControl(report, scene, ["time"]);
+  const heat = heatControl(report, scene, "time");
   heat.paint();
   linked(report, surface);
 
   report.listen((change, origin) => {
     if (change !== "selection") return;
-    const touches = ({ source, target }) => [source, target].some((n) => report.isSelected(report.kernels[n]));
+    const touches = ({ source, target }) =>
+      [source, target].some((n) => report.isSelected(report.kernels[n]));
     traced.setAttribute("d", edgePaths(report.graph, touches));
     const kernel = report.kernels.find((each) => report.isSelected(each));
-    if (kernel && origin !== surface) camera.reveal(...report.graph.centres[kernel.index]);
+    // By the next frame but one, the surface has made room for the details.
+    const reveal = () => requestAnimationFrame(() => camera.reveal(...report.graph.centres[kernel.index]));
+    if (kernel && origin !== surface) requestAnimationFrame(reveal);
   });
 
   const hasOrder = report.graph.edges.some((edge) => edge.kind !== "data");
@@ -30,7 +33,8 @@ function graphView(report) {
   return card("graph", "Graph", [keys, heat.tools, zoomButtons], surface);
 }
 
-// Not SVG, whose text a browser lays out again at each step of a zoom.
+// For the sake of zooming: a browser lays SVG text out again at each step, and goes through every clip that
+// `text-overflow` would need.
 function graphNode(report, kernel) {
   const { node_width: width, node_height: height, centres } = report.graph;
   const [x, y] = centres[kernel.index];
@@ -42,9 +46,9 @@ function graphNode(report, kernel) {
   return html(
     "div",
     { class: classes, "data-kernel": kernel.index, style },
-    html("strong", null, kernel.label),
+    html("strong", null, fitText(kernel.label, width - 18, "600 11.5px")),
     html("span", null, kernel.calls ? format.time(kernel.seconds) : "not run"),
-    html("span", { class: "aside" }, aside),
+    html("span", null, fitText(aside, width - 66, "11px")),
   );
 }
 
@@ -54,7 +58,8 @@ function graphEdges(report) {
   const next = new Map(path.slice(1).map((kernel, n) => [path[n].index, kernel.index]));
   return [false, true].flatMap((critical) =>
     [false, true].map((waits) => {
-      const chosen = (edge) => (next.get(edge.source) === edge.target) === critical && (edge.kind !== "data") === waits;
+      const chosen = (edge) =>
+        (next.get(edge.source) === edge.target) === critical && (edge.kind !== "data") === waits;
       const classes = ["edge", critical && "critical", waits && "dashed"].filter(Boolean).join(" ");
       return svg("path", { class: classes, d: edgePaths(report.graph, chosen) });
     }),

@@ -39,7 +39,7 @@ function heatControl(report, view, preferred) {
   const measures = heatMeasures(report);
   const options = Object.entries(measures).map(([value, { label }]) => html("option", { value }, label));
   const menu = html("select", { class: "control", "aria-label": "Colour by", change: paint }, options);
-  menu.value = preferred.find((name) => name in measures) ?? "time";
+  if (preferred in measures) menu.value = preferred;
   const legend = html("span", { class: "key" });
 
   function paint() {

@@ -28,12 +28,18 @@ function main() {
 
 // A flow has no arena and no roofline of its own.
 function viewsOf(reports) {
-  const ofModels = reports.some((report) => report.profile.subject === "model") ? [rooflineView, arenaView] : [];
+  const ofModels = reports.some((report) => report.profile.subject === "model")
+    ? [rooflineView, arenaView]
+    : [];
   return [graphView, timelineView, kernelsView, treemapView, ...ofModels, scalingView];
 }
 
 function alone(report) {
-  return html("main", null, [summaryView, findingsView, ...viewsOf([report])].map((view) => view(report)));
+  return html(
+    "main",
+    null,
+    [summaryView, findingsView, ...viewsOf([report])].map((view) => view(report)),
+  );
 }
 
 function sideBySide(reports, pairs) {
@@ -44,5 +50,11 @@ function sideBySide(reports, pairs) {
       element.ariaLabel += ` of ${report.letter}`;
       return element;
     });
-  return html("main", null, both(summaryView), comparisonView(reports, pairs), [findingsView, ...viewsOf(reports)].map(both));
+  return html(
+    "main",
+    null,
+    both(summaryView),
+    comparisonView(reports, pairs),
+    [findingsView, ...viewsOf(reports)].map(both),
+  );
 }

@@ -36,5 +36,5 @@ const format = {
   percent: (share) => `${(100 * share).toFixed(Math.abs(share) < 0.0995 ? 1 : 0)}%`,
   times: (factor) => `${factor.toFixed(factor < 10 ? 2 : 1)}×`,
   count: (count, noun) => `${count}\u00a0${noun}${count === 1 ? "" : "s"}`,
-  tensor: (tensor) => `${tensor.dtype}[${tensor.shape.join(", ")}]`,
+  tensor: (tensor) => `${tensor.dtype}[${tensor.shape.join(",\u00a0")}]`,
 };

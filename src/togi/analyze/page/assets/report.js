@@ -16,7 +16,11 @@ class Report {
     this.criticalPath = profile.critical_path.map((name) => this.byName.get(name));
     for (const kernel of this.criticalPath) kernel.critical = true;
     this.longest = largest(this.kernels.map((kernel) => kernel.seconds));
-    this.duration = largest(profile.events.map((event) => event.end), profile.total_seconds) || 1e-9;
+    this.duration =
+      largest(
+        profile.events.map((event) => event.end),
+        profile.total_seconds,
+      ) || 1e-9;
   }
 
   // A listener hears "selection", "hover" or "filter", and the view that caused it.
@@ -48,7 +52,8 @@ class Report {
   }
 
   isFaded(kernel, ignoredCause) {
-    for (const [cause, kernels] of this.#filters) if (cause !== ignoredCause && !kernels.has(kernel)) return true;
+    for (const [cause, kernels] of this.#filters)
+      if (cause !== ignoredCause && !kernels.has(kernel)) return true;
     return false;
   }
 
@@ -80,7 +85,8 @@ function describeKernel(kernel, index, profile) {
     index,
     operators: ranked,
     // For where there is no room for the name, which spells out shapes and tiles.
-    label: (profile.subject === "model" && ranked.join(" ").replaceAll("Normalization", "Norm")) || kernel.name,
+    label:
+      (profile.subject === "model" && ranked.join(" ").replaceAll("Normalization", "Norm")) || kernel.name,
     critical: false,
     share: ratio(kernel.seconds, profile.total_seconds),
     rate: measured && kernel.operations ? kernel.operations / kernel.serial_seconds : null,

@@ -21,7 +21,14 @@ function searchView(reports) {
     const [report, kernel] = stepThrough(matches, current, event.shiftKey ? -1 : 1);
     report.select(kernel);
   };
-  const box = html("input", { type: "search", class: "control", placeholder: "Search  /", "aria-label": "Search", input, keydown });
+  const box = html("input", {
+    type: "search",
+    class: "control",
+    placeholder: "Search  /",
+    "aria-label": "Search",
+    input,
+    keydown,
+  });
 
   addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target === box || event.ctrlKey || event.metaKey) return;

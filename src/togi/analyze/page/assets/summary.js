@@ -8,7 +8,7 @@ function summaryView(report) {
   const figure = (value, label) => html("div", null, html("dt", null, label), html("dd", null, value));
   const operations = sum(report.kernels.map((kernel) => kernel.operations));
   const most = profile.projections.at(-1);
-  const runs = profile.runs > 1 ? `, median of ${profile.runs}` : "";
+  const runs = profile.runs > 1 ? `, typical of ${profile.runs}` : "";
   return html(
     "section",
     { class: "summary", "aria-label": "Summary" },
@@ -22,8 +22,11 @@ function summaryView(report) {
       "dl",
       null,
       figure(format.time(total), `on ${format.count(profile.threads, "thread")}${runs}`),
-      profile.subject === "flow" && figure(significant(ratio(profile.items, total)), "items a second"),
-      figure(format.time(profile.critical_seconds), `critical path, ${report.criticalPath.length} of ${format.count(report.kernels.length, report.noun)}`),
+      profile.subject === "flow" && figure(significant(ratio(profile.items, total)), "frames a second"),
+      figure(
+        format.time(profile.critical_seconds),
+        `critical path, ${report.criticalPath.length} of ${format.count(report.kernels.length, report.noun)}`,
+      ),
       operations && figure(format.rate(ratio(operations, total)), `for ${format.operations(operations)}`),
       profile.arena_bytes && figure(format.bytes(profile.arena_bytes), "arena"),
       most && figure(format.times(most.speedup), `projected on ${format.count(most.cores, "core")}`),

@@ -6,10 +6,18 @@ function sortableTable(columns, items, rowAttributes, firstSorted) {
   const cell = (column, item) => (column.value(item) == null ? "" : column.cell(item));
   const rows = items.map((item) => ({
     item,
-    element: html("tr", rowAttributes(item), shown.map((c) => html("td", { class: classOf(c) }, cell(c, item)))),
+    element: html(
+      "tr",
+      rowAttributes(item),
+      shown.map((c) => html("td", { class: classOf(c) }, cell(c, item))),
+    ),
   }));
   const headings = shown.map((column, n) =>
-    html("th", { scope: "col", class: classOf(column) }, html("button", { click: () => sort(n) }, column.title)),
+    html(
+      "th",
+      { scope: "col", class: classOf(column) },
+      html("button", { click: () => sort(n) }, column.title),
+    ),
   );
   const body = html("tbody");
   const collator = new Intl.Collator(undefined, { numeric: true });
@@ -24,17 +32,32 @@ function sortableTable(columns, items, rowAttributes, firstSorted) {
       return (text ? collator.compare(a, b) : a - b) * (ascending ? 1 : -1);
     };
     const sorted = [...rows].sort((a, b) => compare(value(a.item), value(b.item)));
-    setChildren(body, sorted.map((row) => row.element));
+    setChildren(
+      body,
+      sorted.map((row) => row.element),
+    );
   }
 
   if (items.length) sort(shown.findIndex((column) => column.title === firstSorted));
-  return html("div", { class: "scroller" }, html("table", null, html("thead", null, html("tr", null, headings)), body));
+  return html(
+    "div",
+    { class: "scroller" },
+    html("table", null, html("thead", null, html("tr", null, headings)), body),
+  );
 }
 
 function numberColumn(title, value, show) {
   return { title, value, cell: (item) => show(value(item)) };
 }
 
+function barCell(text, ...shape) {
+  return html("span", { class: "barred" }, bar(...shape), text);
+}
+
 function bar(fraction, classes = "") {
-  return html("span", { class: `bar ${classes}` }, html("i", { style: `width: ${100 * clamp(fraction, 0, 1)}%` }));
+  return html(
+    "span",
+    { class: `bar ${classes}` },
+    html("i", { style: `width: ${100 * clamp(fraction, 0, 1)}%` }),
+  );
 }

@@ -1,6 +1,15 @@
 // What each thread did when, above the number of threads at work. A canvas, since events run to thousands.
 
-const TIMELINE = { left: 62, right: 16, axis: 22, rows: 320, tallestRow: 26, gap: 10, concurrency: 44, foot: 10 };
+const TIMELINE = {
+  left: 62,
+  right: 16,
+  axis: 22,
+  rows: 320,
+  tallestRow: 26,
+  gap: 10,
+  concurrency: 44,
+  foot: 10,
+};
 const SHORTEST_WINDOW = 1e-6;
 
 function timelineView(report) {
@@ -13,7 +22,11 @@ function timelineView(report) {
     zoom: (factor, x) => timeline.zoom(factor, x),
   });
   const busy = ratio(sum(events.map((event) => event.end - event.start)), report.profile.total_seconds);
-  const mean = html("span", { class: "key" }, `${busy.toFixed(2)} of ${format.count(threads, "thread")} at work`);
+  const mean = html(
+    "span",
+    { class: "key" },
+    `${busy.toFixed(2)} of ${format.count(threads, "thread")} at work`,
+  );
   const keys = [legendKey("line critical", "Critical path"), mean];
   return card("timeline", "Timeline", [timeline.readout, keys, buttons], timeline.surface);
 }
@@ -72,7 +85,6 @@ class Timeline {
     const { duration } = this.report;
     this.span = Math.min(span, duration);
     this.start = clamp(start, 0, duration - this.span);
-    this.readout.value = this.span < duration ? `${format.time(this.span)} from ${format.time(this.start)}` : "";
     this.redraw();
     this.rest();
   }
@@ -81,7 +93,9 @@ class Timeline {
   #announceWindow() {
     const { duration, kernels } = this.report;
     const running = this.#visibleEvents().map((event) => kernels[event.kernel]);
-    this.report.filter("time", this.span < duration ? running : null);
+    const zoomed = this.span < duration;
+    this.readout.value = zoomed ? `${format.time(this.span)} from ${format.time(this.start)}` : "";
+    this.report.filter("time", zoomed ? running : null);
   }
 
   #visibleEvents() {
@@ -99,7 +113,8 @@ class Timeline {
     const [x, y] = [pointer.clientX - box.left, pointer.clientY - box.top];
     const thread = Math.floor((y - TIMELINE.axis) / this.row);
     const onRow = x < TIMELINE.left ? [] : this.events.filter((event) => event.thread === thread);
-    const within = (slack) => onRow.find((event) => this.x(event.start) - slack <= x && x <= this.x(event.end) + slack);
+    const within = (slack) =>
+      onRow.find((event) => this.x(event.start) - slack <= x && x <= this.x(event.end) + slack);
     return within(0) ?? within(2);
   }
 
@@ -111,14 +126,20 @@ class Timeline {
     this.redraw();
     if (!kernel) return hideTip();
     const what = `${format.time(event.end - event.start)} on thread ${event.thread}, from ${format.time(event.start)}`;
-    showTip(pointer, [kernel.name, event.item != null && `Item ${event.item}`, what]);
+    showTip(pointer, [kernel.name, event.item != null && `Frame ${event.item}`, what]);
   }
 
   #draw() {
     if (!this.width) return;
-    this.canvas.width = this.width * devicePixelRatio;
-    this.canvas.height = (this.floor + TIMELINE.foot) * devicePixelRatio;
+    const [width, height] = [this.width, this.floor + TIMELINE.foot].map((n) =>
+      Math.round(n * devicePixelRatio),
+    );
+    // Setting a size, even the same one, has the whole page painted again.
+    if (width !== this.canvas.width || height !== this.canvas.height)
+      Object.assign(this.canvas, { width, height });
     const pen = this.canvas.getContext("2d");
+    pen.clearRect(0, 0, width, height);
+    pen.save();
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = `11px ${FONT_FAMILY}`;
     pen.textBaseline = "middle";
@@ -128,6 +149,7 @@ class Timeline {
     pen.clip();
     this.#drawEvents(pen);
     this.#drawConcurrency(pen);
+    pen.restore();
   }
 
   #drawAxes(pen) {
@@ -154,12 +176,17 @@ class Timeline {
     const { report } = this;
     const height = this.row - (this.row > 8 ? 3 : 1);
     const { of } = heatMeasures(report).time;
-    const faded = report.kernels.map((kernel) => report.isFaded(kernel, "time") && !report.isSelected(kernel));
+    const faded = report.kernels.map(
+      (kernel) => report.isFaded(kernel, "time") && !report.isSelected(kernel),
+    );
     const outlines = new Path2D();
     pen.textAlign = "left";
     for (const event of this.#visibleEvents()) {
       const kernel = report.kernels[event.kernel];
-      const [left, right] = [Math.max(this.x(event.start), TIMELINE.left), Math.min(this.x(event.end), this.width)];
+      const [left, right] = [
+        Math.max(this.x(event.start), TIMELINE.left),
+        Math.min(this.x(event.end), this.width),
+      ];
       const [top, width] = [TIMELINE.axis + event.thread * this.row, Math.max(right - left - 1, 0.6)];
       const step = heatStep(of(kernel));
       pen.globalAlpha = faded[event.kernel] ? 0.25 : 1;
@@ -172,7 +199,7 @@ class Timeline {
         pen.fillStyle = themeColour(`ink-${step}`);
         pen.fillText(fitText(name, width - 8, "11px"), left + 4, top + height / 2);
       }
-      // In a flow, the pointer follows one item from node to node.
+      // In a flow, the pointer follows one frame from node to node.
       const pointed = this.item == null ? kernel === report.hovered : event.item === this.item;
       if (pointed || report.isSelected(kernel)) outlines.rect(left, top, width, height);
     }
@@ -186,7 +213,8 @@ class Timeline {
     const pixel = (time) => clamp(this.x(time) - TIMELINE.left, 0, means.length);
     this.levels.slice(0, -1).forEach(([time, level], n) => {
       const [from, to] = [pixel(time), pixel(this.levels[n + 1][0])];
-      for (let at = Math.floor(from); at < to; at++) means[at] += level * (Math.min(to, at + 1) - Math.max(from, at));
+      for (let at = Math.floor(from); at < to; at++)
+        means[at] += level * (Math.min(to, at + 1) - Math.max(from, at));
     });
     pen.beginPath();
     pen.moveTo(TIMELINE.left, this.floor);

@@ -3,7 +3,11 @@
 const tooltip = html("div", { class: "tooltip", role: "tooltip", hidden: "" });
 
 function showTip(event, [title, ...lines]) {
-  setChildren(tooltip, html("strong", null, title), lines.map((line) => line && html("div", null, line)));
+  setChildren(
+    tooltip,
+    html("strong", null, title),
+    lines.map((line) => line && html("div", null, line)),
+  );
   tooltip.hidden = false;
   const gap = 14;
   const { offsetWidth: width, offsetHeight: height } = tooltip;
@@ -22,7 +26,8 @@ function kernelTip(report, kernel) {
     kernel.operators.join(", "),
     `${format.time(kernel.seconds)}, ${format.percent(kernel.share)} of the run`,
     kernel.efficiency != null &&
-      `${format.percent(kernel.efficiency)} of the roofline` + (kernel.rate ? `, ${format.rate(kernel.rate)}` : ""),
+      `${format.percent(kernel.efficiency)} of the roofline` +
+        (kernel.rate ? `, ${format.rate(kernel.rate)}` : ""),
     report.profile.threads > 1 && `${kernel.concurrency.toFixed(1)} threads at work`,
   ];
 }

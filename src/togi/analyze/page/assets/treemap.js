@@ -5,17 +5,25 @@ const TREEMAP_HEADING = 18;
 function treemapView(report) {
   const timeOf = (kernel) => kernel.busy_seconds || kernel.seconds;
   const grouped = groupBy(report.kernels.filter(timeOf), (kernel) => kernel.operators[0] ?? kernel.kind);
-  const groups = [...grouped].map(([name, kernels]) => ({ name, kernels, seconds: sum(kernels.map(timeOf)) }));
+  const groups = [...grouped].map(([name, kernels]) => ({
+    name,
+    kernels,
+    seconds: sum(kernels.map(timeOf)),
+  }));
   const total = sum(groups.map((group) => group.seconds));
-  const frame = linked(report, html("div", { class: "chart", role: "img", "aria-label": "Processor time as area" }));
-  const heat = heatControl(report, frame, ["roofline", "threads"]);
+  const frame = linked(
+    report,
+    html("div", { class: "chart", role: "img", "aria-label": "Processor time as area" }),
+  );
+  const heat = heatControl(report, frame, "roofline");
 
   const tile = ({ item: kernel, x, y, width, height }) =>
     svg(
       "g",
       { class: "tile", "data-kernel": kernel.index },
       svg("rect", { x, y, width, height }),
-      height > 19 && svg("text", { x: x + 5, y: y + 14, class: "name" }, fitText(kernel.label, width - 10, "600 11.5px")),
+      height > 19 &&
+        svg("text", { x: x + 5, y: y + 14, class: "name" }, fitText(kernel.label, width - 10, "600 11.5px")),
       height > 34 && width > 56 && svg("text", { x: x + 5, y: y + 28 }, format.time(timeOf(kernel))),
     );
 
