@@ -14,6 +14,7 @@ settings.load_profile("togi")
 def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TOGI_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.delenv("TOGI_RECORDS", raising=False)
+    monkeypatch.delenv("TOGI_ALLOW_LIST", raising=False)
 
 
 @pytest.fixture(scope="session")

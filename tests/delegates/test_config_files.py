@@ -1,6 +1,8 @@
 import json
+import re
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from support.files import shared_file
@@ -93,6 +95,7 @@ def test_toml_sets_everything(saving, tmp_path):
         ("debug_mode", "debug", Policy(check_subgraphs=True)),
         ("dump_subgraph_ops", True, Policy(dump_operators=True)),
         ("profile", 2, Policy(time_subgraphs=True)),
+        ("profile", {"intValue": 0.0}, Policy()),
         ("prefetch", False, Policy(options=CompileOptions(prefetch=False))),
         ("preassign", False, Policy(options=CompileOptions(preassign=False))),
         ("disable_std_quant", True, Policy(options=CompileOptions(quantized_in_float=True))),
@@ -214,6 +217,12 @@ def test_a_wrong_value_names_its_key(read, document, message):
 def test_a_cache_key_is_never_a_path(read, key):
     with pytest.raises(TogiError, match="cacheKey must be the name of one folder"):
         read({"cacheKey": key})
+
+
+def test_the_manuals_example_shows_the_defaults(read):
+    page = (Path(__file__).parents[2] / "docs" / "delegate-configuration.md").read_text()
+    policy = read(re.search("```toml(.*?)```", page, re.DOTALL)[1]).policy
+    assert replace(policy, trial=TrialTerms()) == Policy(most_subgraphs=4)
 
 
 def test_files_that_cannot_be_read(tmp_path):

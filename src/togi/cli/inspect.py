@@ -54,9 +54,7 @@ def inspect(
     delegation = Delegation(delegate, strict, config)
     if stage is not None:
         if delegation:
-            raise InputError(
-                "--stage shows the compiler for the CPU. Leave out --delegate and --config, or it."
-            )
+            raise InputError("--stage shows the compiler for the CPU. It takes no --delegate or --config.")
         with progress():
             text = _describe_stage(open_program(model, target, shapes, cache, rounding, signature), stage)
         if as_json:

@@ -1,4 +1,4 @@
-"""Whether a delegate's results are the CPU's. Devices sum in other orders, so this is laxer than `togi verify`."""
+"""Whether a delegate's results are the CPU's. Devices sum in other orders, so `togi verify` is stricter."""
 
 from collections.abc import Mapping
 
@@ -8,7 +8,8 @@ from togi.deviation import deviation
 from togi.specs import Array
 
 # Engines round ties differently, and each layer of a quantised network spreads the steps that result.
-_QUANTIZED_TOLERANCE = 0.15
+# Unrelated results are more than 1 apart.
+_QUANTIZED_TOLERANCE = 0.25
 
 
 def disagreement(
@@ -26,7 +27,9 @@ def disagreement(
 def _fault(actual: object, expected: object, tolerance: float, quantized: bool) -> str | None:
     if isinstance(actual, dict) and isinstance(expected, dict) and actual.keys() == expected.keys():
         actual, expected = (np.array([side[key] for key in expected]) for side in (actual, expected))
-    if isinstance(actual, list) and isinstance(expected, list) and len(actual) == len(expected):
+    if isinstance(actual, list) and isinstance(expected, list):
+        if len(actual) != len(expected):
+            return f"{len(actual)} items instead of {len(expected)}"
         faults = (_fault(a, e, tolerance, quantized) for a, e in zip(actual, expected, strict=True))
         return next(filter(None, faults), None)
     actual, expected = np.asarray(actual), np.asarray(expected)

@@ -34,6 +34,10 @@ def delegate_names() -> list[str]:
     return list(_entries())
 
 
+def is_built_in(name: str) -> bool:
+    return name in _OWN
+
+
 def delegate_class(name: str) -> type[Delegate]:
     """Only this one is imported, so a broken package affects no other."""
     entries = _entries()

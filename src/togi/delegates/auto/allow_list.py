@@ -67,7 +67,7 @@ class AllowList:
         return next((rule for rule in reversed(self.rules) if rule.matches(delegate, device)), None)
 
     def ban(self, delegate: str) -> Rule | None:
-        """The rule that denies the delegate whatever its devices are, so that it need not even be imported."""
+        """The rule that denies the delegate whatever its devices are, so that it need not be imported."""
         for rule in reversed(self.rules):
             if _fits(delegate, rule.delegate) and (rule.is_for_every_device or not rule.denies):
                 return rule if rule.denies else None

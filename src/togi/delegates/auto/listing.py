@@ -13,7 +13,7 @@ from togi.delegates.auto.child import CrashError, HangError, in_child
 from togi.delegates.auto.verdicts import Outcome, Verdict, Verdicts
 from togi.delegates.failures import cause_of
 from togi.delegates.interface import Device
-from togi.delegates.registry import ENTRY_POINTS, create_delegate, delegate_class, devices_of
+from togi.delegates.registry import ENTRY_POINTS, create_delegate, delegate_class, devices_of, is_built_in
 
 USUAL_SECONDS = 30.0
 """The time limit for opening a delegate, and the least for a trial, unless the user sets one."""
@@ -41,34 +41,53 @@ class Listing:
 def list_devices(
     wanted: Mapping[str, Settings], verdicts: Verdicts, seconds: float = USUAL_SECONDS
 ) -> dict[str, Listing]:
-    """`wanted` gives the user's settings by delegate. All are asked at once."""
-    listings, pending = {}, {}
+    """`wanted` gives the user's settings by delegate."""
+    found: dict[str, Listing] = {}
+    for name, settings in wanted.items():
+        known = verdicts.find([name, settings])
+        if known and known.holds(software(name), "", seconds) and time.time() < known.made + _GRUDGE_SECONDS:
+            found[name] = Listing(failure=str(known))
+    asked = {name: settings for name, settings in wanted.items() if name not in found}
+    # togi's own share a child, since most of their time goes to the same imports.
+    own = {name: settings for name, settings in asked.items() if is_built_in(name)}
+    groups = [own, *({name: settings} for name, settings in asked.items() if name not in own)]
+    found |= _ask_groups(list(filter(None, groups)), verdicts, seconds)
+    return {name: found[name] for name in wanted}
+
+
+def _ask_groups(
+    groups: Sequence[Mapping[str, Settings]], verdicts: Verdicts, seconds: float
+) -> dict[str, Listing]:
+    """All at once. The members of a group whose child dies are asked again alone, to find the culprit."""
+    found: dict[str, Listing] = {}
+    suspects = []
     with ExitStack() as children:
-        for name, settings in wanted.items():
-            known = verdicts.find([name, settings])
-            if (
-                known
-                and known.holds(software(name), "", seconds)
-                and time.time() < known.made + _GRUDGE_SECONDS
-            ):
-                listings[name] = Listing(failure=str(known))
-            else:
-                pending[name] = children.enter_context(in_child(partial(_list, name, settings), seconds))
-        for name, result in pending.items():
+        results = [children.enter_context(in_child(partial(_list_all, group), seconds)) for group in groups]
+        for group, result in zip(groups, results, strict=True):
             try:
-                listings[name] = result()
+                found |= result()
             except (CrashError, HangError) as error:
-                verdict = Verdict(
-                    delegate=name,
-                    software=software(name),
-                    outcome=outcome_of(error),
-                    detail=f"{error}, while it was opened",
-                    seconds_allowed=seconds,
-                )
-                verdicts.keep([name, wanted[name]], verdict)
-                _log.warning("The delegate %s %s.", name, verdict)
-                listings[name] = Listing(failure=str(verdict))
-    return {name: listings[name] for name in wanted}
+                if len(group) > 1:
+                    suspects += [{name: settings} for name, settings in group.items()]
+                else:
+                    [(name, settings)] = group.items()
+                    found[name] = _condemned(name, settings, error, verdicts, seconds)
+    return found | _ask_groups(suspects, verdicts, seconds) if suspects else found
+
+
+def _condemned(
+    name: str, settings: Settings, error: CrashError | HangError, verdicts: Verdicts, seconds: float
+) -> Listing:
+    verdict = Verdict(
+        delegate=name,
+        software=software(name),
+        outcome=outcome_of(error),
+        detail=f"{error}, while it was opened",
+        seconds_allowed=seconds,
+    )
+    verdicts.keep([name, settings], verdict)
+    _log.warning("The delegate %s %s.", name, verdict)
+    return Listing(failure=str(verdict))
 
 
 def outcome_of(error: CrashError | HangError) -> Outcome:
@@ -78,6 +97,10 @@ def outcome_of(error: CrashError | HangError) -> Outcome:
 def software(name: str) -> str:
     packages = [entry.dist for entry in entry_points(group=ENTRY_POINTS, name=name) if entry.dist]
     return ", ".join([f"togi {togi.__version__}", *(f"{each.name} {each.version}" for each in packages)])
+
+
+def _list_all(group: Mapping[str, Settings]) -> dict[str, Listing]:
+    return {name: _list(name, settings) for name, settings in group.items()}
 
 
 def _list(name: str, settings: Settings) -> Listing:

@@ -78,7 +78,7 @@ class Trial:
         if not model.partition().subgraphs:
             return Finding(Outcome.UNUSED, "it would run no part of the model")
         calls = [partial(each.run, self.inputs[0]) for each in (on_cpu, model)]
-        # In turns, and by the best call of each, so that other work on the machine decides as little as it can.
+        # In turns, and by the best call of each, so that other work on the machine counts for little.
         rounds = [list(map(_best_time, calls)) for _ in range(_ROUNDS)]
         cpu_seconds, seconds = map(min, zip(*rounds, strict=True))
         if fault := self._first_fault(model):

@@ -1,4 +1,4 @@
-"""Ryzen AI's vaip_config.json and context.json. Their passes are only ever data: nothing is loaded for them."""
+"""Ryzen AI's vaip_config.json and context.json. Their passes are only data: nothing is loaded for them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
