@@ -51,8 +51,9 @@ def test_commands_with_shapes(togi_command, folder):
 
 
 def test_classify_with_value_info(togi_command, folder):
-    (folder / "value_info.json").write_text('{"data": [1, [1, 3, 4, 4]]}')
     Image.new("RGB", (9, 9), (0, 255, 0)).save("green.png")
+    assert "--shapes data=" in togi_command("classify", folder, "green.png", status=2).err
+    (folder / "value_info.json").write_text('{"data": [1, [1, 3, 4, 4]]}')
     (folder.parent / "labels.txt").write_text("first\nsecond\nthird\n")
     out = togi_command("classify", folder, "green.png", "--labels", "labels.txt").out
     assert out.index("second") < out.index("first")

@@ -22,7 +22,8 @@ def seeded_weights(predict_path, width):
             row = [channels // op.integer("group", 1), *kernel] if kernel else [channels * math.prod(sides)]
             channels = max(_groups_of(operators[number:]), width)
             rows = [1] * (op.integer("axis_w", 1) - 1) + [channels]
-            weights[op.inputs[1]] = random.normal(0, math.prod(row) ** -0.5, (*rows, *row))
+            gain = 1 if any(each.kind == "Sum" for each in operators) else 2  # or the picture would fade
+            weights[op.inputs[1]] = random.normal(0, math.sqrt(gain / math.prod(row)), (*rows, *row))
         elif op.kind == "Concat":
             channels = sum(shapes[name][0] for name in op.inputs)
         for name in op.inputs:

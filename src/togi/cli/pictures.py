@@ -1,6 +1,7 @@
 """Turns a picture into the input of an image model, and finds its scores in a classifier's output."""
 
 import math
+import shlex
 from dataclasses import dataclass
 from typing import Self
 
@@ -61,6 +62,11 @@ class PictureLayout:
 
 
 def picture_layout(spec: TensorSpec) -> PictureLayout:
+    if not spec.shape:
+        raise InputError(
+            f"The model declares no dimensions for '{spec.name}'. "
+            f"If it is a picture, give them, as in --shapes {shlex.quote(f'{spec.name}=1x3x224x224')}."
+        )
     if len(spec.shape) in (3, 4) and 0 not in spec.shape:
         *batch, first, second, third = spec.shape
         for channels in (3, 1):

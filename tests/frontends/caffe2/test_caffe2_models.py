@@ -94,7 +94,8 @@ def with_weights(name, folder, width=WIDTH):
 def test_a_net_without_weights_compiles_with_seeded_ones(name, tmp_path):
     inputs = with_weights(name, tmp_path)
     (actual,), (expected,) = in_togi(tmp_path, inputs).values(), in_onnxruntime(tmp_path, inputs).values()
-    assert np.ptp(expected) > 0.01
+    (other,) = in_onnxruntime(tmp_path, {name: 2 * x for name, x in inputs.items()}).values()
+    assert relative_error(other, expected) > 1e-3, "the weights hide the input"
     assert relative_error(actual, expected) < 1e-5
 
 
