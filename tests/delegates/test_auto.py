@@ -118,6 +118,15 @@ def test_a_real_delegate_passes(tmp_path, monkeypatch):
     assert (verdict.outcome, verdict.device) == (Outcome.CORRECT, "CPUExecutionProvider")
 
 
+@pytest.mark.slow
+def test_a_driver_that_crashes_takes_no_other_of_togis_delegates_with_it(tmp_path, monkeypatch):
+    (tmp_path / "pyopencl.py").write_text("import os; os.abort()")
+    monkeypatch.syspath_prepend(tmp_path)
+    found = list_devices({"opencl": {}, "onnxruntime": {}}, Verdicts.from_environment())
+    assert remembered() == {"opencl": "crashed: Aborted, while it was opened"}
+    assert found["onnxruntime"].devices
+
+
 def test_a_model_that_rejects_made_up_inputs_stays_on_the_cpu(install, caplog):
     notes = install(quick="Quick")
     feeds = {"x": np.array([2, 3])}

@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import entry_points
+from importlib.metadata import distributions, entry_points
 
-import togi
 from togi.delegates.auto.child import CrashError, HangError, in_child
 from togi.delegates.auto.verdicts import Outcome, Verdict, Verdicts
 from togi.delegates.failures import cause_of
@@ -95,8 +94,10 @@ def outcome_of(error: CrashError | HangError) -> Outcome:
 
 
 def software(name: str) -> str:
-    packages = [entry.dist for entry in entry_points(group=ENTRY_POINTS, name=name) if entry.dist]
-    return ", ".join([f"togi {togi.__version__}", *(f"{each.name} {each.version}" for each in packages)])
+    plugins = [entry.dist for entry in entry_points(group=ENTRY_POINTS, name=name) if entry.dist]
+    return ", ".join(
+        f"{package.name} {package.version}" for package in [*distributions(name="togi"), *plugins]
+    )
 
 
 def _list_all(group: Mapping[str, Settings]) -> dict[str, Listing]:

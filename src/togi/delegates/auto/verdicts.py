@@ -65,7 +65,7 @@ class Verdicts:
 
     def find(self, question: object) -> Verdict | None:
         """`question` is a JSON value that says what was tried."""
-        return self.folder and _read(self.folder / _file_name(question))
+        return _read(self.folder / _file_name(question)) if self.folder else None
 
     def keep(self, question: object, verdict: Verdict) -> None:
         if self.folder is None:
