@@ -1,7 +1,6 @@
 """Decides how threads may share each kernel: in how many chunks, and whether beside other kernels."""
 
 import itertools
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -18,7 +17,7 @@ _MOST_REREADS = 4
 # With less work than this many chunks beside it, a task loses more by changing threads than it gains.
 _CHUNKS_WORTH_ROAMING = 3
 # A thread that has other work to turn to takes no share of a task that is smaller than this many chunks.
-_CHUNKS_WORTH_JOINING = int(os.environ.get("JOIN", 8))
+_CHUNKS_WORTH_JOINING = 4
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,13 @@ from togi.plan.overwriting import Leeway, find_leeways, overread_buffers
 from togi.plan.placement import pack
 from togi.plan.precedence import ancestors_of, as_set
 from togi.targets import Target
-from togi.tensor.extent import Extent, Symbol, Symbolic
+from togi.tensor.extent import Extent, Symbol, Symbolic, typical
 
 # How far the arena may grow for the sake of branches that run side by side.
 _MOST_GROWTH = 1.5
 _SPARE_BYTES = 256 << 10
+# A buffer above this fraction of the cache is better off in space that is warm, and its kernel split.
+_SHARE_OF_CACHE = 4
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,8 @@ class Memory:
 def plan_memory(steps: Sequence[Step], cells: Mapping[Symbol, Buffer], target: Target) -> Memory:
     """First fit in the order of the kernels, which reuses the memory that is most likely to be in cache.
 
-    Taking over a buffer's space means waiting for its users. So that branches can run side by side, a buffer
-    avoids the space of those that it does not wait for anyway, as far as the arena may grow.
+    Taking over a buffer's space means waiting for its users. So that branches can run side by side, a small
+    buffer avoids the space of those that it does not wait for anyway, as far as the arena may grow.
     """
     kernels, alignment = kernels_in(steps), target.core.alignment
     lives = {
@@ -59,7 +61,8 @@ def plan_memory(steps: Sequence[Step], cells: Mapping[Symbol, Buffer], target: T
     }
     in_turn = Assignment(lives, alignment, room=0, is_free_for=lambda former, buffer: True)
     room = int(_MOST_GROWTH * in_turn.typical_bytes) + _SPARE_BYTES
-    placed = Assignment(lives, alignment, room, _freedom(kernels, cells)) if target.atomics else in_turn
+    freedom = _freedom(kernels, cells, target.core.l2_bytes // _SHARE_OF_CACHE)
+    placed = Assignment(lives, alignment, room, freedom) if target.atomics else in_turn
     private, scratch_sizes = _place_scratch(kernels, alignment)
     return Memory(
         placed.offsets | private,
@@ -72,14 +75,15 @@ def plan_memory(steps: Sequence[Step], cells: Mapping[Symbol, Buffer], target: T
     )
 
 
-def _freedom(kernels: Sequence[Kernel], cells: Mapping[Symbol, Buffer]) -> Freedom:
+def _freedom(kernels: Sequence[Kernel], cells: Mapping[Symbol, Buffer], largest: int) -> Freedom:
     ancestors = ancestors_of(_dependencies(kernels, cells, {}))
     users = {buffer: as_set(numbers) for buffer, numbers in find_users(kernels).items()}
     awaited: dict[Buffer, int] = {}
     for number, kernel in enumerate(kernels):
         for output in kernel.outputs:
             awaited[output] = awaited.get(output, -1) & ancestors[number]
-    return lambda former, buffer: not users.get(former, 0) & ~awaited.get(buffer, -1)
+    small = {buffer for buffer in awaited if typical(buffer.bytes) <= largest}
+    return lambda former, buffer: buffer not in small or not users.get(former, 0) & ~awaited[buffer]
 
 
 def plan_tight_memory(

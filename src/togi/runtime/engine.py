@@ -31,6 +31,8 @@ class Engine:
         self._fixed = None if artifact.sizes else Measures.of(artifact, ())
         self._counted = artifact.sizes.counted if artifact.sizes else ()
         self._workspaces = Pool(partial(Workspace, self._code, artifact), self.threads)
+        self._traced: dict[tuple[tuple[int, ...], ...], Measures] = {}
+        """Kept from one trace to the next, as a model keeps them between calls."""
         self._log_capacity = 1 + len(artifact.kernels) * (1 if self.threads == 1 else 16)
 
     def measure(self, inputs: Sequence[Array]) -> Measures:
@@ -72,7 +74,10 @@ class Engine:
 
     def trace(self, inputs: Sequence[Array]) -> Trace:
         """Of one first inference, which is repeated if its log proves too short."""
-        measures, ticks, tick_seconds = self.measure(inputs), self._code.ticks, self._code.tick_seconds
+        shapes = tuple(array.shape for array in inputs)
+        if (measures := self._traced.get(shapes)) is None:
+            self._traced = {shapes: (measures := self.measure(inputs))}
+        ticks, tick_seconds = self._code.ticks, self._code.tick_seconds
         while True:
             log = new_log(self.threads, self._log_capacity)
             began = ticks()
