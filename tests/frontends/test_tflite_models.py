@@ -77,7 +77,7 @@ def test_unsupported_operators_are_listed_together():
     model.operatorCodes += [schema.OperatorCodeT(custom, "FlexErf"), schema.OperatorCodeT(call)]
     first.opcodeIndex, last.opcodeIndex = 1, 2
     graph.tensors[first.outputs[0]].name, graph.tensors[last.outputs[0]].name = "head", "tail"
-    with pytest.raises(UnsupportedError, match="FlexErf: 'head'\n  CALL: 'tail'\n.*SELECT_TF_OPS"):
+    with pytest.raises(UnsupportedError, match=r"FlexErf: 'head'\n  CALL: 'tail'\n.*SELECT_TF_OPS"):
         read_model(pack(model))
 
 

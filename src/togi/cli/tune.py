@@ -86,17 +86,17 @@ def tune(
     with progress() as say, ExitStack() as runners:
         tuner: Tuner | GpuTuner
         if delegate:
-            from togi.tune.gpu import GpuTuner
+            from togi.tune import gpu
 
             delegated = Delegation([delegate], strict=True).open(
                 model, target, threads, shapes, True, rounding, signature
             )
-            tuner = GpuTuner.of(delegated, rounding or "fast", records, _status_line(say, deadline))
+            tuner = gpu.GpuTuner.of(delegated, rounding or "fast", records, _status_line(say, deadline))
         else:
+            from togi.tune import tuner as cpu
             from togi.tune.cost_model import import_lightgbm
             from togi.tune.runners.address import open_runner
             from togi.tune.sketches import RULES
-            from togi.tune.tuner import Tuner
             from togi.tune.user_rules import load_rules
 
             all_rules = [*RULES, *(rule for path in rules or () for rule in load_rules(path))]
@@ -105,7 +105,7 @@ def tune(
             runners.enter_context(closing(runner))
             subject = _open_subject(model, resolved, shapes, rounding, signature, runner.for_export)
             say(f"Timing the model, for the target {resolved.name}")
-            tuner = Tuner(subject, runner, records, all_rules, _status_line(say, deadline))
+            tuner = cpu.Tuner(subject, runner, records, all_rules, _status_line(say, deadline))
         try:
             report = tuner.run(deadline - time.perf_counter())
         except KeyboardInterrupt:

@@ -135,7 +135,8 @@ class _Pass:
         edges = [dependency for task in tasks for dependency in task.dependencies]
         limits = [*accumulate((len(task.dependencies) for task in tasks), initial=0)]
         ready = builder.variable(Immediate(True, BOOL))
-        with builder.loop(*(_entry(builder, limits, words("add", task, n)) for n in (0, 1))) as edge:
+        begin, end = (_entry(builder, limits, words("add", task, n)) for n in (0, 1))
+        with builder.loop(begin, end) as edge:
             earlier = _entry(builder, edges, edge)
             with builder.when(words("less_equal", self._first, earlier)):
                 done = shared_field(builder, self._finished, earlier)
@@ -188,7 +189,7 @@ def _run_span(table: _Table, family: Family) -> Function:
     context, first, end = builder.parameters
     team = field(builder, context, Context.TEAM, POINTER)
     with builder.when(exists(builder, team)), builder.loop(first, end) as task:
-        most = table.read(builder, lambda task: 2 if task.roams else task.most_chunks, task)
+        most = table.read(builder, lambda each: 2 if each.roams else each.most_chunks, task)
         with builder.when(builder.words("less", 1, most)):
             _run_together(builder, family, team, len(table.tasks))
             builder.do("return")

@@ -182,7 +182,8 @@ class InferenceSession:
         delegates = [delegate for delegate, _ in chosen.values()]
         threads = self._options.intra_op_num_threads or None
         self._model = compile(self._source, threads=threads, delegates=delegates)
-        self._providers = {name: options for name, (_, options) in chosen.items()} | {_CPU: {}}
+        self._providers: dict[str, dict[str, str]] = {name: options for name, (_, options) in chosen.items()}
+        self._providers[_CPU] = {}
 
 
 def get_available_providers() -> list[str]:

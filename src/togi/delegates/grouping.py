@@ -103,7 +103,8 @@ class Grouping:
         return is_alone or value.producer() in self.dequantizing
 
     def _group(self, ends: list[ir.Node], inner: list[ir.Node]) -> Group:
-        nodes, reads = [*inner, *ends], {}
+        nodes = [*inner, *ends]
+        reads: dict[ir.Value, None] = {}
         for node in nodes:  # It grows.
             for value in _varying(node):
                 if (producer := value.producer()) in nodes:

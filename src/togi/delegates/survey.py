@@ -40,7 +40,8 @@ class Survey:
         self.work: dict[ir.Node, float] = {}
         """As `Unit` counts it."""
         for value in self.model.graph.inputs:
-            value.shape = ir.Shape(shapes[value.name]) if value.name in shapes else None
+            shape = shapes.get(value.name or "")
+            value.shape = None if shape is None else ir.Shape(shape)
         with preferring_opencl_kernels():  # A custom operator may have no other native form.
             for node in self.model.graph:
                 self._visit(node)

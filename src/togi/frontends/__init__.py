@@ -75,7 +75,7 @@ def read_model(
         from togi.frontends.caffe2.reader import read_caffe2  # Other formats need not pay for its import.
 
         refuse_entry(entry)
-        init, value_info = (path and Source.open(path) for path in files[1:])
+        init, value_info = (Source.open(path) if path else None for path in files[1:])
         return read_caffe2(Source.open(files.predict), init, value_info, shapes, is_standard=any_opset)
     opened = Source.open(source)
     if opened.recognise() is Format.TFLITE:

@@ -121,8 +121,8 @@ class Executable:
             }
             with _explaining("upload the weights"):
                 self._weights = {x: self._allocate(x.values.nbytes) for x in constants}
-                for tensor, buffer in self._weights.items():
-                    self._write(buffer, tensor.values)
+                for constant in constants:
+                    self._write(self._weights[constant], constant.values)
                 self._queue.finish()
         return self._weights
 

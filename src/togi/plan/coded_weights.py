@@ -45,7 +45,8 @@ def coded_weights(stage: Stage, target: Target) -> Algorithms:
         within = [scale for scale in scales if not scale.free_axes.isdisjoint(reduction.axes)]
         term = activation * reduce(Expr.__mul__, within, cast(codes, weight.dtype))
         after = (evaluated(scale) for scale in scales if scale not in within)
-        total = reduce(Expr.__mul__, after, replace(reduction, term=term))
+        unscaled: Expr = replace(reduction, term=term)
+        total = reduce(Expr.__mul__, after, unscaled)
         return [replace(stage, body=replaced(stage.body, reduction, total))]
 
     uses = math.prod(typical(axis.extent) for axis in reduction.free_axes - weight.free_axes)

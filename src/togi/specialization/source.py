@@ -126,7 +126,7 @@ class NetsSource:
 
     def __init__(self, paths: NetFiles, shapes: Mapping[str, Sequence[int]]) -> None:
         self._shapes = {name: as_shape(name, shape) for name, shape in shapes.items()}
-        self._files = [path and (path, _open_file(path)) for path in paths]
+        self._files = [(path, _open_file(path)) if path else None for path in paths]
         digests = [file and file[1].digest for file in self._files]
         self.digest = hashlib.sha256(repr((digests, self._shapes)).encode()).hexdigest()
 

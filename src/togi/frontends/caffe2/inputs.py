@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -26,7 +27,7 @@ class Declaration:
     def dtype(self, suitable: Sequence[type[np.generic]]) -> DType:
         """`suitable` are the types that the input's first reader takes, the likeliest first."""
         fitting = [dtype for dtype in self.readings if dtype in suitable]
-        return np.dtype([*fitting, *self.readings, *suitable][0])
+        return [*fitting, *self.readings, *map(np.dtype, suitable)][0]
 
 
 def read_value_info(source: Source) -> dict[str, Declaration]:
@@ -40,6 +41,7 @@ def read_value_info(source: Source) -> dict[str, Declaration]:
 
 
 def _declaration(source: Source, name: str, entry: object) -> Declaration:
+    shape: list[Any] | None
     match entry:
         case [int() | str() as code, None]:
             shape = None

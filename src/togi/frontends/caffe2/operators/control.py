@@ -24,7 +24,7 @@ def _if(b: Builder, op: Call) -> list[ir.Value]:
     b.prefix = op.name
     results = b.emit_many("If", len(op.outputs), condition, then_branch=then, else_branch=otherwise)
     for result, one, other in zip(results, then.outputs, otherwise.outputs, strict=True):
-        result.dtype = one.dtype
+        result.type = one.type
         if one.shape is not None and other.shape is not None and rank_of(one) == rank_of(other):
             result.shape = ir.Shape(
                 m if m == n else None for m, n in zip(one.shape, other.shape, strict=True)

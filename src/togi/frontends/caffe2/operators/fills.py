@@ -91,8 +91,9 @@ def _fan(shape: list[int], without: int) -> int:
 
 
 def _range(b: Builder, op: Call) -> ir.Value:
-    limits = [b.reshape(value) for value in op.all_inputs()]
-    return b.emit("Range", *([0, *limits, 1] if len(limits) == 1 else [*limits, 1][:3]))
+    limits: list[ir.Value | int] = [b.reshape(value) for value in op.all_inputs()]
+    limits = [0, *limits, 1] if len(limits) == 1 else [*limits, 1]
+    return b.emit("Range", *limits[:3])
 
 
 def _shape(b: Builder, op: Call) -> ir.Value:
