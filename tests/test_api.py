@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from onnx import helper
 from support.files import shared_file
+from support.peers import relative_error
 from support.small_models import float_model, saved, scaling, sum_and_difference
 
 import togi
@@ -309,7 +310,7 @@ def test_a_tflite_file_with_a_free_batch_has_its_recorded_shapes_by_default(tmp_
     assert [spec.shape for spec in (*model.inputs, *model.outputs)] == [(1, 640), (1, 640)]
     model.save(tmp_path / "net.togi")
     x = np.random.default_rng(0).random((3, 640), np.float32)
-    np.testing.assert_allclose(togi.load(tmp_path / "net.togi")(x[:1]), model(x)[:1], rtol=1e-4)
+    assert relative_error(togi.load(tmp_path / "net.togi")(x[:1]), model(x)[:1]) < 1e-6
 
 
 def test_an_input_that_declares_no_shape_takes_any():

@@ -105,9 +105,8 @@ def assert_match_evaluator(cases, target_name, folder, emulator=None, as_images=
 
 
 def _write_object(functions, target, folder, name):
-    text = (
-        module_text(functions, target).replace(abi.RUN + "(", name + "(").replace(abi.SERVE, name + "_serve")
-    )
+    text = module_text(functions, target).replace(abi.RUN + "(", name + "(")
+    text = text.replace(abi.SERVE, f"{name}_serve").replace(abi.TICKS, f"{name}_ticks")
     (folder / f"{name}.o").write_bytes(compile_object(text, target))
 
 
