@@ -14,6 +14,7 @@ from togi.runtime.compatibility import check_runnable
 from togi.runtime.shared_library import find_shared_library
 from togi.shared_model import SharedModel
 from togi.specialization.source import ModelLike, with_signature
+from togi.specialization.turns import compiler_turn
 from togi.specs import Rounding
 
 if TYPE_CHECKING:
@@ -71,9 +72,10 @@ def compile(
     entered = with_signature(hub.resolve(source), signature)
     if config is None and (delegates is None or delegates in ([], ())):
         return compile_source(entered, target, threads, shapes, rounding, cache)
-    from togi.delegates.opening import open_delegated  # It imports onnx, which other models must not pay for.
-    from togi.delegates.policy import Policy
-    from togi.delegates.steps import CpuOptions
+    with compiler_turn():  # These import onnx, which other models must not pay for.
+        from togi.delegates.opening import open_delegated
+        from togi.delegates.policy import Policy
+        from togi.delegates.steps import CpuOptions
 
     cpu = CpuOptions(target, threads, dict(shapes or {}), rounding, cache)
     return open_delegated(entered, delegates, Policy(strict=strict), cpu, config_file=config)

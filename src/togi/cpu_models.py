@@ -11,6 +11,7 @@ from togi.runtime.cache import CacheChoice
 from togi.specialization import Specializer
 from togi.specialization.shapes import fixed_shapes
 from togi.specialization.source import ModelLike, Source
+from togi.specialization.turns import compiler_turn
 from togi.specs import Rounding
 
 
@@ -40,6 +41,7 @@ def compile_source(
 
 
 def _open_hosted(source: ModelLike | Source, **options: Any) -> Model:
-    from togi.hosted import HostedModel  # It imports onnx, which other models must not pay for.
+    with compiler_turn():
+        from togi.hosted import HostedModel  # It imports onnx, which other models must not pay for.
 
     return HostedModel.open(source, **options)

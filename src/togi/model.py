@@ -3,7 +3,6 @@
 import copy
 import io
 import os
-import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -20,6 +19,7 @@ from togi.runtime.artifact import Artifact
 from togi.runtime.artifact_file import read_artifact, save_artifact, write_artifact
 from togi.runtime.binding import Binding
 from togi.runtime.engine import Engine
+from togi.runtime.forks import ProcessLock
 from togi.runtime.state import State
 from togi.runtime.workspace import Measures
 from togi.specialization import Specializer
@@ -67,8 +67,7 @@ class Model:
         self._deciding: tuple[int, ...] = ()
         """The inputs whose values, and not only shapes, choose the engine."""
         self._calls: dict[Hashable, tuple[Engine, Measures]] = {}
-        # By process, because a lock that another thread held during a fork stays held in the child.
-        self._locks: dict[int, threading.Lock] = {}
+        self._lock = ProcessLock()
 
     @property
     def inputs(self) -> list[TensorSpec]:
@@ -184,7 +183,7 @@ class Model:
         by_name = {spec.name: x.shape for spec, x in zip(program.inputs, arrays, strict=True)}
         unranked = program.unranked if isinstance(program, Specializer) else ()
         bind_dimensions(with_ranks(program.inputs, unranked, by_name), by_name)
-        with self._locks.setdefault(os.getpid(), threading.Lock()):
+        with self._lock():
             before = set(self._variants.engines)
             engine = self._variants.engine_for(arrays)
             call = engine, engine.measure(arrays)

@@ -222,6 +222,7 @@ def test_a_worker_that_stops_serving_as_an_inference_begins_serves_it():
         may_leave.wait()
 
     workers = Workers(serve, new_team(1, 2), 2)
+    workers.start(owner=leaving)
     leaving.wait()
     workers.wake()
     may_leave.set()

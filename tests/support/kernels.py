@@ -165,6 +165,7 @@ class Inference:
 
         team = new_team(len(self._artifact.kernels), self._threads)
         workers = Workers(lambda *words: call(abi.SERVE, None, *words), team, self._threads)
+        workers.start(owner=self)
         self.context[Context.TEAM] = workers.address if self._threads > 1 else 0
         try:
             status = call(abi.RUN, ctypes.c_int64, self.context.ctypes.data)

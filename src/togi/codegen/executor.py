@@ -1,21 +1,22 @@
 """The entry points.
 
-Loops and branches are the calling thread's business. It opens each span of tasks between them to the workers,
+The calling thread follows the loops and branches. It opens each span of tasks between them to the workers,
 as `sharing` describes. A target with no atomics has no workers, and its kernels are called in turn.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+from togi.codegen.control import SpanWriter, control_for
 from togi.codegen.families import family_of
-from togi.codegen.loops import BOOL, INT64, POINTER, WORD, Builder, Function, Immediate, Value, word
-from togi.codegen.places import Arena, Places, exists, field, int64_at, is_set, shared_field, word_at
+from togi.codegen.loops import BOOL, POINTER, WORD, Builder, Function, word
+from togi.codegen.places import Arena, Places, exists, field, is_set, shared_field, word_at
 from togi.codegen.sharing import RUN_CHUNK, RUN_SPAN, WORK, sharing_functions
 from togi.codegen.stack import prepare_stack, stack_functions
-from togi.codegen.tasks import Task, in_spans
+from togi.codegen.tasks import Task
 from togi.codegen.trace import traced_function
-from togi.plan import Either, Plan, Step, While
+from togi.plan import Plan
 from togi.runtime import abi
-from togi.runtime.abi import Context, Status, Team
+from togi.runtime.abi import Context, Team
 from togi.targets import Target
 
 DISPATCH = "togi_dispatch"
@@ -57,37 +58,9 @@ def _call_in_turn(builder: Builder, tasks: Sequence[Task], span: range, arena: A
             builder.do("call", context, *[word(0)] * 3, steps, detail=task_name(number))
 
 
-def _run(plan: Plan, arena: Arena, target: Target, run_span: Callable[[Builder, range], None]) -> Function:
+def _run(plan: Plan, arena: Arena, target: Target, write_span: SpanWriter) -> Function:
     builder = Builder([POINTER])
     (context,) = builder.parameters
-    places = Places(builder, context, word(0), arena)
-
-    def cancelled() -> Value:
-        return is_set(builder, (shared_field if target.atomics else field)(builder, context, Context.CANCEL))
-
-    def run(steps: Sequence[Step]) -> None:
-        for part in in_spans(plan, steps):
-            match part:
-                case While():
-                    repeat(part)
-                case Either(flag, if_true, if_false):
-                    with builder.when(builder.observe("load", BOOL, places.buffer(flag))):
-                        run(if_true)
-                    with builder.otherwise():
-                        run(if_false)
-                case range():
-                    run_span(builder, part)
-
-    def repeat(loop: While) -> None:
-        cell, limit = places.buffer(loop.step), places.extent(loop.limit)
-        builder.do("store", cell, Immediate(0, INT64))
-        with builder.repeat():
-            step, flag = int64_at(builder, cell), builder.observe("load", BOOL, places.buffer(loop.flag))
-            builder.do("leave_if", builder.pure("equal", BOOL, flag, Immediate(False, BOOL)))
-            builder.do("leave_if", builder.words("less_equal", limit, step))
-            builder.do("leave_if", cancelled())
-            run(loop.body)
-            builder.do("store", cell, builder.convert(builder.words("add", step, 1), INT64))
 
     def announce(running: int) -> None:
         if not target.atomics:
@@ -97,11 +70,12 @@ def _run(plan: Plan, arena: Arena, target: Target, run_span: Callable[[Builder, 
             builder.do("atomic_store", word_at(builder, team, Team.RUNNING), word(running))
 
     prepare_stack(builder, target)
+    control = control_for(builder, plan, arena, target, write_span)
     announce(1)
     with family_of(target).inference_float_mode(builder, target):
-        run(plan.steps)
+        control.write(plan.steps)
     announce(0)
-    builder.do("return", builder.pure("select", WORD, cancelled(), word(Status.CANCELLED), word(Status.DONE)))
+    builder.do("return", control.status())
     return builder.finish(abi.RUN, WORD, exported=True)
 
 
@@ -109,7 +83,6 @@ def _serve(target: Target) -> Function:
     builder = Builder([POINTER, WORD])
     team, thread = builder.parameters
     words = builder.words
-    patience = field(builder, team, Team.SPIN_TICKS)
     family = family_of(target)
     prepare_stack(builder, target)
     now = family.idle_clock(builder)
@@ -128,5 +101,6 @@ def _serve(target: Target) -> Function:
         with builder.when(is_set(builder, shared_field(builder, team, Team.RUNNING))):
             builder.set(idle_since, now())
         family.pause(builder)
+        patience = shared_field(builder, team, Team.SPIN_TICKS)
         builder.do("leave_if", words("less", patience, words("sub", now(), builder.get(idle_since))))
     return builder.finish(abi.SERVE, exported=True)

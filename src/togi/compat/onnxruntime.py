@@ -11,6 +11,7 @@ from togi.api import compile, create_delegate
 from togi.errors import InputError, TogiError
 from togi.runtime.cache import Cache, cache_key
 from togi.specialization.source import ModelLike, open_source
+from togi.specialization.turns import compiler_turn
 from togi.specs import ContainerSpec, DType, TensorSpec
 
 if TYPE_CHECKING:
@@ -252,7 +253,7 @@ def _read_metadata(model: ModelLike) -> ModelMetadata:
     key = cache_key("metadata", source.digest)
     record = cache.load_record(key)
     if record is None:
-        with source.parsed() as parsed:
+        with compiler_turn(), source.parsed() as parsed:
             record = {
                 "producer_name": parsed.producer_name or "",
                 "graph_name": parsed.graph.name or "",

@@ -1,7 +1,6 @@
 """A model that delegates share with the CPU, as the user calls it."""
 
 import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -20,9 +19,11 @@ from togi.hosted.stepped import SteppedModel
 from togi.hosted.steps import Block, Value
 from togi.hosted.values import delivered
 from togi.model import Model, check_threads
+from togi.runtime.forks import ProcessLock
 from togi.runtime.state import State
 from togi.specialization.shapes import Shape, describe_free_inputs, example_shape, fixed_shapes, is_fixed
 from togi.specialization.source import Source
+from togi.specialization.turns import compiler_turn
 from togi.specialization.variants import MOST_VARIANTS
 from togi.specs import TensorSpec, containers_of
 
@@ -41,9 +42,8 @@ class DelegatedModel(SteppedModel):
         self._forms: dict[_CallShapes | None, tuple[Partition, Block]] = {}
         """The most recently compiled last. One that serves all shapes is under None."""
         self._latest: tuple[Partition, Block] | None = None
-        # By process, because a lock that another thread held during a fork stays held in the child.
-        self._locks: dict[int, threading.Lock] = {}
-        with source.parsed() as model:
+        self._lock = ProcessLock()
+        with compiler_turn(), source.parsed() as model:
             source.digest_data_files(source.data_files(model))
             self._variables = variables(model)
             recorded = None if cpu.shapes else recorded_shapes(model)
@@ -126,7 +126,7 @@ class DelegatedModel(SteppedModel):
     def _form(self, shapes: _CallShapes, lazily: bool = True) -> tuple[Partition, Block]:
         """A CPU segment that is compiled `lazily` keeps its source, which a profile needs."""
         if (form := self._forms.get(shapes) or self._forms.get(None)) is None:
-            with self._locks.setdefault(os.getpid(), threading.Lock()):
+            with self._lock():
                 if (form := self._forms.get(shapes) or self._forms.get(None)) is None:
                     parts = self._partition(shapes)
                     form = parts, self._compiled(parts, lazily)
@@ -136,7 +136,7 @@ class DelegatedModel(SteppedModel):
         return form
 
     def _partition(self, shapes: _CallShapes) -> Partition:
-        with self._source.parsed() as model:
+        with compiler_turn(), self._source.parsed() as model:
             self._prepare_graph(model)
             given = [*shapes, *(variable.initial.shape for variable in self._variables)]
             pairs = zip(model.graph.inputs, given, strict=True)
@@ -144,4 +144,5 @@ class DelegatedModel(SteppedModel):
             return partition(model, by_name, self._delegates, self._policy)
 
     def _compiled(self, parts: Partition, lazily: bool) -> Block:
-        return compile_partition(parts, self._policy, self._cpu, lazily)
+        with compiler_turn():
+            return compile_partition(parts, self._policy, self._cpu, lazily)

@@ -1,7 +1,5 @@
 """Compiles a partition's segments, and falls back to the CPU for a subgraph whose delegate fails."""
 
-import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -20,6 +18,7 @@ from togi.hosted.signature import spec_of
 from togi.hosted.steps import Block, DelegatedStep, NativeSegment, Step
 from togi.model import Model
 from togi.runtime.cache import CacheChoice
+from togi.runtime.forks import ProcessLock
 from togi.specialization.shapes import format_shape
 from togi.specs import Array, Rounding
 
@@ -72,8 +71,7 @@ class SubgraphRunner:
             )
         ]
         self._cpu_model: Model | None = None
-        # By process, because a lock that another thread held during a fork stays held in the child.
-        self._locks: dict[int, threading.Lock] = {}
+        self._lock = ProcessLock()
         self._runner: Runner | None = None
         try:
             self._runner = self._compile()
@@ -83,7 +81,7 @@ class SubgraphRunner:
             self._give_up("compile", error)
 
     def __call__(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        with self._locks.setdefault(os.getpid(), threading.Lock()):
+        with self._lock():
             if self._runner is not None:
                 try:
                     return self._checked(self._runner(inputs))

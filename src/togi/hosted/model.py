@@ -19,6 +19,7 @@ from togi.runtime.cache import CacheChoice
 from togi.runtime.state import State
 from togi.specialization import Specializer
 from togi.specialization.source import ModelLike, Source, open_source
+from togi.specialization.turns import compiler_turn
 from togi.specs import Rounding
 
 
@@ -39,7 +40,7 @@ class HostedModel(SteppedModel):
         def compile_segment(segment: onnx.ModelProto) -> Model:
             return Model(Specializer(segment, target, {}, cache, rounding), threads)
 
-        with source.parsed() as model:
+        with compiler_turn(), source.parsed() as model:
             source.digest_data_files(source.data_files(model))
             self._variables = variables(model)
             prepare(model)

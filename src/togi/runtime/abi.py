@@ -20,6 +20,8 @@ SPIN_TICKS = 1_200_000
 class Status(IntEnum):
     DONE = 0
     CANCELLED = 1
+    PAUSED = 2
+    """Or more, by which loop it was."""
 
 
 class Context(IntEnum):
@@ -42,6 +44,10 @@ class Context(IntEnum):
     """Not a pointer: any thread may set it to non-zero, and no further kernel starts."""
     TRACE = 7
     TEAM = 8
+    PATIENCE = 9
+    """Not a pointer: the ticks of `togi_ticks` after which a loop pauses, or zero for never."""
+    RESUME = 10
+    """Not a pointer: the status of the pause to go on from, or zero to begin an inference."""
 
 
 CONTEXT_WORDS = len(Context)
@@ -52,7 +58,7 @@ class Team(IntEnum):
 
     THREADS = 0
     SPIN_TICKS = 1
-    """Roughly in cycles of the core."""
+    """Roughly in cycles of the core. Any thread may make it negative, and the workers then leave."""
     YIELD = 2
     """A function that gives the core to another thread."""
     CONTEXT = 3

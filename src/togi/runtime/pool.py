@@ -1,10 +1,11 @@
 """Lends each caller of a model the memory for one inference."""
 
-import os
 import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
+
+from togi.runtime.forks import ProcessLock, in_each_child
 
 Item = TypeVar("Item")
 
@@ -17,6 +18,7 @@ class Pool(Generic[Item]):
 
     def __init__(self, make: Callable[[int], Item], threads: int) -> None:
         self._make, self._threads = make, threads
+        self._making = ProcessLock()
         self.forget()
         _pools.add(self)
 
@@ -29,21 +31,26 @@ class Pool(Generic[Item]):
             try:
                 return self._shared.pop(), self._shared
             except IndexError:
-                if threads := self._claim_team():
-                    return self._make(threads), self._shared
+                if (item := self._make_shared()) is not None:
+                    return item, self._shared
         try:
             return self._solitary.pop(), self._solitary
         except IndexError:
             return self._make(1), self._solitary
 
-    def _claim_team(self) -> int | None:
-        try:
-            return self._team_tickets.pop()
-        except IndexError:
+    def _make_shared(self) -> Item | None:
+        """None while there is one. If an interrupt loses it, the next caller makes another."""
+        if self._team() is not None:
             return None
+        with self._making():
+            if self._team() is not None:
+                return None
+            item = self._make(self._threads)
+            self._team = weakref.ref(item)
+            return item
 
     def forget(self) -> None:
-        self._team_tickets = [self._threads]
+        self._team: Callable[[], Item | None] = lambda: None
         self._shared: list[Item] = []
         self._solitary: list[Item] = []
 
@@ -51,11 +58,10 @@ class Pool(Generic[Item]):
 _pools: "weakref.WeakSet[Pool[Any]]" = weakref.WeakSet()
 
 
-def _after_fork() -> None:
+def _forget_all() -> None:
     """A child has none of its parent's threads."""
     for pool in _pools:
         pool.forget()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+in_each_child(_forget_all)

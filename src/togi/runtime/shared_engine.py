@@ -1,7 +1,6 @@
 """Runs a model that is a shared library."""
 
 import ctypes
-import weakref
 from collections.abc import Sequence
 from functools import partial
 
@@ -54,7 +53,7 @@ class _Arena:
             team = host.allocate_pages(library.team_bytes(threads))
             library.team_init(team.ctypes.data, threads, yield_function())
             self._workers = Workers(library.serve, team, threads)
-            weakref.finalize(self, self._workers.stop)
+            self._workers.start(owner=self)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         library = self._library

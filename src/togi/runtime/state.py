@@ -4,11 +4,10 @@ Generated code stays a function of its inputs: it takes each variable's value af
 gives the next one after the other outputs.
 """
 
-import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from togi.runtime.forks import ProcessLock
 from togi.specs import Array, Variable
 
 
@@ -18,8 +17,7 @@ class State:
     def __init__(self, values: Mapping[str, Array] | None = None) -> None:
         self._values = dict(values or {})
         """Those that have been written. An inference replaces the arrays, and changes none."""
-        # By process, because a lock that another thread held during a fork stays held in the child.
-        self._locks: dict[int, threading.Lock] = {}
+        self._lock = ProcessLock()
 
     def advance(self, variables: Sequence[Variable], infer: Callable[[list[Array]], list[Any]]) -> list[Any]:
         """Calls `infer` on the values, and keeps its last results in their place. Returns the others.
@@ -45,7 +43,3 @@ class State:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return State, (self._values.copy(),)
-
-    def _lock(self) -> threading.Lock:
-        process = os.getpid()
-        return self._locks.get(process) or self._locks.setdefault(process, threading.Lock())

@@ -1,8 +1,8 @@
 """The memory of one inference at a time, and the context that describes it to generated code."""
 
 import ctypes
+import math
 import struct
-import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +22,10 @@ from togi.specs import Array, DType
 
 # A decoder's cache grows with every token, and a new arena costs a fault for each of its pages.
 _HEADROOM = 1.25
+# Python handles signals only between two foreign calls, so a loop pauses this often.
+_PATIENCE_SECONDS = 0.05
+# Until the clock is measured. It is a millisecond on x86, and a fifth of a second with a slow Arm timer.
+_FIRST_PATIENCE_TICKS = 1 << 22
 _TRACE = int(Context.TRACE)
 _first_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 
@@ -105,12 +109,13 @@ class Workspace:
         self._words[Context.WEIGHTS] = artifact.weights.ctypes.data
         self._words[Context.INPUTS] = self._address + abi.CONTEXT_WORDS * abi.WORD_BYTES
         self._words[Context.OUTPUTS] = self._words[Context.INPUTS] + operands * abi.WORD_BYTES
+        self._words[Context.PATIENCE] = _FIRST_PATIENCE_TICKS
         self._workers = (
             Workers(code.serve, new_team(len(artifact.kernels), threads), threads) if threads > 1 else None
         )
         if self._workers:
             self._words[Context.TEAM] = self._workers.address
-            weakref.finalize(self, self._workers.stop)
+            self._workers.start(owner=self)
 
     def run(self, addresses: list[int], measures: Measures, trace: Array | None) -> None:
         """The addresses are those of the inputs and then the outputs, each with the variables."""
@@ -121,19 +126,32 @@ class Workspace:
         words = self._words
         words[self._tensors] = addresses  # type: ignore[assignment]  # The stubs want a wider list.
         words[_TRACE] = 0 if trace is None else trace.ctypes.data
-        self._code.run(self._address)
+        if status := self._code.run(self._address):
+            self._resume(status)
         if self._checks and self._failed.any():
             raise InputError(self._checks[self._failed.argmax()])
 
+    def _resume(self, status: int) -> None:
+        """Goes on until the inference ends. A signal's handler may raise at any point."""
+        self._measures = None  # The next call then sets the context anew.
+        self._words[Context.PATIENCE] = math.ceil(_PATIENCE_SECONDS / self._code.tick_seconds)
+        while status:
+            self._words[Context.RESUME] = status
+            if self._workers:
+                self._workers.wake()
+            status = self._code.run(self._address)
+
     def _fit(self, measures: Measures) -> None:
+        self._measures = None  # in case this is interrupted
         needed = measures.arena_bytes + self._threads * measures.scratch_bytes
         if needed > self._arena.size:
             try:
-                self._arena = host.allocate_pages(int(needed * _HEADROOM) if self._measures else needed)
+                self._arena = host.allocate_pages(int(needed * _HEADROOM) if self._arena.size else needed)
             except (MemoryError, OSError, OverflowError):
                 raise InputError(
                     f"These inputs need {needed:,} bytes of memory, which cannot be had."
                 ) from None
         self._words[Context.ARENA] = self._arena.ctypes.data
         self._words[Context.DIMENSIONS] = measures.table.ctypes.data
+        self._words[Context.RESUME] = 0
         self._measures = measures

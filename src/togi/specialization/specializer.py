@@ -16,6 +16,7 @@ from togi.runtime.cache import Cache, CacheChoice, cache_key
 from togi.runtime.metadata import DTYPES, decode_coverage, decode_spec, encode_coverage, encode_spec
 from togi.specialization.shapes import Shape, Shapes, fixed_shapes, narrow, with_ranks
 from togi.specialization.source import ModelLike, Source, open_source
+from togi.specialization.turns import compiler_turn
 from togi.specs import MOST_DECIDING_ELEMENTS, ROUNDINGS, Array, Rounding, TensorSpec
 from togi.targets import resolve_target
 
@@ -94,15 +95,16 @@ class Specializer:
 
         # A record lists what has been compiled, so that only the artifact that serves the call is read.
         listing = self._key("listing", [encode_spec(spec) for spec in self.inputs])
-        known = (self._cache.load_record(listing) or {}).get("coverages", [])
-        for coverage in known:
+        for coverage in self._listed(listing):
             serves = decode_coverage(coverage).unmet_condition(inputs) is None
             if serves and (artifact := self._cache.load_artifact(self._key("artifact", listing, coverage))):
                 return artifact
         artifact = self._compile(self._by_name(shapes), self._free(shapes), small)
         coverage = encode_coverage(artifact.coverage)
         self._cache.store_artifact(self._key("artifact", listing, coverage), artifact)
-        self._cache.store_record(listing, {"coverages": [coverage, *known][:_MOST_LISTED]})
+        # It is read again, since other processes have had a whole compile's time to add to it.
+        others = [other for other in self._listed(listing) if other != coverage]
+        self._cache.store_record(listing, {"coverages": [coverage, *others][:_MOST_LISTED]})
         return artifact
 
     def general_artifact(self) -> Artifact:
@@ -141,6 +143,10 @@ class Specializer:
 
         shapes = self._guessed_shapes()
         return Request(self._by_name(shapes), {} if self.default_shapes else self._free(shapes), {})
+
+    def _listed(self, listing: str) -> list[Any]:
+        record = self._cache and self._cache.load_record(listing)
+        return record["coverages"] if record else []
 
     def _guessed_shapes(self) -> Shapes:
         if self.default_shapes:
@@ -185,12 +191,12 @@ class Specializer:
         free: Mapping[str, tuple[str | None, ...]],
         values: Mapping[str, Array],
     ) -> Artifact:
-        from togi.compiler import compile_model
-        from togi.graph import Request
-        from togi.plan import Choices
+        with compiler_turn(), self.source.parsed() as model:
+            from togi.compiler import compile_model
+            from togi.graph import Request
+            from togi.plan import Choices
 
-        request, choices = Request(shapes, free, values), Choices(self._tuned)
-        with self.source.parsed() as model:
+            request, choices = Request(shapes, free, values), Choices(self._tuned)
             return compile_model(model, request, self._target, _log_step, self.rounding, choices=choices)
 
     def _signature(self) -> dict[str, Any]:
@@ -205,10 +211,10 @@ class Specializer:
 
     def _read_signature(self) -> dict[str, Any]:
         _log.info("Reading the model")
-        from togi.frontends import input_specs, output_specs, recorded_shapes, variables
-        from togi.graph import check_supported, custom_names, interface_type
+        with compiler_turn(), self.source.parsed() as model:
+            from togi.frontends import input_specs, output_specs, recorded_shapes, variables
+            from togi.graph import check_supported, custom_names, interface_type
 
-        with self.source.parsed() as model:
             check_supported(model)
             inputs, outputs = (
                 tuple(replace(spec, dtype=interface_type(spec.dtype)) for spec in specs)

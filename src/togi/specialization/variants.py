@@ -28,12 +28,12 @@ class Variants:
     def engine_for(self, inputs: Sequence[Array]) -> Engine:
         unmet = [engine.artifact.coverage.unmet_condition(inputs) for engine in self.engines]
         if None in unmet:
-            engine = self.engines.pop(unmet.index(None))
+            engine = self.engines[unmet.index(None)]
         else:
             artifact = self._artifact_for(inputs, unmet[0] if unmet else None)
             check_runnable(artifact)
             engine = Engine(sharing_weights(artifact, (e.artifact for e in self.engines)), self._threads)
-        self.engines = [engine, *self.engines][:MOST_VARIANTS]
+        self.engines = [engine, *(other for other in self.engines if other is not engine)][:MOST_VARIANTS]
         return engine
 
     def _artifact_for(self, inputs: Sequence[Array], unmet: str | None) -> Artifact:

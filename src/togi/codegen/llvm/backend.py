@@ -1,21 +1,24 @@
 """Runs LLVM."""
 
+from collections.abc import Callable
 from functools import cache
+from typing import TypeVar
 
 import llvmlite.binding as llvm
 
 from togi.codegen.families import family_of
+from togi.runtime.errands import run_errand
 from togi.targets import Target
+
+T = TypeVar("T")
 
 
 def compile_object(text: str, target: Target) -> bytes:
-    machine = _machine(target)
-    return machine.emit_object(_optimized(text, machine))
+    return run_errand(lambda: _compiled(text, target, llvm.TargetMachine.emit_object))
 
 
 def compile_assembly(text: str, target: Target) -> str:
-    machine = _machine(target)
-    return machine.emit_assembly(_optimized(text, machine))
+    return run_errand(lambda: _compiled(text, target, llvm.TargetMachine.emit_assembly))
 
 
 @cache
@@ -34,15 +37,21 @@ def _machine(target: Target) -> llvm.TargetMachine:
     )
 
 
-def _optimized(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+def _compiled(text: str, target: Target, emit: Callable[[llvm.TargetMachine, llvm.ModuleRef], T]) -> T:
+    """All of LLVM's objects are freed here, and none in a thread that a fork or an exit does not wait for."""
+    machine = _machine(target)
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple = machine.triple
+        module.data_layout = str(machine.target_data)
+        module.verify()
+        _optimize(module, machine)
+        return emit(machine, module)
+
+
+def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     """Vectors, unrolling and hoisting are explicit, so it is enough to put variables into registers."""
-    module = llvm.parse_assembly(text, llvm.create_context())
-    module.triple = machine.triple
-    module.data_layout = str(machine.target_data)
-    module.verify()
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_sccp_pass()
     passes.add_simplify_cfg_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    return module
