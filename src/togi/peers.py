@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import cache
 from typing import Any
 
 
@@ -21,3 +22,13 @@ def import_openvino() -> Any:
     import openvino
 
     return openvino
+
+
+@cache
+def openvino_core() -> Any:
+    """The only one of this process, kept until it ends.
+
+    Each core's CPU plug-in gives the thread a new signal stack, and puts back the one before when it dies.
+    If two die out of order, the thread is left with freed memory, and the next Ctrl-C is a crash.
+    """
+    return import_openvino().Core()

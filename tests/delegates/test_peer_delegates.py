@@ -1,5 +1,8 @@
 """ONNX Runtime and OpenVINO as delegates, on the CPU."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -138,3 +141,17 @@ def test_the_drop_in_interpreter_takes_togis_delegates():
     for _ in range(2):
         interpreter.invoke()
     assert interpreter.get_tensor(interpreter.get_output_details()[0]["index"])[0] == 3 and delegate.runs == 2
+
+
+def test_a_signal_is_handled_after_openvino_delegates_die_out_of_order():
+    script = """
+import gc, signal, togi
+delegates = [togi.create_delegate("openvino") for _ in range(3)]
+while delegates:
+    del delegates[0]
+    gc.collect()
+signal.signal(signal.SIGTERM, lambda *_: print("handled"))
+signal.raise_signal(signal.SIGTERM)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout) == (0, "handled\n")

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from togi.delegates.interface import CompileOptions, Delegate, DelegateError, Device, Runner
 from togi.delegates.nodes import Verdicts, foreign_type, lone_model
 from togi.graph.nodes import operator_name
-from togi.peers import import_openvino
+from togi.peers import import_openvino, openvino_core
 from togi.specs import Array
 
 _KINDS: dict[str, Literal["cpu", "gpu", "npu"]] = {"CPU": "cpu", "GPU": "gpu", "NPU": "npu"}
@@ -23,7 +23,7 @@ class OpenVinoDelegate(Delegate):
     name = "openvino"
 
     def __init__(self, device: str = "CPU", **properties: Any) -> None:
-        self._core = core = _runtime().Core()
+        self._core = core = _core()
         self._target = target = str(device).upper()
         available = core.available_devices
         if not any(target in (each, each.partition(".")[0]) for each in available):
@@ -45,12 +45,12 @@ class OpenVinoDelegate(Delegate):
 
     @classmethod
     def devices(cls) -> list[Device]:
-        core = _runtime().Core()
+        core = _core()
         return [_device(core, target) for target in core.available_devices]
 
     @classmethod
     def candidates(cls) -> list[dict[str, Any]]:
-        return [{"device": target} for target in _runtime().Core().available_devices]
+        return [{"device": target} for target in _core().available_devices]
 
     def refusal(self, node: ir.Node) -> str | None:
         if any(
@@ -82,9 +82,9 @@ class OpenVinoDelegate(Delegate):
         return f"it cannot run this {operator_name(node)} on the {self._target}"
 
 
-def _runtime() -> Any:
+def _core() -> Any:
     try:
-        return import_openvino()
+        return openvino_core()
     except ImportError as error:
         raise DelegateError(
             f"OpenVINO cannot be imported ({error}). Install it with `pip install openvino`."
@@ -92,7 +92,7 @@ def _runtime() -> Any:
 
 
 def _device(core: Any, target: str) -> Device:
-    driver = _runtime().__version__.partition("-")[0]
+    driver = import_openvino().__version__.partition("-")[0]
     if _DRIVER_PROPERTY in core.get_property(target, "SUPPORTED_PROPERTIES"):
         driver += f"+{core.get_property(target, _DRIVER_PROPERTY)}"
     name = f"{target}: {core.get_property(target, 'FULL_DEVICE_NAME').strip()}"

@@ -18,7 +18,7 @@ from togi.errors import InputError, UnsupportedError
 from togi.frontends.source import Format, Source
 from togi.graph import evaluate_model
 from togi.net_files import find_net_files
-from togi.peers import import_onnxruntime, import_openvino
+from togi.peers import import_onnxruntime, openvino_core
 from togi.specs import Array, Rounding
 from togi.verify.probes import with_outputs
 
@@ -108,7 +108,7 @@ def _run_litert_signature(signature: str, path: Path, inputs: Arrays, wanted: Co
 
 
 def _run_openvino(path: Path, inputs: Arrays, wanted: Collection[str]) -> Arrays:
-    core = import_openvino().Core()
+    core = openvino_core()
     model = core.read_model(path)
     model.reshape({name: list(array.shape) for name, array in inputs.items()})
     outputs = {name for port in model.outputs for name in port.names}
