@@ -46,7 +46,7 @@ class OpenClDelegate(Delegate):
         return [{"device": number} for number in range(len(_devices()))]
 
     def refusal(self, node: ir.Node) -> str | None:
-        if [*bodies_of(node)]:
+        if bodies_of(node):
             return "loops and branches run on the CPU"
         try:
             with preferring_opencl_kernels():

@@ -12,7 +12,7 @@ from togi.delegates.interface import Delegate
 from togi.delegates.partition import CPU, Partition, Placement, Segment, Subgraph
 from togi.delegates.policy import Policy
 from togi.delegates.survey import Survey, size_of
-from togi.graph.nodes import operator_name, values_in
+from togi.graph.nodes import names_of, operator_name, values_in
 from togi.graph.values import is_fixed
 from togi.hosted.segments import segment_model
 from togi.hosted.signature import spec_of
@@ -103,9 +103,9 @@ class _Partitioner:
     def _cut(self) -> Cut:
         units = [
             Unit(
-                frozenset(_names(group.nodes)),
-                _names(group.reads),
-                _names(group.writes),
+                frozenset(names_of(group.nodes)),
+                names_of(group.reads),
+                names_of(group.writes),
                 sum(self._survey.work.get(node, 0) for node in group.nodes),
             )
             for group in self._groups
@@ -118,7 +118,7 @@ class _Partitioner:
             for answers in self._answers
         ]
         sizes = {name: size_of(value) for name, value in self._values.items()}
-        dataflow = Dataflow(units, sizes, set(_names(self._graph.outputs)))
+        dataflow = Dataflow(units, sizes, set(names_of(self._graph.outputs)))
         return dataflow.cut(candidates, self._policy.most_subgraphs, self._policy.least_nodes)
 
     def _runs_whole_for_all_shapes(self, answers: _Answers) -> bool:
@@ -143,7 +143,7 @@ class _Partitioner:
         outputs = [v for v in dict.fromkeys(graph.outputs) if v.producer() and v.const_value is None]
         weights = [value for value in read if value.const_value is not None]
         model = segment_model(self._original, nodes, inputs, weights, outputs)
-        return Segment(_names(nodes), _names(inputs), _names(outputs), model)
+        return Segment(names_of(nodes), names_of(inputs), names_of(outputs), model)
 
     def _segment(self, part: Part) -> Segment:
         """Constants are folded, but for dequantised weights, which say that a layer is quantised."""
@@ -162,7 +162,7 @@ class _Partitioner:
         ordered = self._in_order(nodes)
         inputs, outputs = ([self._values[name] for name in names] for names in (part.inputs, part.outputs))
         model = segment_model(self._survey.model, ordered, inputs, list(weights), outputs, shaped=True)
-        return Segment(_names(ordered), part.inputs, part.outputs, model)
+        return Segment(names_of(ordered), part.inputs, part.outputs, model)
 
     def _keeps(self, node: ir.Node, part: Part) -> bool:
         return node in self._grouping.dequantizing and (
@@ -197,7 +197,7 @@ class _Partitioner:
         outputs = self._graph.outputs
         return Partition(
             tuple(segments),
-            _names(self._graph.inputs),
+            names_of(self._graph.inputs),
             tuple(replace(spec_of(value, "Output"), name=value.name or "") for value in outputs),
             {
                 v.name or "": stored_array(v)
@@ -219,7 +219,3 @@ def _placed(node: ir.Node, segment: Segment | None, reason: str | None) -> Place
 
 def _is_stored(node: ir.Node) -> bool:
     return node.outputs[0].const_value is not None
-
-
-def _names(items: Iterable[ir.Value | ir.Node]) -> tuple[str, ...]:
-    return tuple(item.name or "" for item in items)

@@ -35,7 +35,13 @@ def operator_name(node: ir.Node) -> str:
 
 
 def bodies_of(node: ir.Node) -> list[ir.Graph]:
-    return [each.as_graph() for each in node.attributes.values() if each.type == ir.AttributeType.GRAPH]
+    bodies = []
+    for attribute in node.attributes.values():
+        if attribute.type == ir.AttributeType.GRAPH:
+            bodies.append(attribute.as_graph())
+        elif attribute.type == ir.AttributeType.GRAPHS:
+            bodies += attribute.as_graphs()
+    return bodies
 
 
 def nested_nodes(node: ir.Node) -> list[ir.Node]:
@@ -48,3 +54,12 @@ def values_in(node: ir.Node) -> list[ir.Value]:
     for body in bodies_of(node):
         read += [value for inner in body for value in values_in(inner) if value.graph is not body]
     return read
+
+
+def defined_in(graph: ir.Graph) -> list[ir.Value]:
+    """Not the values of its nodes' bodies."""
+    return [*graph.inputs, *graph.initializers.values(), *(value for node in graph for value in node.outputs)]
+
+
+def names_of(items: Iterable[ir.Value | ir.Node]) -> tuple[str, ...]:
+    return tuple(item.name or "" for item in items)

@@ -8,12 +8,12 @@ where an input from an earlier segment could not be.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Set
 
 import onnx
 import onnx_ir as ir
 
-from togi.graph.nodes import operator_name, values_in
+from togi.graph.nodes import names_of, operator_name, values_in
 from togi.graph.outside import node_reason
 from togi.graph.support import check_operators
 from togi.hosted.operators import host_function, is_host_operator
@@ -62,7 +62,9 @@ class _Partitioner:
             steps += [self._host_step(node, wanted) for node in reversed(on_host)]
         constants = {value.name or "": stored_array(value) for value in wanted if _is_stored(value)}
         captured = [value for value in wanted if value.graph is not graph and not _is_stored(value)]
-        return Block(_names(graph.inputs), constants, tuple(reversed(steps)), _names(graph.outputs)), captured
+        return Block(
+            names_of(graph.inputs), constants, tuple(reversed(steps)), names_of(graph.outputs)
+        ), captured
 
     def _rounds(self, graph: ir.Graph) -> list[tuple[list[ir.Node], list[ir.Node]]]:
         """The host's nodes and the native ones of each round."""
@@ -90,7 +92,7 @@ class _Partitioner:
         inputs = [value for value in given if not _is_stored(value)]
         wanted.update(dict.fromkeys(inputs))
         proto = segment_model(self._model, ordered, inputs, [*filter(_is_stored, given)], results)
-        return NativeSegment(_names(ordered), _names(inputs), self._compiler(proto))
+        return NativeSegment(names_of(ordered), names_of(inputs), self._compiler(proto))
 
     def _host_step(self, node: ir.Node, wanted: _OrderedSet) -> HostStep:
         function, bodies = host_function(node, self._model), {}
@@ -99,7 +101,7 @@ class _Partitioner:
             wanted.update(dict.fromkeys(captured))
         wanted.update(dict.fromkeys(filter(None, node.inputs)))
         inputs = tuple(value.name if value else None for value in node.inputs)
-        reason, outputs = self._reasons[node], _names(node.outputs)
+        reason, outputs = self._reasons[node], names_of(node.outputs)
         return HostStep(node.name or "", operator_name(node), reason, function, inputs, outputs, bodies)
 
     def _follows_from_shapes(self, node: ir.Node) -> bool:
@@ -116,7 +118,3 @@ def _bodies(node: ir.Node) -> dict[str, ir.Graph]:
 
 def _is_stored(value: ir.Value) -> bool:
     return value.const_value is not None
-
-
-def _names(items: Iterable[ir.Value] | Sequence[ir.Node]) -> tuple[str, ...]:
-    return tuple(item.name or "" for item in items)

@@ -5,6 +5,7 @@ import onnx_ir as ir
 
 from togi.frontends import inferred_types, map_type, random_state_of, set_type
 from togi.frontends.names import UniqueNames
+from togi.graph.nodes import defined_in
 from togi.hosted.operators.custom import presume_types
 from togi.hosted.separation import separate_strings
 from togi.interchange.dataflow import remove_unused
@@ -32,16 +33,7 @@ def _infer_types(model: ir.Model) -> None:
 
 def _make_names_unique(model: ir.Model) -> UniqueNames:
     """Graphs may reuse each other's names, but steps of all of them share one table of values."""
-    values = [
-        value
-        for graph in model.graphs()
-        for value in (
-            *graph.inputs,
-            *graph.initializers.values(),
-            *(y for node in graph for y in node.outputs),
-        )
-        if value.name
-    ]
+    values = [value for graph in model.graphs() for value in defined_in(graph) if value.name]
     names, seen = UniqueNames(value.name or "" for value in values), set()
     for value in dict.fromkeys(values):
         if value.name in seen:

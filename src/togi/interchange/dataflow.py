@@ -1,24 +1,13 @@
-"""What a node depends on, and the edits that follow from that."""
-
-from collections.abc import Iterator
+"""Which nodes may be computed ahead or left out, and the edits that follow from that."""
 
 import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
 from togi.frontends import may_draw
+from togi.graph.nodes import bodies_of, nested_nodes, values_in
 
 _FIRST_OPSET_WITHOUT_IS_TEST = 7
-
-
-def values_read(node: ir.Node) -> set[ir.Value]:
-    """Its inputs, and the values around it that its branches and bodies read without listing them."""
-    return {
-        value
-        for reader in _with_nested(node)
-        for value in reader.inputs
-        if value is not None and value.graph is node.graph
-    }
 
 
 def is_repeatable(node: ir.Node, model: ir.Model) -> bool:
@@ -27,7 +16,7 @@ def is_repeatable(node: ir.Node, model: ir.Model) -> bool:
         onnx.defs.has(each.op_type, each.domain)
         and not may_draw(each)
         and not _is_legacy_training(each, model)
-        for each in _with_nested(node)
+        for each in (node, *nested_nodes(node))
     )
 
 
@@ -47,14 +36,14 @@ def remove_unused(graph: ir.Graph) -> None:
     wanted = set(graph.outputs)
     for node in reversed(graph):
         if wanted.isdisjoint(node.outputs):
-            for reader in _with_nested(node):
+            for reader in (node, *nested_nodes(node)):
                 for position in range(len(reader.inputs)):
                     reader.replace_input_with(position, None)
             graph.remove(node)
             continue
-        for subgraph in _subgraphs(node):
+        for subgraph in bodies_of(node):
             remove_unused(subgraph)
-        wanted |= values_read(node)
+        wanted.update(values_in(node))
     for name, value in list(graph.initializers.items()):
         if value not in wanted:
             del graph.initializers[name]
@@ -66,17 +55,3 @@ def _is_legacy_training(node: ir.Node, model: ir.Model) -> bool:
         and model.opset_imports[""] < _FIRST_OPSET_WITHOUT_IS_TEST
         and not node.attributes.get_int("is_test", 0)
     )
-
-
-def _with_nested(node: ir.Node) -> Iterator[ir.Node]:
-    yield node
-    for subgraph in _subgraphs(node):
-        yield from subgraph.all_nodes()
-
-
-def _subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
-    for attribute in node.attributes.values():
-        if attribute.type == ir.AttributeType.GRAPH:
-            yield attribute.as_graph()
-        elif attribute.type == ir.AttributeType.GRAPHS:
-            yield from attribute.as_graphs()

@@ -6,7 +6,8 @@ from onnx_ir.passes.common import IdentityEliminationPass
 
 from togi.errors import UnsupportedError
 from togi.graph import evaluate_model
-from togi.interchange.dataflow import is_repeatable, lift_constants, remove_unused, stored_value, values_read
+from togi.graph.nodes import bodies_of, values_in
+from togi.interchange.dataflow import is_repeatable, lift_constants, remove_unused, stored_value
 from togi.interchange.standard import infer_shapes
 
 _READ_ONLY_THE_SHAPE = frozenset({"Shape", "Size"})
@@ -70,10 +71,10 @@ def _fold(node: ir.Node, model: ir.Model) -> bool:
 
 
 def _known_operands(node: ir.Node) -> _Operands | None:
-    if any(attribute.type == ir.AttributeType.GRAPH for attribute in node.attributes.values()):
+    if bodies_of(node):
         return None  # A branch or a body is tied to the graph around it.
     operands: _Operands = {}
-    for value in values_read(node):
+    for value in values_in(node):
         if value.const_value is not None:
             operands[value] = value.const_value
         elif node.op_type in _READ_ONLY_THE_SHAPE and value.shape is not None and value.shape.is_static():

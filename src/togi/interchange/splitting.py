@@ -6,7 +6,8 @@ import numpy as np
 import onnx_ir as ir
 
 from togi.frontends.names import UniqueNames
-from togi.interchange.dataflow import is_repeatable, lift_constants, remove_unused, stored_value, values_read
+from togi.graph.nodes import values_in
+from togi.interchange.dataflow import is_repeatable, lift_constants, remove_unused, stored_value
 from togi.interchange.standard import infer_shapes, is_declarable
 
 
@@ -34,10 +35,10 @@ def _boundary(graph: ir.Graph, held_back: Collection[ir.Node]) -> list[ir.Value]
     varying, needed = set(graph.inputs), set(graph.outputs)
     computed: list[ir.Value] = []
     for node in graph:
-        read = values_read(node)
+        read = values_in(node)
         if node in held_back or not varying.isdisjoint(read):
             varying.update(node.outputs)
-            needed |= read
+            needed.update(read)
         else:
             computed += node.outputs
     return [value for value in computed if value in needed]

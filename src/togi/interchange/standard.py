@@ -9,6 +9,7 @@ from onnx_ir.passes.common import ShapeInferencePass
 
 from togi.frontends import read_model
 from togi.frontends.names import UniqueNames
+from togi.graph.nodes import defined_in
 from togi.specs import Entry
 
 PLAIN_INITIALIZERS = 4
@@ -57,13 +58,9 @@ def infer_shapes(model: ir.Model) -> None:
 
 def _rename_reused_names(model: ir.Model) -> None:
     """A branch may use a name that the graph defines later, until that value becomes an input or a weight."""
-    outer = {value.name for value in _defined_in(model.graph)}
-    inner = [value for graph in model.graph.subgraphs() for value in _defined_in(graph)]
+    outer = {value.name for value in defined_in(model.graph)}
+    inner = [value for graph in model.graph.subgraphs() for value in defined_in(graph)]
     names = UniqueNames(filter(None, outer.union(value.name for value in inner)))
     for value in inner:
         if value.name and value.name in outer:
             value.name = names.claim(value.name)
-
-
-def _defined_in(graph: ir.Graph) -> list[ir.Value]:
-    return [*graph.inputs, *graph.initializers.values(), *(value for node in graph for value in node.outputs)]

@@ -6,7 +6,6 @@ from typing import Any
 import onnx_ir as ir
 
 from togi.frontends.names import UniqueNames
-from togi.graph.nodes import needed_nodes
 from togi.specs import Array
 
 
@@ -65,12 +64,3 @@ def absorb(producer: ir.Node, reader: ir.Node) -> None:
     assert reader.graph is not None
     take_over(reader.outputs[0], producer.outputs[0])
     reader.graph.remove(reader, safe=True)
-
-
-def prune(graph: ir.Graph) -> None:
-    """Removes the nodes and constants on which no output depends."""
-    needed = set(needed_nodes(graph))
-    graph.remove([node for node in graph if node not in needed], safe=True)
-    for name, value in list(graph.initializers.items()):
-        if not value.uses() and not value.is_graph_output():
-            del graph.initializers[name]

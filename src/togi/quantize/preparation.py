@@ -8,7 +8,8 @@ import onnx_ir as ir
 from togi.errors import UnsupportedError
 from togi.frontends import read_model
 from togi.graph import declare_model, evaluate_model
-from togi.quantize.editing import Editor, constant_of, prune
+from togi.interchange.dataflow import remove_unused
+from togi.quantize.editing import Editor, constant_of
 from togi.quantize.folding import fold_into_weights
 from togi.quantize.transposes import sink_transposes
 from togi.specs import Array
@@ -22,7 +23,7 @@ def prepare(source: ir.Model, inputs: Mapping[str, Array]) -> ir.Model:
     """`inputs` serve only to tell ranks. Dimensions that are free stay so."""
     model = source.clone()
     model.ir_version = max(model.ir_version, _IR_VERSION)
-    prune(model.graph)
+    remove_unused(model.graph)
     if model.opset_imports.get("", _OPSET) < _OPSET:
         model = _upgraded(model)
     _fold_constants(model)
@@ -30,7 +31,7 @@ def prepare(source: ir.Model, inputs: Mapping[str, Array]) -> ir.Model:
     _respell_operators(model.graph, {spec.name: len(spec.shape) for spec in specs})
     sink_transposes(model.graph)
     fold_into_weights(model.graph)
-    prune(model.graph)
+    remove_unused(model.graph)
     _declare_interface_only(model, source, inputs)
     return model
 
@@ -63,7 +64,7 @@ def _fold_constants(model: ir.Model) -> None:
         folded = editor.constant(name, array)
         for reader, position in frontier[name].uses():
             reader.replace_input_with(position, folded)
-    prune(model.graph)
+    remove_unused(model.graph)
 
 
 def _respell_operators(graph: ir.Graph, ranks: Mapping[str, int]) -> None:

@@ -8,7 +8,8 @@ import onnx_ir as ir
 
 import togi
 from togi.errors import ModelError
-from togi.quantize.editing import Editor, absorb, constant_of, prune, take_over
+from togi.interchange.dataflow import remove_unused
+from togi.quantize.editing import Editor, absorb, constant_of, take_over
 from togi.quantize.parameters import PerChannel, parameters_for, quantize_weights, to_int8
 from togi.quantize.placement import Group
 from togi.quantize.weights import set_weights, weights_of
@@ -37,7 +38,7 @@ def insert_qdq(source: ir.Model, groups: Sequence[Group], calibrated: Mapping[st
     writer = _Writer(model.graph, calibrated)
     for group in groups:
         writer.write(group)
-    prune(model.graph)
+    remove_unused(model.graph)
     return QdqModel(model, groups, writer.stored)
 
 

@@ -6,7 +6,8 @@ A model that came from channels-last has a pair round each convolution, which pa
 import numpy as np
 import onnx_ir as ir
 
-from togi.quantize.editing import Editor, constant_of, prune, set_inputs, take_over
+from togi.interchange.dataflow import remove_unused
+from togi.quantize.editing import Editor, constant_of, set_inputs, take_over
 
 _ELEMENTWISE = frozenset(
     {
@@ -35,7 +36,7 @@ def sink_transposes(graph: ir.Graph) -> None:
             _cancel_with_previous(node)
         elif node.op_type in _ELEMENTWISE:
             _sink_through(node, editor)
-    prune(graph)
+    remove_unused(graph)
 
 
 def _cancel_with_previous(node: ir.Node) -> None:
