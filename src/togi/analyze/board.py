@@ -11,7 +11,7 @@ from togi import frontends
 from togi.analyze import rounds
 from togi.analyze.analysis import analyze
 from togi.analyze.anatomy import Anatomy
-from togi.analyze.inputs import described, program_inputs
+from togi.analyze.inputs import described
 from togi.analyze.machine import Survey
 from togi.analyze.profile import Profile
 from togi.analyze.timeline import Run
@@ -25,6 +25,7 @@ from togi.export.weights import gather_weights
 from togi.remote import Login, RemoteError
 from togi.runtime.trace import read_log
 from togi.specialization import Specializer
+from togi.specialization.draws import program_inputs
 from togi.targets import Target
 from togi.tensor import Program
 from togi.tune.runners.board.builds import build_initializer, entry_declarations
@@ -49,7 +50,7 @@ def profile_on_board(
     with_assembly: bool,
 ) -> Profile:
     """`inputs` have been checked against the model."""
-    arrays = program_inputs(model, inputs)
+    arrays = program_inputs(model.inputs, inputs)
     with model.stages_of(None, arrays) as stages:
         program, graph = stages.program, Anatomy(stages, ()).graph(with_assembly)
         variant = compile_variant(program, target, "model", 0, None, stages.choices)

@@ -8,7 +8,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from togi.analyze.inputs import program_inputs
 from togi.analyze.native import Native
 from togi.analyze.profile import Edge, Kernel, Node
 from togi.analyze.tasks import Task, TaskGraph
@@ -18,6 +17,7 @@ from togi.delegates.partition import CPU, Partition
 from togi.hosted import HostedModel
 from togi.hosted.steps import Block, DelegatedStep, HostStep, NativeSegment, Step, Values
 from togi.model import artifact_for, program_of, running_form
+from togi.specialization.draws import program_inputs
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class Hosted:
 
     def _run_segment(self, step: NativeSegment, values: Values) -> None:
         program = program_of(step.model)
-        inputs = program_inputs(program, {name: values[name] for name in step.inputs})
+        inputs = program_inputs(program.inputs, {name: values[name] for name in step.inputs})
         artifact = artifact_for(step.model, inputs)
         key = id(step), artifact.code
         part = self._parts.get(key) or self._part(key, step, Native(program, artifact, inputs))

@@ -9,13 +9,9 @@ import numpy as np
 from togi.analyze.profile import Tensor
 from togi.errors import InputError
 from togi.model import Model, program_of
-from togi.runtime.artifact import Artifact
 from togi.seeded import seeded_inputs
-from togi.specialization import Specializer
-from togi.specialization.arrays import as_input
-from togi.specialization.draws import Draws
 from togi.specialization.shapes import describe_free_inputs, example_shape
-from togi.specs import RANDOM_STATE, Array, TensorSpec, containers_of
+from togi.specs import Array, TensorSpec, containers_of
 
 _GIVE_SHAPES = "Give inputs with --input FILE, or fix their shapes with --shapes NAME=1x3x224x224."
 
@@ -31,7 +27,7 @@ def made_up_inputs(specs: Sequence[TensorSpec], unranked: Set[str]) -> dict[str,
         raise InputError(
             f"The model declares no shape for {', '.join(map(repr, sorted(unranked)))}. {_GIVE_SHAPES}"
         )
-    specs = [spec for spec in specs if spec != RANDOM_STATE and containers_of(spec)[:1] != ("optional",)]
+    specs = [spec for spec in specs if containers_of(spec)[:1] != ("optional",)]
     if odd := [repr(spec.name) for spec in specs if containers_of(spec) or spec.dtype.kind not in "biuf"]:
         raise InputError(f"No values can be made up for {', '.join(odd)}. Give them with --input FILE.")
     if free := [spec for spec in specs if not all(isinstance(extent, int) for extent in spec.shape[1:])]:
@@ -39,17 +35,9 @@ def made_up_inputs(specs: Sequence[TensorSpec], unranked: Set[str]) -> dict[str,
     return seeded_inputs(replace(spec, shape=example_shape(spec)) for spec in specs)
 
 
-def program_inputs(program: Artifact | Specializer, inputs: Mapping[str, Any]) -> list[Array]:
-    """As an engine takes them."""
-    return [
-        Draws().next_state() if spec == RANDOM_STATE else as_input(inputs[spec.name], spec)
-        for spec in program.inputs
-    ]
-
-
 def described(inputs: Mapping[str, Any]) -> list[Tensor]:
     return [
         Tensor(name, "string" if value.dtype.kind in "OU" else value.dtype.name, value.shape)
         for name, value in inputs.items()
-        if isinstance(value, np.ndarray) and name != RANDOM_STATE.name
+        if isinstance(value, np.ndarray)
     ]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from togi import api, hub
 from togi.analyze.analysis import analyze
-from togi.analyze.inputs import described, made_up_inputs, program_inputs, unranked_inputs
+from togi.analyze.inputs import described, made_up_inputs, unranked_inputs
 from togi.analyze.machine import this_machine
 from togi.analyze.native import Native
 from togi.analyze.profile import Profile
@@ -20,6 +20,7 @@ from togi.host import usable_cores
 from togi.model import Model, artifact_for, check_threads, program_of, running_form
 from togi.runtime.artifact_file import is_artifact_file
 from togi.shared_model import SharedModel
+from togi.specialization.draws import program_inputs
 from togi.specialization.source import ModelLike
 from togi.targets import resolve_target
 
@@ -93,7 +94,7 @@ def profile_own_model(
 def _subject(model: Model, inputs: Mapping[str, Any]) -> "Native | Hosted":
     if type(model) is Model:
         program = program_of(model)
-        arrays = program_inputs(program, inputs)
+        arrays = program_inputs(program.inputs, inputs)
         return Native(program, artifact_for(model, arrays), arrays)
     from togi.analyze.hosted import Hosted  # It imports onnx.
     from togi.delegates.model import DelegatedModel

@@ -36,6 +36,7 @@ from togi.runtime.artifact import Artifact
 from togi.runtime.artifact_file import is_artifact_file
 from togi.runtime.compatibility import check_runnable
 from togi.seeded import seeded_inputs
+from togi.specialization.draws import program_inputs
 from togi.specs import Array
 from togi.targets import resolve_target
 
@@ -121,7 +122,8 @@ def bench(
             artifact = settled_artifact(open_program(path, target, shapes, cache, rounding, signature))
             compile_seconds, target_name = time.perf_counter() - start, artifact.target
             check_runnable(artifact)
-            compiled, inputs = Model(artifact, threads), seeded_inputs(artifact.inputs)
+            compiled = Model(artifact, threads)
+            inputs = seeded_inputs(compiled.inputs)
 
         if vs_peers:
             work = Workload(path, inputs, threads, target, cache, rounding, signature, vars(delegation))
@@ -178,7 +180,7 @@ def _profile(
     from togi.runtime.engine import Engine
 
     engine = Engine(artifact, threads)
-    arrays = [inputs[spec.name] for spec in artifact.inputs]
+    arrays = program_inputs(artifact.inputs, inputs)
     times = median_profile(lambda: engine.profile(arrays), seconds)
     peak = measure_peak(resolve_target(artifact.target))
     return peak, kernel_times(artifact.kernels, times, peak, threads)

@@ -68,12 +68,10 @@ def _read(path: Path, shapes: list[str] | None, signature: str | None, *outputs:
 def _fix_inputs(model: "ir.Model", shapes: dict[str, tuple[int, ...]]) -> None:
     import onnx_ir as ir
 
-    from togi.frontends import input_specs, own_inputs
+    from togi.frontends import input_specs, own_inputs, unranked_inputs
 
-    values, specs = own_inputs(model.graph), input_specs(model)
-    unranked = [spec.name for value, spec in zip(values, specs, strict=True) if value.shape is None]
-    narrowed, _ = narrow(with_ranks(specs, unranked, shapes), (), shapes)
-    for value, spec in zip(values, narrowed, strict=True):
+    narrowed, _ = narrow(with_ranks(input_specs(model), unranked_inputs(model.graph), shapes), (), shapes)
+    for value, spec in zip(own_inputs(model.graph), narrowed, strict=True):
         if value.shape is not None or spec.name in shapes:
             value.shape = ir.Shape(spec.shape)
 

@@ -17,7 +17,7 @@ from togi.model import check_threads
 from togi.runtime.artifact_file import is_artifact_file
 from togi.specialization import Specializer
 from togi.specialization.arrays import as_input
-from togi.specialization.draws import Draws
+from togi.specialization.draws import program_inputs
 from togi.specialization.shapes import bind_dimensions, check_names, with_ranks
 from togi.specialization.source import with_signature
 from togi.specs import RANDOM_STATE, Array, Rounding, TensorSpec
@@ -47,15 +47,15 @@ class RemoteModel:
     job: "Job"
 
     @property
-    def inputs(self) -> tuple[TensorSpec, ...]:
-        return self.program.inputs
+    def inputs(self) -> list[TensorSpec]:
+        return [spec for spec in self.program.inputs if spec != RANDOM_STATE]
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        return self.machine.run(self.job, self.checked(inputs))
+        specs = self.program.inputs
+        arrays = program_inputs(specs, self.checked(inputs))
+        return self.machine.run(self.job, {spec.name: x for spec, x in zip(specs, arrays, strict=True)})
 
     def checked(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        if RANDOM_STATE in self.inputs:
-            inputs = {RANDOM_STATE.name: Draws().next_state(), **inputs}
         check_names(self.inputs, inputs, complete=True)
         arrays = {spec.name: as_input(inputs[spec.name], spec) for spec in self.inputs}
         shapes = {name: array.shape for name, array in arrays.items()}

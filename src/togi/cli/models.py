@@ -1,6 +1,7 @@
 """Opens the MODEL argument, which is either a model to compile or a `.togi` file."""
 
 import shlex
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -107,11 +108,7 @@ def open_program(
 
 def settle_shapes(specializer: Specializer | Model) -> Shapes:
     """For commands that have no input to learn the shapes from. Only a batch size is ever assumed."""
-    if unranked := getattr(specializer, "unranked", None):
-        names = ", ".join(map(repr, sorted(unranked)))
-        raise UnsettledShapesError(
-            f"The model declares no shape for {names}. Give it with --shapes NAME=1x3x4."
-        )
+    refuse_unranked(getattr(specializer, "unranked", ()))
     free = [spec for spec in specializer.inputs if not is_fixed(spec)]
     if any(not isinstance(extent, int) for spec in free for extent in spec.shape[1:]):
         raise UnsettledShapesError(
@@ -123,6 +120,14 @@ def settle_shapes(specializer: Specializer | Model) -> Shapes:
             f"Taking '{spec.name}' to be {format_shape(example_shape(spec))}. --shapes sets another shape."
         )
     return tuple(example_shape(spec) for spec in specializer.inputs)
+
+
+def refuse_unranked(names: Collection[str]) -> None:
+    if names:
+        listed = ", ".join(map(repr, sorted(names)))
+        raise UnsettledShapesError(
+            f"The model declares no shape for {listed}. Give it with --shapes NAME=1x3x4."
+        )
 
 
 def seeded_example(specializer: Specializer | Model) -> dict[str, Array]:
@@ -138,8 +143,7 @@ def general_artifact(program: Artifact | Specializer) -> Artifact:
     """For commands that need no shapes, and so leave free dimensions free."""
     if isinstance(program, Artifact):
         return program
-    if program.unranked:
-        settle_shapes(program)  # to say which flag gives them
+    refuse_unranked(program.unranked)
     return program.general_artifact()
 
 

@@ -1,6 +1,6 @@
 """`togi quantize`. Heavy imports are inside the functions, so that the other commands do not pay for them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from enum import StrEnum
 from functools import partial
@@ -12,6 +12,7 @@ import typer
 from togi.cli.array_files import ARRAY_SUFFIXES, InputFile, read_inputs
 from togi.cli.embedded import Embedded
 from togi.cli.folders import files_in
+from togi.cli.models import refuse_unranked
 from togi.cli.options import (
     JsonOption,
     ShapesOption,
@@ -29,10 +30,12 @@ from togi.host import write_atomically
 from togi.model import check_threads
 from togi.runtime.artifact_file import is_artifact_file
 from togi.specialization.arrays import as_input
-from togi.specialization.shapes import bind_dimensions, check_names, narrow
+from togi.specialization.shapes import bind_dimensions, check_names, narrow, with_ranks
 from togi.specs import Array, Entry, TensorSpec
 
 if TYPE_CHECKING:
+    import onnx_ir as ir
+
     from togi.quantize.quantizer import Quantized
 
 _DEFAULT_PERCENTILE = 99.99
@@ -83,7 +86,7 @@ def quantize(
     """Quantise a float model to INT8, and write it as QDQ ONNX."""
     import onnx_ir as ir
 
-    from togi.frontends import external_files, freeze_state, input_specs, read_model, variables
+    from togi.frontends import external_files, freeze_state, read_model, variables
     from togi.graph import check_supported
     from togi.quantize.calibration import Sample
     from togi.quantize.quantizer import check_float, quantize_model
@@ -106,7 +109,7 @@ def quantize(
         check_output(output, model, *external_files(source), *files)
         check_float(source)
         check_supported(source)
-        specs, _ = narrow(input_specs(source), (), parse_shapes(shapes) or {})
+        specs = _settle_inputs(source, parse_shapes(shapes) or {})
         if len(specs) == 1 and any(file.suffix.lower() not in ARRAY_SUFFIXES for file in files):
             normalization = normalization or Embedded(model).normalization(specs[0])
         samples = [Sample(str(file), partial(_read_sample, file, specs, normalization)) for file in files]
@@ -140,6 +143,21 @@ def _settle_percentile(method: Method | None, percentile: float | None) -> float
     if not 50 < percentile <= 100:
         raise InputError(f"--percentile must be above 50 and at most 100, as in 99.99, not {percentile:g}.")
     return percentile
+
+
+def _settle_inputs(model: "ir.Model", shapes: Mapping[str, Sequence[int]]) -> Sequence[TensorSpec]:
+    """What a sample must be. Free dimensions stay free in the model, but ONNX wants each input's rank."""
+    import onnx_ir as ir
+
+    from togi.frontends import input_specs, own_inputs, unranked_inputs
+
+    unranked = unranked_inputs(model.graph)
+    refuse_unranked(unranked.difference(shapes))
+    specs = with_ranks(input_specs(model), unranked, shapes)
+    for value, spec in zip(own_inputs(model.graph), specs, strict=True):
+        if value.shape is None:
+            value.shape = ir.Shape(spec.shape)
+    return narrow(specs, (), shapes)[0]
 
 
 def _sample_files(folder: Path) -> list[Path]:

@@ -27,7 +27,7 @@ from togi.errors import InputError
 from togi.specialization import Specializer
 from togi.specialization.arrays import as_input
 from togi.specialization.shapes import check_names
-from togi.specs import Array, Entry
+from togi.specs import RANDOM_STATE, Array, Entry
 
 if TYPE_CHECKING:
     from togi.verify.verification import Finding, Verification
@@ -79,6 +79,11 @@ def verify(
         program = remote.program if remote else open_program(model, target, *options)
         if not isinstance(program, Specializer):
             raise InputError("A .togi file keeps no graph to check. Pass the model that it came from.")
+        if RANDOM_STATE in program.inputs:
+            raise InputError(
+                "The model draws random numbers, so no oracle can give its results. "
+                "To check the rest, make those numbers an input."
+            )
         graph = read_model(model, entry=Entry(signature), shapes=parse_shapes(shapes))
         freeze_state(graph.graph)
         in_house = against is Against.EVALUATOR

@@ -61,7 +61,7 @@ def bytes_of(spec: TensorSpec) -> int:
 
 
 def _input_shapes(model: ir.Model, given: Mapping[str, Sequence[int]]) -> dict[str, Shape]:
-    unranked = {value.name or "" for value in model.graph.inputs if value.shape is None}
+    unranked = frontends.unranked_inputs(model.graph)
     if unknown := sorted(unranked.difference(given)):
         raise InputError(f"The model declares no shape for {', '.join(map(repr, unknown))}. Give `shapes`.")
     inputs, _ = narrow(with_ranks(frontends.input_specs(model), unranked, given), (), given)

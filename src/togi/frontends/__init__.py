@@ -12,7 +12,7 @@ from togi.frontends.onnx.inference import inferred_types
 from togi.frontends.onnx.maps import map_type, set_type
 from togi.frontends.onnx.reader import external_files, read_onnx, read_onnx_proto
 from togi.frontends.randomness import may_draw, random_state_of, with_random_state
-from togi.frontends.signature import input_specs, output_specs, recorded_shapes
+from togi.frontends.signature import input_specs, output_specs, recorded_shapes, unranked_inputs
 from togi.frontends.source import Format, Source
 from togi.frontends.state import (
     freeze_state,
@@ -42,6 +42,7 @@ __all__ = [
     "recorded_shapes",
     "refuse_entry",
     "set_type",
+    "unranked_inputs",
     "variable_of",
     "variables",
     "with_random_state",

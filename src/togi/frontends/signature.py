@@ -28,6 +28,11 @@ def output_specs(model: ir.Model) -> tuple[TensorSpec, ...]:
     return tuple(_spec(value, "Output") for value in own_outputs(model.graph))
 
 
+def unranked_inputs(graph: ir.Graph) -> set[str]:
+    """The names of those that declare no shape at all, and so take any."""
+    return {value.name or "" for value in graph.inputs if value.shape is None}
+
+
 def recorded_shapes(model: ir.Model) -> list[tuple[int, ...]] | None:
     """The shapes of the inputs and then the outputs that hold by default, if the file has such."""
     values = (*own_inputs(model.graph), *own_outputs(model.graph))

@@ -7,7 +7,7 @@ from typing import Any
 import onnx_ir as ir
 
 from togi.errors import InputError
-from togi.frontends import own_inputs, own_outputs
+from togi.frontends import own_inputs, own_outputs, unranked_inputs
 from togi.hosted.signature import spec_of
 from togi.hosted.steps import Value
 from togi.hosted.values import received
@@ -63,7 +63,7 @@ class SteppedModel(Model, ABC):
 
     def _read_signature(self, graph: ir.Graph, shapes: Mapping[str, Sequence[int]]) -> None:
         """Also fixes `shapes` in the graph, from where the segments take them."""
-        unranked = {value.name or "" for value in graph.inputs if value.shape is None}
+        unranked = unranked_inputs(graph)
         inputs = with_ranks([spec_of(value, "Input") for value in own_inputs(graph)], unranked, shapes)
         outputs = [spec_of(value, "Output") for value in own_outputs(graph)]
         self._inputs, self._outputs = narrow(inputs, outputs, shapes)

@@ -6,8 +6,9 @@ import onnx.version_converter
 import onnx_ir as ir
 
 from togi.errors import UnsupportedError
-from togi.frontends import read_model
+from togi.frontends import may_draw, read_model, with_random_state
 from togi.graph import declare_model, evaluate_model
+from togi.graph.nodes import nested_nodes, values_in
 from togi.interchange.dataflow import remove_unused
 from togi.quantize.editing import Editor, constant_of
 from togi.quantize.folding import fold_into_weights
@@ -50,7 +51,7 @@ def _fold_constants(model: ir.Model) -> None:
     """Makes an initializer of each value that follows from initializers alone, as weights often do."""
     constants = set(model.graph.initializers.values())
     for node in model.graph:
-        if constants.issuperset(value for value in node.inputs if value is not None):
+        if constants.issuperset(values_in(node)) and not any(map(may_draw, (node, *nested_nodes(node)))):
             constants.update(node.outputs)
     frontier = {
         value.name or "": value
@@ -58,6 +59,7 @@ def _fold_constants(model: ir.Model) -> None:
         if value in constants and any(constants.isdisjoint(reader.outputs) for reader in value.consumers())
     }
     constant_part = with_outputs(model, frontier)
+    remove_unused(constant_part.graph)
     constant_part.graph.inputs.clear()
     editor = Editor(model.graph)
     for name, array in evaluate_model(constant_part, {}).items():
@@ -83,7 +85,7 @@ def _declare_interface_only(model: ir.Model, source: ir.Model, inputs: Mapping[s
     for node in model.graph:
         for value in node.outputs:
             value.type = value.shape = None
-    program = declare_model(source, {name: array.shape for name, array in inputs.items()})
+    program = declare_model(with_random_state(source), {name: array.shape for name, array in inputs.items()})
     for value, declared, tensor in zip(
         model.graph.outputs, source.graph.outputs, program.outputs, strict=True
     ):

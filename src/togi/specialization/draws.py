@@ -2,10 +2,13 @@
 
 import itertools
 import os
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
-from togi.specs import RANDOM_STATE, Array
+from togi.specialization.arrays import as_input
+from togi.specs import RANDOM_STATE, Array, TensorSpec
 
 
 class Draws:
@@ -19,3 +22,10 @@ class Draws:
         # With the process's number, or the children of a fork would all draw alike.
         words = np.array([next(self._calls), self._entropy ^ os.getpid()], np.uint64)
         return words.view(RANDOM_STATE.dtype)
+
+
+def program_inputs(specs: Iterable[TensorSpec], inputs: Mapping[str, Any]) -> list[Array]:
+    """A first call's inputs as generated code takes them, for callers that do not go through a `Model`."""
+    return [
+        Draws().next_state() if spec == RANDOM_STATE else as_input(inputs[spec.name], spec) for spec in specs
+    ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
+from togi.graph.nodes import values_in
 from togi.verify.probes import computed_values
 
 _INCIDENTAL = frozenset({"Constant", "DequantizeLinear", "QuantizeLinear", "Transpose"})
@@ -61,5 +62,5 @@ def _nodes_behind(end: ir.Value, ends: Collection[str]) -> set[ir.Node]:
     while pending:
         if (node := pending.pop().producer()) is not None and node not in nodes:
             nodes.add(node)
-            pending += [value for value in node.inputs if value is not None and value.name not in ends]
+            pending += [value for value in values_in(node) if value.name not in ends]
     return nodes

@@ -6,9 +6,10 @@ from typing import Any, Protocol
 import onnx_ir as ir
 
 from togi import api
+from togi.frontends import with_random_state
 from togi.frontends.names import UniqueNames
 from togi.graph import declare_with_types
-from togi.graph.nodes import needed_nodes
+from togi.graph.nodes import needed_nodes, values_in
 from togi.specs import Array, Rounding, TensorSpec
 from togi.tensor import Constant
 
@@ -32,7 +33,7 @@ def compiler_for(
 def computed_values(model: ir.Model) -> list[ir.Value]:
     """The results of nodes on which some output depends, in the order of execution."""
     nodes = needed_nodes(model.graph)
-    read = {*model.graph.outputs, *(value for node in nodes for value in node.inputs)}
+    read = {*model.graph.outputs, *(value for node in nodes for value in values_in(node))}
     return [value for node in nodes for value in node.outputs if value in read]
 
 
@@ -40,7 +41,7 @@ def activations(model: ir.Model, values: Iterable[ir.Value], inputs: Mapping[str
     """Those of `values` that depend on the content of the inputs, with the shapes that `inputs` give them."""
     names = [value.name or "" for value in values]
     program, dtypes = declare_with_types(
-        with_outputs(model, names), {name: x.shape for name, x in inputs.items()}
+        with_random_state(with_outputs(model, names)), {name: x.shape for name, x in inputs.items()}
     )
     return [
         TensorSpec(name, tuple(n if isinstance(n, int) else str(n) for n in tensor.shape), dtype)
