@@ -1,4 +1,3 @@
-import json
 import time
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from support.vaip import written
 import togi
 from togi.delegates.auto.listing import list_devices
 from togi.delegates.auto.verdicts import Outcome, Verdict, Verdicts
+from togi.runtime.cache import Cache, Kind
 
 X = noise(32, 1)
 
@@ -32,8 +32,11 @@ def remembered():
     return {verdict.delegate: str(verdict) for verdict in Verdicts.from_environment().all()}
 
 
-def verdict_files():
-    return list(Verdicts.from_environment().folder.iterdir())
+def change_verdicts(change):
+    cache = Cache.from_environment()
+    for entry in cache.entries(Kind.VERDICT):
+        record = cache.load_record(entry.path.stem, Kind.VERDICT)
+        cache.store_record(entry.path.stem, record | change(record), Kind.VERDICT)
 
 
 def test_plugins_that_crash_or_are_wrong_are_rejected_once(install, tmp_path, caplog):
@@ -77,9 +80,7 @@ def test_the_fastest_is_taken_if_it_beats_the_cpu(install):
     install(first="Quick", second="Quick")
     assert device_chosen(rippling("batch")) in ("first", "second", "cpu")
     for speedups, winner in [((2, 3), "second"), ((3, 2), "first"), ((0.5, 1.01), "cpu")]:
-        for path in verdict_files():
-            record = json.loads(path.read_text())
-            path.write_text(json.dumps(record | {"speedup": speedups[record["delegate"] == "second"]}))
+        change_verdicts(lambda record, both=speedups: {"speedup": both[record["delegate"] == "second"]})
         assert device_chosen(rippling("batch")) == winner
 
 
@@ -164,11 +165,10 @@ def test_a_delegate_that_died_as_it_was_opened_is_asked_again_after_a_day(instal
         assert len(notes()) == 1 + (hours > 24)
 
 
-@pytest.mark.parametrize("damage", [{"format": 2}, {"outcome": "odd"}, {"speedup": None}, "{", "[]"])
+@pytest.mark.parametrize("damage", [{"format": 2}, {"outcome": "odd"}, {"speedup": None}])
 def test_a_verdict_that_cannot_be_read_is_none(damage):
     verdicts = Verdicts.from_environment()
     verdicts.keep("question", verdict := hung())
     assert verdicts.find("question") == verdict
-    [path] = verdict_files()
-    path.write_text(damage if isinstance(damage, str) else json.dumps(json.loads(path.read_text()) | damage))
+    change_verdicts(lambda _: damage)
     assert (verdicts.find("question"), verdicts.all(), verdicts.forget()) == (None, [], 1)

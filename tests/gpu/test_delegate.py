@@ -17,9 +17,10 @@ from togi import custom
 from togi.cli.app import main
 from togi.delegates import CompileOptions, DelegateError
 from togi.errors import InputError
-from togi.gpu.driver import Executable
+from togi.gpu.driver import Executable, GpuDevice
 from togi.gpu.rules import ranked_schedules
 from togi.records import RecordFile
+from togi.runtime.cache import Cache, Kind
 from togi.seeded import seeded_inputs
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "running_maximum.py"
@@ -127,3 +128,27 @@ def test_tuning_finds_schedules_that_later_compiles_use(opencl, tmp_path, monkey
     assert [schedule()] == [*report["adopted"].values()] != [default]
     assert schedule(opt_level=2) == default
     assert [record.kind for record in RecordFile.from_environment().read()] == ["trial", "trial", "choice"]
+
+
+def test_binaries_are_cached_for_a_driver_that_keeps_none(opencl, monkeypatch):
+    model, x = model_of([node("Neg", "x")], {"x": noise(4)}), noise(4)
+    built, build, cache = [], GpuDevice._built, Cache.from_environment()
+
+    def recording(device, *content):
+        built.append("source" if len(content) == 1 else "binary")
+        return build(device, *content)
+
+    def use(**options):
+        np.testing.assert_array_equal(opencl.compile(model, CompileOptions(**options))([x])[0], -x)
+
+    monkeypatch.setattr(GpuDevice, "_driver_caches", lambda _: False)
+    monkeypatch.setattr(GpuDevice, "_built", recording)
+    use(cache=False)
+    assert cache.entries() == []
+    use()
+    use()
+    assert built == ["source", "source", "binary"]
+    (entry,) = cache.entries(Kind.GPU_PROGRAM)
+    cache.store_bytes(entry.path.stem, Kind.GPU_PROGRAM, b"what this driver refuses")
+    use()
+    assert built[3:] == ["binary", "source"]

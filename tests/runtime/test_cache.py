@@ -9,7 +9,7 @@ from support.small_models import inert_artifact
 
 from togi.errors import InputError
 from togi.runtime import cache as cache_module
-from togi.runtime.cache import Cache, cache_key
+from togi.runtime.cache import Cache, Kind, cache_key
 
 A, B, C = (letter * 64 for letter in "abc")
 ARTIFACT = inert_artifact(100_000)
@@ -71,7 +71,9 @@ def test_a_killed_write_is_swept_away_but_a_running_one_is_not(cache):
     assert (killed.exists(), running.exists()) == (False, True)
 
 
-def test_racing_writers_never_show_a_partial_entry(cache):
+def test_racing_writers_never_show_a_partial_entry(tmp_path):
+    cache = Cache(tmp_path, limit_bytes=1_000_000)
+
     def store_and_load(_):
         cache.store_artifact(A, ARTIFACT)
         return cache.load_artifact(A)
@@ -141,3 +143,21 @@ def test_the_environment_configures_it(tmp_path, monkeypatch):
     monkeypatch.setenv("TOGI_CACHE_MAX_MB", "5GB")
     with pytest.raises(InputError, match="TOGI_CACHE_MAX_MB"):
         Cache.from_environment()
+
+
+@pytest.mark.parametrize("kind", [Kind.RECORD, Kind.GPU_PROGRAM, Kind.VERDICT])
+def test_every_kind_of_entry_is_bounded_and_tied_to_its_key(cache, kind):
+    for number in range(70):
+        cache.store_bytes(cache_key(number), kind, b"{}")
+    assert len(cache.entries(kind)) == cache.limit_bytes // 4096
+    newest = cache.entries()[0].path
+    assert cache.load_bytes(newest.stem, kind) == b"{}"
+    newest.rename(newest.with_stem(A))
+    assert cache.load_bytes(A, kind) is None
+
+
+def test_clearing_spares_verdicts(cache):
+    for kind in Kind.RECORD, Kind.VERDICT:
+        cache.store_record(A, {}, kind)
+    cache.clear()
+    assert [entry.path.suffix for entry in cache.entries()] == [Kind.VERDICT]

@@ -43,6 +43,8 @@ class CompileOptions:
     """Whether the parts of a concatenation are computed straight into its buffer."""
     quantized_in_float: bool = False
     """Whether quantised groups run as the float operators between their QuantizeLinear nodes."""
+    cache: bool = True
+    """Whether compiled code may be read from the disk, and kept there."""
 
 
 Runner = Callable[[Sequence[Array]], Sequence[Array]]

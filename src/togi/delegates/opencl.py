@@ -18,6 +18,7 @@ from togi.graph.declaration import declare_prepared, prepared
 from togi.graph.nodes import bodies_of
 from togi.plan import Choices
 from togi.records import RecordFile
+from togi.runtime.cache import Cache
 from togi.specs import Array, DType
 from togi.tensor import Program
 
@@ -58,7 +59,7 @@ class OpenClDelegate(Delegate):
         program, types = declare_subgraph(subgraph, options)
         choices = Choices(RecordFile.from_environment().answers(self.gpu.key))
         module = compile_for_gpu(program, self.gpu.facts, options.opt_level, options.concat_in_place, choices)
-        executable = Executable(module, self.gpu)
+        executable = Executable(module, self.gpu, cache=Cache.chosen(options.cache))
         if options.prefetch:
             executable.upload_weights()
         if options.preassign:

@@ -97,7 +97,10 @@ class SubgraphRunner:
 
     def _compile(self) -> Runner:
         options = replace(
-            self._policy.options, threads=self._cpu.threads, rounding=self._cpu.rounding or "fast"
+            self._policy.options,
+            threads=self._cpu.threads,
+            rounding=self._cpu.rounding or "fast",
+            cache=bool(self._cpu.cache),
         )
         runner = self._subgraph.delegate.compile(self._subgraph.model, options)
         return watched(runner, self._subgraph, self._policy, self._on_cpu)

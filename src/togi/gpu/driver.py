@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from togi import host
 from togi.errors import TogiError
 from togi.gpu.facts import Facts
 from togi.gpu.module import GpuModule, Launch
 from togi.gpu.pooling import pool_buffers
+from togi.runtime.cache import Cache, Kind, cache_key
 from togi.specs import Array
 from togi.tensor import Constant, Tensor
 
@@ -84,20 +86,42 @@ class GpuDevice:
         with _explaining(f"open {self.name}"):
             return _opencl().Context([self._handle])
 
-    def build(self, source: str) -> Any:
+    def build(self, source: str, cache: Cache | None = None) -> Any:
+        """Never through pyopencl's cache, which has no bound, and which a killed process leaves locked."""
         cl = _opencl()
         with _explaining("build a kernel"), warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            return cl.Program(self.context, source).build(self._build_options)
+            if cache is None or self._driver_caches():
+                return self._built(source)
+            identity = self.vendor, self.name, self.driver, self._handle.version, host.cpu_name()
+            key = cache_key(source, self._build_options, identity, sorted(host.cpu_features()))
+            if binary := cache.load_bytes(key, Kind.GPU_PROGRAM):
+                with suppress(cl.Error):
+                    return self._built([self._handle], [binary])
+            program = self._built(source)
+            cache.store_bytes(key, Kind.GPU_PROGRAM, program.binaries[0])
+            return program
+
+    def _driver_caches(self) -> bool:
+        from pyopencl.characterize import has_src_build_cache
+
+        return bool(has_src_build_cache(self._handle))
+
+    def _built(self, *content: Any) -> Any:
+        return _opencl().Program(self.context, *content).build(self._build_options, cache_dir=False)
 
 
 class Executable:
     """A module on a device. Tensors stay there between kernels, and one call may run at a time."""
 
-    def __init__(self, module: GpuModule, device: GpuDevice, timed: bool = False) -> None:
+    def __init__(
+        self, module: GpuModule, device: GpuDevice, timed: bool = False, cache: Cache | None = None
+    ) -> None:
         cl = _opencl()
         self.module, self._context = module, device.context
-        self._programs = {source: device.build(source) for source in {x.source for x in module.launches}}
+        self._programs = {
+            source: device.build(source, cache) for source in {x.source for x in module.launches}
+        }
         self._weights: dict[Tensor, Any] | None = None
         self._buffers: dict[Tensor, Any] | None = None
         self._events: list[Any] = []

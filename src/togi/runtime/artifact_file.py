@@ -52,19 +52,20 @@ def is_artifact_file(path: Path) -> bool:
         return False
 
 
-def write_artifact(artifact: Artifact, file: BinaryIO) -> None:
+def write_artifact(artifact: Artifact, file: BinaryIO, salt: bytes = b"") -> None:
+    """The checksum covers `salt` too, so the file can be read only with the same."""
     artifact = self_contained(artifact)
     header = json.dumps(encode_artifact(artifact), separators=(",", ":")).encode()
     code = b"".join([artifact.code, *(binary.content for binary in artifact.binaries)])
     preamble = _PREAMBLE.pack(MAGIC, FORMAT_VERSION, len(header), len(code), artifact.weights.nbytes)
-    checksum = 0
+    checksum = zlib.crc32(salt)
     for section in (_padded(preamble + header), _padded(code), artifact.weights.data):
         file.write(section)
         checksum = zlib.crc32(section, checksum)
     file.write(_CHECKSUM.pack(checksum))
 
 
-def read_artifact(file: BinaryIO, label: str) -> Artifact:
+def read_artifact(file: BinaryIO, label: str, salt: bytes = b"") -> Artifact:
     """Reads the whole of `file`, which messages call `label`."""
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
@@ -80,7 +81,7 @@ def read_artifact(file: BinaryIO, label: str) -> Artifact:
     front = file.read(weights_start)
     weights = allocate_pages(weights_size)
     file.readinto(weights.data)  # type: ignore[attr-defined]  # BinaryIO lacks what every binary file has
-    if file.read() != _CHECKSUM.pack(zlib.crc32(weights.data, zlib.crc32(front))):
+    if file.read() != _CHECKSUM.pack(zlib.crc32(weights.data, zlib.crc32(front, zlib.crc32(salt)))):
         raise ModelError(f"{label} is damaged: its checksum does not match. {_AGAIN}")
 
     try:

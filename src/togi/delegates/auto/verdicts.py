@@ -1,21 +1,15 @@
-"""What trials have shown, a JSON file each in the cache folder. One that cannot be read is tried again."""
+"""What trials have shown, an entry each in the cache. One that cannot be read is tried again."""
 
 import hashlib
 import json
-import logging
 import time
 from dataclasses import asdict, dataclass, field, fields
 from enum import StrEnum
-from pathlib import Path
 from typing import Self
 
-from togi.errors import InputError, TogiError
-from togi.host.files import write_atomically
-from togi.runtime.cache import Cache
+from togi.runtime.cache import Cache, Entry, Kind
 
 _FORMAT = 1
-
-_log = logging.getLogger(__name__)
 
 
 class Outcome(StrEnum):
@@ -56,59 +50,50 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Verdicts:
-    folder: Path | None
+    cache: Cache | None
     """Without one, nothing is remembered."""
 
     @classmethod
     def from_environment(cls) -> Self:
-        return cls(Cache.from_environment().directory / "verdicts")
+        return cls(Cache.from_environment())
 
     def find(self, question: object) -> Verdict | None:
         """`question` is a JSON value that says what was tried."""
-        return _read(self.folder / _file_name(question)) if self.folder else None
+        return self._read(_key(question))
 
     def keep(self, question: object, verdict: Verdict) -> None:
-        if self.folder is None:
-            return
-        try:
-            self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.folder.mkdir(exist_ok=True)
-            with write_atomically(self.folder / _file_name(question), private=True) as file:
-                file.write(json.dumps({"format": _FORMAT, **asdict(verdict)}, indent=2).encode())
-        except (OSError, TogiError) as error:
-            _log.warning("The verdict on '%s' cannot be remembered: %s", verdict.delegate, error)
+        if self.cache:
+            self.cache.store_record(_key(question), {"format": _FORMAT, **asdict(verdict)}, Kind.VERDICT)
 
     def all(self) -> list[Verdict]:
         """The latest first."""
-        return sorted(filter(None, map(_read, self._files())), key=lambda verdict: -verdict.made)
+        verdicts = (self._read(entry.path.stem) for entry in self._entries())
+        return sorted(filter(None, verdicts), key=lambda verdict: -verdict.made)
 
     def forget(self, delegate: str | None = None) -> int:
         """Those on one delegate, or all. It says how many there were."""
         unwanted = [
-            path
-            for path in self._files()
-            if delegate is None or ((verdict := _read(path)) and verdict.delegate == delegate)
+            entry
+            for entry in self._entries()
+            if delegate is None or ((verdict := self._read(entry.path.stem)) and verdict.delegate == delegate)
         ]
-        for path in unwanted:
-            try:
-                path.unlink(missing_ok=True)
-            except OSError as error:
-                raise InputError(f"'{path}' cannot be removed: {error.strerror}.") from None
+        for entry in unwanted:
+            entry.remove()
         return len(unwanted)
 
-    def _files(self) -> list[Path]:
-        return list(self.folder.glob("*.json")) if self.folder else []
+    def _entries(self) -> list[Entry]:
+        return self.cache.entries(Kind.VERDICT) if self.cache else []
 
-
-def _file_name(question: object) -> str:
-    return hashlib.sha256(json.dumps(question, sort_keys=True, default=str).encode()).hexdigest() + ".json"
-
-
-def _read(path: Path) -> Verdict | None:
-    try:
-        record = json.loads(path.read_bytes())
-        if record["format"] != _FORMAT:
+    def _read(self, key: str) -> Verdict | None:
+        record = self.cache and self.cache.load_record(key, Kind.VERDICT)
+        if not record or record.get("format") != _FORMAT:
             return None
-        return Verdict(**{each.name: each.type(record[each.name]) for each in fields(Verdict)})  # type: ignore[operator]
-    except (OSError, ValueError, TypeError, KeyError):
-        return None
+        try:
+            return Verdict(**{each.name: each.type(record[each.name]) for each in fields(Verdict)})  # type: ignore[operator]
+        except (ValueError, TypeError, KeyError):
+            return None
+
+
+def _key(question: object) -> str:
+    """Without togi's source, since a verdict itself says for which versions it holds."""
+    return hashlib.sha256(json.dumps(question, sort_keys=True, default=str).encode()).hexdigest()
