@@ -95,7 +95,7 @@ class Draw:
             case "transpose":
                 return transposed(x, self.shuffled(range(x.rank)))
             case "reshape":
-                return reshaped(x, self._factors(x.size))
+                return reshaped(x, self.factors(x.size))
             case "slice":
                 start, step = self.integer(0, extent // 2), self.integer(1, 3)
                 return layers.sliced(x, dimension, start, -(-(extent - start) // step), step)
@@ -186,7 +186,7 @@ class Draw:
                 return layers.convolution(x, outputs, self.windows(x), groups)
         return layers.pool("add", x, self.windows(x))
 
-    def _factors(self, size):
+    def factors(self, size):
         factors = []
         for _ in range(self.integer(0, 3)):
             factors.append(self.one_of([n for n in range(1, size + 1) if size % n == 0]))

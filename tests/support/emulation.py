@@ -81,27 +81,39 @@ def compiled(program, target, scheduler=default_schedule):
 
 def assert_match_evaluator(cases, target_name, folder, emulator=None, as_images=False):
     """With `as_images`, togi's own linker does the relocating."""
+    target, jobs, expected = resolve_target(target_name), [], []
+    for case in cases:
+        program = case.program
+        feeds = drawn_feeds(program) | (case.feeds or {})
+        jobs.append((*compiled(program, target, case.scheduler), [feeds[x] for x in program.inputs]))
+        lengths = {symbol: symbol.example for symbol in program.dimensions}
+        expected.append(evaluate(program.outputs, feeds, lengths, program.counts))
+    actual = run_emulated(jobs, target_name, folder, emulator, as_images)
+    for case, found, wanted in zip(cases, actual, expected, strict=True):
+        _assert_close(found, wanted, case.tolerance, f"{target_name} in {case.name}")
+
+
+def run_emulated(jobs, target_name, folder, emulator=None, as_images=False):
+    """The outputs of each job, which is what `compiled` gives and then the inputs."""
     target = resolve_target(target_name)
-    memory, calls, checks = _Memory(target.word_bytes), [], []
-    for number, case in enumerate(cases):
-        feeds = drawn_feeds(case.program) | (case.feeds or {})
-        artifact, functions = compiled(case.program, target, case.scheduler)
+    memory, calls, places = _Memory(target.word_bytes), [], []
+    for number, (artifact, functions, inputs) in enumerate(jobs):
         write = _write_image if as_images else _write_object
         write(functions, target, folder, f"case{number}")
-        context, outputs = memory.lay_out(artifact, [feeds[tensor] for tensor in case.program.inputs])
+        context, outputs = memory.lay_out(artifact, inputs)
         calls.append(f"CASE(case{number}, {context})")
-        lengths = {symbol: symbol.example for symbol in case.program.dimensions}
-        checks.append((case, outputs, evaluate(case.program.outputs, feeds, lengths, case.program.counts)))
+        places.append(outputs)
     (folder / "memory").write_bytes(memory.content)
     (folder / "cases.h").write_text("\n".join(calls))
     after = _execute(target, folder, emulator or EMULATORS[target_name])
-    for case, outputs, expected in checks:
-        actual = [
+    assert all(after[part] == memory.content[part] for part in memory.read_only), "a stray write"
+    return [
+        [
             np.frombuffer(after, dtype, int(np.prod(shape)), address - _MEMORY).reshape(shape)
             for address, shape, dtype in outputs
         ]
-        _assert_close(actual, expected, case.tolerance, f"{target_name} in {case.name}")
-    assert all(after[part] == memory.content[part] for part in memory.read_only), "a stray write"
+        for outputs in places
+    ]
 
 
 def _write_object(functions, target, folder, name):

@@ -1,0 +1,1 @@
+"""Random ONNX graphs, compiled in random ways and compared with ONNX Runtime. See docs/reliability.md."""
