@@ -13,6 +13,7 @@ from togi.codegen.loops.printer import format_function
 from togi.codegen.tape import typical_size
 from togi.codegen.trace import ticks_function
 from togi.errors import InputError
+from togi.limits import check_working_memory, within_memory
 from togi.plan import Choices, Plan, make_plan
 from togi.runtime.artifact import Artifact
 from togi.runtime.sizes import Sizes
@@ -28,6 +29,7 @@ Shapes = Mapping[str, tuple[int, ...]]
 Progress = Callable[[str], None]
 
 
+@within_memory("Compiling the model")
 def compile_model(
     model: ir.Model,
     shapes: Shapes | graph.Request,
@@ -80,6 +82,10 @@ def compile_program(
     report("planning kernels and memory")
     target = suited_target(program, target)
     plan = make_plan(program, target, embedded, ram_limit, choices)
+    output_bytes = (reserved(output.size) * output.dtype.itemsize for output in program.outputs)
+    check_working_memory(
+        plan.memory.fixed_bytes + sum(size for size in output_bytes if isinstance(size, int))
+    )
     report(f"lowering {len(plan.kernels)} kernels")
     module = codegen.Module(plan, target, scheduler or partial(tuned_schedule, choices), program.dimensions)
     binaries = codegen.binaries_for(module.imports, target, in_process=True)

@@ -25,6 +25,10 @@ class ValuesNeededError(UnsupportedError):
     """A small input decides a shape or an axis, so the model cannot be compiled before it is called."""
 
 
+class LimitError(UnsupportedError):
+    """The model asks for more than `togi.limits` allows, or than the process can have."""
+
+
 class NeedsHostError(UnsupportedError):
     """Part of the model has no bounded native form, so it cannot become one piece of generated code."""
 

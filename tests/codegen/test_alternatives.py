@@ -9,6 +9,7 @@ from support.drawing import seeds
 from support.kernels import INTEGER_TARGETS, TARGETS, assert_matches_evaluator, program_of
 from support.layers import Window
 
+from togi.limits import Allowance
 from togi.ops.patterns import reduced, transposed
 from togi.plan import Choices, make_plan
 from togi.targets import resolve_target
@@ -174,7 +175,7 @@ def scaled_bytes(depth, width, block, zero_point=0):
         codes.shape, lambda n, k: (cast(codes[n, k], np.float32) - zero_point) * scales[n, k // block]
     )
     result = transposed(real, (1, 0))
-    return fold_constants({result: "weights"}, (), "weights")[result]
+    return fold_constants({result: "weights"}, (), "weights", Allowance())[result]
 
 
 @seeds(3, 12)

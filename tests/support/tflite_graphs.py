@@ -191,6 +191,20 @@ def account():
     return file
 
 
+def branching_loop():
+    """Doubles x while it is below 100. Its body does so in either branch of an IF."""
+    file = File()
+    test, body, arm = Graph(file), Graph(file), Graph(file)
+    test.gives(test.add("LESS", [test.input((1,)), np.float32([100])], test.tensor((1,), bool)))
+    arm.gives(arm.add("ADD", [arm.input((1,))] * 2))
+    is_small = body.add("LESS", [x := body.input((1,)), np.float32([9])], body.tensor((1,), bool))
+    arms = options("If", thenSubgraphIndex=arm.index, elseSubgraphIndex=arm.index)
+    body.gives(body.add("IF", [is_small, x], body.like(x), arms))
+    main, parts = file.main, options("While", condSubgraphIndex=test.index, bodySubgraphIndex=body.index)
+    main.gives(main.add("WHILE", [main.add("ADD", [main.input((1,)), np.float32([1])])], settings=parts))
+    return file
+
+
 def _packed_strings(strings):
     offsets = np.cumsum([4 * (len(strings) + 2), *map(len, strings)]).tolist()
     return struct.pack(f"<{len(offsets) + 1}i", len(strings), *offsets) + b"".join(strings)

@@ -5,6 +5,7 @@ from onnx_ir.passes.common import ShapeInferencePass
 
 from togi.errors import ModelError, UnsupportedError
 from togi.frontends.state import own_inputs, own_outputs
+from togi.limits import check_shape
 from togi.specs import TensorSpec
 
 # The key in `ir.Value.meta` under which a frontend leaves a `Quantization`.
@@ -17,7 +18,10 @@ PUBLIC_NAME = "togi.public_name"
 
 def input_specs(model: ir.Model) -> tuple[TensorSpec, ...]:
     """The inputs, in the file's order. One that declares no shape at all has the shape `()`."""
-    return tuple(_spec(value, "Input") for value in own_inputs(model.graph))
+    specs = tuple(_spec(value, "Input") for value in own_inputs(model.graph))
+    for spec in specs:
+        check_shape(spec.shape, f"Input '{spec.name}'")
+    return specs
 
 
 def output_specs(model: ir.Model) -> tuple[TensorSpec, ...]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from togi.errors import InputError, ModelError, UnsupportedError
+from togi.limits import within_memory
 
 _PASS_A_MODEL = "Pass an .onnx or .tflite model, or a folder with Caffe2's init and predict nets."
 _DOWNLOAD_AGAIN = "Download or export it again."
@@ -103,7 +104,8 @@ class Source:
 def naming_the_model(label: str, model_format: Format) -> Iterator[None]:
     """Words whatever goes wrong inside a reader as an error that names the model."""
     try:
-        yield
+        with within_memory("it"):
+            yield
     except DamageError as damage:
         raise ModelError(
             f"{label} is not a valid {model_format.value} model: {damage}. {_DOWNLOAD_AGAIN}"

@@ -23,6 +23,7 @@ from togi.graph.quantized import with_integer_operators
 from togi.graph.spellings import with_single_operators
 from togi.graph.support import check_supported
 from togi.graph.values import array_of, attribute_value, is_fixed, placeholder_for
+from togi.limits import Allowance, check_body_copies, within_memory
 from togi.ops import Typed
 from togi.ops.narrow import decoded, encoded, is_narrow
 from togi.ops.node import NotConstantError, require
@@ -128,6 +129,8 @@ class _Declarations:
         self._draws: Counter[str] = around._draws if around else Counter()
         self._values: dict[ir.Value, Typed | None] = around._values if around else {}
         self._wanted: set[ir.Value | None] = around._wanted if around else set()
+        self._allowance: Allowance = around._allowance if around else Allowance()
+        self._copies: Counter[ir.Graph] = around._copies if around else Counter()
         self._is_body = around is not None
 
     def receive(self, value: ir.Value, tensor: Tensor) -> None:
@@ -205,6 +208,7 @@ class _Declarations:
 
     def _declare(self, node: ir.Node, operands: list[Typed | None], scope: _Scope) -> dict[ir.Value, Typed]:
         attributes = {name: attribute_value(attribute) for name, attribute in scope.attributes(node).items()}
+        self._allowance.earn(sum(x.nbytes for x in attributes.values() if isinstance(x, np.ndarray)))
         output_count = max((n + 1 for n, value in enumerate(node.outputs) if value.name != ""), default=0)
         origin, opset = scope.origin(node), node.version or scope.opsets.get("", 0)
         view = ops.Node(operator_name(node), opset, attributes, tuple(operands), output_count, origin=origin)
@@ -252,6 +256,8 @@ class _Declarations:
     def _call(
         self, scope: _Scope, graph: ir.Graph, inputs: Sequence[Typed], wanted: Sequence[int]
     ) -> list[Typed]:
+        self._copies[graph] += 1
+        check_body_copies(self._copies[graph])
         outputs = [graph.outputs[position] for position in wanted]
         self._values.update(zip(graph.inputs, inputs, strict=True))
         self.add_graph(graph, outputs, scope)
@@ -282,12 +288,13 @@ class _Declarations:
     def _optional(self, value: ir.Value) -> Typed | None:
         """None for a parameter of a definition that its caller leaves out."""
         if value not in self._values and value.const_value is not None:
-            self._values[value] = Typed.of(constant(array_of(value.const_value), value.name or ""))
+            self._allowance.earn((stored := array_of(value.const_value)).nbytes)
+            self._values[value] = Typed.of(constant(stored, value.name or ""))
         return self._values.get(value)
 
     def settle(self, names: Mapping[Tensor, str], given: set[Tensor], origin: Origin) -> list[Tensor]:
         """The final form of each tensor in `names`, once the constant part is folded."""
-        final = fold_constants(names, given, origin.name)
+        final = fold_constants(names, given, origin.name, self._allowance)
         for tensor in final.values():
             if not isinstance(tensor, Constant):
                 _check_native(tensor)
@@ -298,12 +305,11 @@ class _Declarations:
 @contextmanager
 def _blaming(culprit: str) -> Iterator[None]:
     try:
-        yield
+        with within_memory("it"):
+            yield
     except (ModelError, UnsupportedError) as error:
         error.args = (f"{culprit}: {str(error).removesuffix('.')}.",)
         raise
-    except MemoryError:
-        raise UnsupportedError(f"{culprit}: its constants do not fit in memory.") from None
 
 
 def _check_native(tensor: Tensor) -> None:

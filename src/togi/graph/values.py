@@ -6,6 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from togi.errors import InputError, ModelError, UnsupportedError
+from togi.limits import check_shape
 from togi.ops import Attribute
 from togi.ops.narrow import storage_type
 from togi.specs import Array, DType
@@ -27,6 +28,7 @@ def placeholder_for(value: ir.Value, shape: Sequence[Extent] | None) -> Placehol
         if value.shape is None or not all(map(is_fixed, value.shape)):
             raise InputError(f"Input '{value.name}' has free dimensions. Fix them with `shapes`.")
         shape = value.shape.numpy()
+    check_shape(shape, f"Input '{value.name}'")
     return placeholder(value.name or "", shape, storage_type(value.type.dtype.numpy()))
 
 
@@ -42,6 +44,7 @@ def is_fixed(dimension: int | ir.SymbolicDim) -> bool:
 def array_of(tensor: ir.TensorProtocol) -> Array:
     if tensor.dtype in _NOT_REAL_NUMBERS:
         raise UnsupportedError(f"tensors of type {tensor.dtype.name.lower()} are not supported")
+    check_shape(tensor.shape.numpy())
     return tensor.numpy()
 
 

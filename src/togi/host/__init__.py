@@ -4,6 +4,7 @@ from togi.host.cores import usable_cores
 from togi.host.cpu import architecture, cache_sizes, cpu_features, cpu_name, integer_multipliers, system
 from togi.host.executable import ExecutableMemory
 from togi.host.files import write_atomically
+from togi.host.mapped_files import map_file, release_file_pages
 from togi.host.pages import allocate_pages
 
 __all__ = [
@@ -14,6 +15,8 @@ __all__ = [
     "cpu_features",
     "cpu_name",
     "integer_multipliers",
+    "map_file",
+    "release_file_pages",
     "system",
     "usable_cores",
     "write_atomically",

@@ -14,6 +14,7 @@ from togi.hosted.preparation import prepare
 from togi.hosted.stepped import SteppedModel
 from togi.hosted.steps import Block, HostStep, NativeSegment, Value
 from togi.hosted.values import delivered
+from togi.limits import within_memory
 from togi.model import Model, check_threads
 from togi.runtime.cache import CacheChoice
 from togi.runtime.state import State
@@ -96,7 +97,8 @@ class HostedModel(SteppedModel):
         while True:
             cuts = self._arguments[-1]
             try:
-                return [delivered(output) for output in self._block.run({}, arguments)]
+                with within_memory("This inference"):
+                    return [delivered(output) for output in self._block.run({}, arguments)]
             except NeedsHostError as error:
                 # Whether a node has a native form can depend on the shapes, which a segment learns only now.
                 if error.node is None or error.node in cuts:

@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
+from togi.limits import check_table
 from togi.ops.functions import is_integer
 from togi.ops.node import Node, Typed, require
 from togi.ops.patterns import broadcast
 from togi.ops.registry import operator
 from togi.ops.shapes import checked_shape, numbers
 from togi.specs import DType
-from togi.tensor import Extent, Tensor, cast, compute, constant, lengths, position
+from togi.tensor import Constant, Extent, Tensor, cast, compute, constant, lengths, position
 from togi.tensor.extent import larger, symbols_of
 from togi.tensor.shape_logic import Ratios, whole_number
 
@@ -38,7 +39,8 @@ def constant_of_shape(node: Node) -> Typed:
     shape, fill = checked_shape(node.known_extents(0)), Typed.of(constant(value.reshape(())))
     if symbols_of(*shape):
         return Typed(compute(shape, lambda *at: broadcast(fill.tensor, at)), fill.dtype)
-    return Typed.of(constant(np.broadcast_to(value.reshape(()), numbers(shape))))
+    assert isinstance(fill.tensor, Constant)
+    return Typed(constant(np.broadcast_to(fill.tensor.values, numbers(shape))), fill.dtype)
 
 
 @operator("Range")
@@ -53,7 +55,7 @@ def range_(node: Node) -> Tensor:
     start, limit, step = (node.known_scalar(number).item() for number in range(3))
     require(step != 0 and all(map(math.isfinite, (start, limit, step))), "the range has no end")
     count = max(math.ceil(min((limit - start) / step, np.iinfo(np.int64).max)), 0)
-    checked_shape([count])
+    check_table(count)
     return constant((start + np.arange(count) * step).astype(dtype))
 
 

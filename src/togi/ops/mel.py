@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from togi.limits import check_table
 from togi.ops.narrow import is_narrow, rounded
 from togi.ops.node import Node, Typed, require
 from togi.ops.patterns import elementwise
 from togi.ops.registry import operator
-from togi.ops.shapes import checked_shape
 from togi.tensor import constant
 
 # The mel scale is proportional to log(1 + hertz / 700).
@@ -20,7 +20,7 @@ def mel_weight_matrix(node: Node) -> Typed:
     require(min(bands, length, rate) > 0, "its number of bands, length and sample rate must be positive")
     require(0 <= lowest <= highest <= rate / 2, f"{lowest} to {highest} Hz is no range at a rate of {rate}")
     bins = length // 2 + 1
-    checked_shape((bins, bands))
+    check_table(bins * bands)
 
     # ONNX stops one step short of the upper edge, and rounds each corner down to a whole bin.
     mels = np.linspace(

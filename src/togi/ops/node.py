@@ -27,6 +27,7 @@ from togi.tensor import (
     reduce,
 )
 from togi.tensor.extent import count
+from togi.tensor.folding import is_foldable
 
 Attribute = int | float | str | Array | tuple[int, ...] | tuple[float, ...]
 
@@ -103,7 +104,7 @@ class Node:
     def count(self, found: Tensor, most: Extent) -> Extent:
         """The extent that an integer scalar holds once it is computed, kept within 0 and `most`."""
         bounded = compute((), lambda: clamp(cast(found[()], np.int64), 0, position(most)))
-        if all(isinstance(x, Constant | None) for x in self.inputs):
+        if all(isinstance(x, Constant | None) for x in self.inputs) and is_foldable(bounded):
             return int(evaluate([bounded])[0])
         symbol = count(f"count{len(self.counts)}", most)
         self.counts[symbol] = bounded

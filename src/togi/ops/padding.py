@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from togi.limits import check_table
 from togi.ops.node import Node, require
 from togi.ops.patterns import tabulated
 from togi.ops.registry import operator
@@ -42,7 +43,7 @@ def pad(node: Node) -> Tensor:
     for dimension, (ahead, extent, behind) in enumerate(sizes):
         if symbols_of(ahead, extent, behind) and _are_single_copies(mode, ahead, extent, behind):
             x = with_margins(x, dimension, ahead, behind, mode)
-        else:
+        elif ahead != 0 or behind != 0:
             tables[dimension] = _sources(mode, *numbers((ahead, extent, behind)))
     return compute(
         shape, lambda *at: x[replaced(at, tables, (tabulated(t, at[d]) for d, t in tables.items()))]
@@ -98,6 +99,7 @@ def _sources(mode: str, before: int, extent: int, after: int) -> Array:
     first = max(-before, 0)
     kept = extent - first - max(-after, 0)
     require(kept > 0 or before + extent + after == 0, f"there is nothing to pad with in mode '{mode}'")
+    check_table(before + extent + after)
     positions = np.arange(before + extent + after) - max(before, 0)
     if mode == "edge" or kept <= 1:
         return first + positions.clip(0, max(kept - 1, 0))

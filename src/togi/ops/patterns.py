@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from togi.limits import MOST_TABLE_ENTRIES
 from togi.ops.functions import converted, is_integer
 from togi.ops.shapes import Shape, broadcast_shape, replaced
 from togi.specs import Array, DType
@@ -66,7 +67,7 @@ def as_value(extent: Extent, dtype: DType) -> Expr:
 
 def counting(extent: Extent) -> Tensor:
     """The positions along a dimension, as values."""
-    if isinstance(extent, Symbolic):
+    if isinstance(extent, Symbolic) or extent > MOST_TABLE_ENTRIES:
         return compute((extent,), position, "positions")
     return constant(np.arange(extent, dtype=np.int64), "positions")
 

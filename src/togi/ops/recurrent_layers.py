@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from togi.limits import Allowance
 from togi.ops.functions import equal
 from togi.ops.gate_activations import Activation, gate_activations
 from togi.ops.node import Node, require
@@ -201,7 +202,10 @@ def _iterated(
     carried = tuple(placeholder(f"{stem}.state{n}", x.shape, x.dtype) for n, x in enumerate(first))
     following = advance(Index.of(step.extent), carried)
     names = {tensor: f"{stem}.next{number}" for number, tensor in enumerate(following)}
-    final = fold_constants(names, set(filter(None, node.inputs)), stem)
+    given = set(filter(None, node.inputs))
+    final = fold_constants(
+        names, given, stem, Allowance(sum(x.values.nbytes for x in given if isinstance(x, Constant)))
+    )
     origins = {tensor: node.origin for tensor in final.values() if not isinstance(tensor, Constant)}
     always = constant(True)
     outputs = (always, *(final[tensor] for tensor in following), final[following[0]])

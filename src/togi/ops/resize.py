@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from togi.errors import UnsupportedError
+from togi.limits import check_table
 from togi.ops.functions import absolute, is_integer
 from togi.ops.node import Node, require
 from togi.ops.padding import with_margins
@@ -64,10 +65,10 @@ def filter_taps(node: Node, mode: str, scaling: Scaling) -> tuple[Array, Array]:
     # Antialiasing widens the filter by as much as the image shrinks.
     narrowing = Fraction(min(up, down), down) if node.flag("antialias") else Fraction(1)
     radius = math.ceil(_RADII[mode] / narrowing)
-    places = line_of(node, scaling).places(after)
+    check_table(after * radius)
+    wholes, fractions = line_of(node, scaling).places(after)
     offsets = np.arange(1 - radius, radius + 1)
-    sources = np.array([math.floor(place) for place in places], np.int64)[:, None] + offsets
-    fractions = np.array([float(place % 1) for place in places])
+    sources = wholes[:, None] + offsets
     distances = abs(offsets - fractions[:, None]) * float(narrowing)
     if mode == "linear":
         weights = (1 - distances).clip(0)
@@ -144,8 +145,7 @@ def _nearest(node: Node, x: Tensor, scalings: Sequence[Scaling]) -> Tensor:
             x = with_margins(x, dimension, ahead, behind, "edge")
             sources[dimension] = Line(slope, offset + ahead * unit, unit)
         else:
-            places = line.places(int(scaling.after))
-            sources[dimension] = np.array(list(map(math.floor, places))).clip(0, int(scaling.before) - 1)
+            sources[dimension] = line.places(int(scaling.after))[0].clip(0, int(scaling.before) - 1)
 
     def source(dimension: int, i: Index) -> Index:
         if (rule := sources.get(dimension)) is None:
@@ -161,9 +161,11 @@ def _extrapolated(node: Node, y: Tensor, scalings: Sequence[Scaling]) -> Tensor:
     """Fills the part of a crop that lies outside the input."""
     fill = node.real("extrapolation_value", 0.0)
     for dimension, scaling in enumerate(scalings):
-        places = line_of(node, scaling).places(int(scaling.after)) if scaling.crop and scaling.changes else []
-        inside = [0 <= place <= int(scaling.before) - 1 for place in places]
-        if not all(inside):
+        if not (scaling.crop and scaling.changes):
+            continue
+        wholes, fractions = line_of(node, scaling).places(int(scaling.after))
+        inside = (wholes >= 0) & (wholes + (fractions > 0) < int(scaling.before))
+        if not inside.all():
             mask = constant(np.reshape(inside, (-1, *[1] * (y.rank - dimension - 1))))
             y = elementwise(lambda keep, value: select(keep, value, fill), mask, y)
     return y

@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from togi.errors import UnsupportedError
+from togi.limits import MOST_ELEMENTS, check_table
 from togi.ops.functions import is_integer
 from togi.ops.node import Node, require
 from togi.ops.shapes import checked_shape, dimensions_of, numbers, replaced
+from togi.specs import Array
 from togi.tensor import Extent, Index
 from togi.tensor.extent import assume_at_most, assume_equal, exact_quotient, larger, smaller, symbols_of
 
@@ -28,9 +30,14 @@ class Line(NamedTuple):
     def numerator(self, i: Index) -> Index:
         return i * self.slope + self.offset
 
-    def places(self, count: int) -> list[Fraction]:
+    def places(self, count: int) -> tuple[Array, Array]:
+        """Those of the first `count` elements, as whole numbers and as the fractions that are left."""
+        check_table(count)
         slope, offset, unit = numbers(self)
-        return [Fraction(slope * i + offset, unit) for i in range(count)]
+        is_exact = max(abs(slope) * (count + 1) + abs(offset), unit) < 2**53
+        numerators = np.arange(count, dtype=np.int64 if is_exact else object) * slope + offset
+        wholes = (numerators // unit).clip(-MOST_ELEMENTS, MOST_ELEMENTS)  # So far out, all are alike.
+        return wholes.astype(np.int64), (numerators % unit / unit).astype(np.float64)
 
 
 class Scaling(NamedTuple):

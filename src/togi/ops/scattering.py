@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from togi.limits import MOST_TABLE_ENTRIES
 from togi.ops.functions import is_integer
 from togi.ops.node import Node, require
 from togi.ops.patterns import as_type, counting, elementwise, reshaped
@@ -159,7 +160,7 @@ def _averaged(rows: Tensor, targets: Tensor, updates: Tensor) -> Tensor:
 
 def _last_hits(targets: Tensor, rows: Extent, known: bool) -> Tensor:
     """A column that says which update is the last to be aimed at each row; negative where none is."""
-    if not (known and isinstance(rows, int)):
+    if not (known and isinstance(rows, int) and rows <= MOST_TABLE_ENTRIES):
         return _combined(
             "none", _column(rows, -1), targets, reshaped(counting(targets.size), (targets.size, 1))
         )

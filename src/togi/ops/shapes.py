@@ -1,11 +1,10 @@
 """Arithmetic on shapes and dimension numbers that come from a model, and so must be checked."""
 
-import math
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import TypeVar
 
-from togi.errors import UnsupportedError
+from togi.limits import check_shape
 from togi.ops.node import require
 from togi.tensor import Extent, Symbolic
 from togi.tensor.extent import DataDependentError, agree, pin, symbols_of
@@ -13,9 +12,6 @@ from togi.tensor.extent import DataDependentError, agree, pin, symbols_of
 Shape = tuple[Extent, ...]
 
 _Item = TypeVar("_Item")
-
-# Far beyond any memory, yet small enough that no offset in bytes can overflow.
-_MOST_ELEMENTS = 2**40
 
 
 class UnprovenEqualityError(DataDependentError):
@@ -29,8 +25,7 @@ class UnprovenEqualityError(DataDependentError):
 def checked_shape(extents: Iterable[Extent]) -> Shape:
     shape = tuple(extents)
     require(all(extent >= 0 for extent in shape), f"the shape {list(shape)} has a negative extent")
-    if math.prod(max(extent, 1) for extent in shape if not isinstance(extent, Symbolic)) > _MOST_ELEMENTS:
-        raise UnsupportedError(f"a tensor of shape {list(shape)} is too large")
+    check_shape(shape)
     return shape
 
 

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from togi.errors import UnsupportedError
+from togi.limits import check_table
 from togi.ops.node import Node, require
 from togi.ops.registry import operator
 from togi.ops.shapes import dimension_of, replaced
@@ -66,6 +67,7 @@ def _signal(node: Node) -> Tensor:
 def _transformed(x: Tensor, dimension: int, length: int, inverse: bool, onesided: bool) -> Tensor:
     """A signal that is longer than the transform is cut, and a shorter one counts as padded with zeros."""
     require(length > 0, "the length must be positive")
+    check_table(length)
     if inverse and onesided:
         x = _with_mirror_images(x, dimension, length)
     count = length // 2 + 1 if onesided and not inverse else length

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from togi.limits import check_table
 from togi.ops.node import Node, require
 from togi.ops.patterns import broadcast
 from togi.ops.shapes import Shape, checked_shape
@@ -64,6 +65,7 @@ class Window:
         counts = compute((self.count,), covered, "coverage")
         if counts.symbols:
             return counts
+        check_table(int(counts.size))
         (row,) = evaluate([counts])
         return constant(row if np.ptp(row) else row[:1])
 
@@ -91,7 +93,10 @@ def covered_counts(windows: Sequence[Window], with_padding: bool) -> Tensor:
         return maximum(functools.reduce(Expr.__mul__, factors), 1)
 
     counts = compute([row.size for row in rows], count, "counts")
-    return counts if counts.symbols else constant(evaluate([counts])[0], "counts")
+    if counts.symbols:
+        return counts
+    check_table(int(counts.size))
+    return constant(evaluate([counts])[0], "counts")
 
 
 def sliding_windows(node: Node, extents: Shape, kernel: Sequence[int]) -> list[Window]:

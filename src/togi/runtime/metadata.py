@@ -4,6 +4,8 @@ A `decode_` function checks the type of every field, and raises ValueError for w
 """
 
 import base64
+import math
+import sys
 import zlib
 from dataclasses import asdict
 from typing import Any, TypeVar
@@ -155,13 +157,14 @@ def _encode_variable(variable: Variable) -> dict[str, Any]:
 
 def _decode_variable(fields: dict[str, Any]) -> Variable:
     spec = decode_spec(fields)
+    shape = _items(fields, "shape", int)
     try:
-        content = zlib.decompress(base64.b64decode(_field(fields, "initial", str)))
+        # One byte more than fits is enough to tell that there are too many.
+        most = min(math.prod(shape) * spec.dtype.itemsize + 1, sys.maxsize)
+        content = zlib.decompressobj().decompress(base64.b64decode(_field(fields, "initial", str)), most)
     except zlib.error:
         raise ValueError("'initial' cannot be unpacked") from None
-    return Variable(
-        spec.name, np.frombuffer(content, spec.dtype).reshape(_items(fields, "shape", int)).copy()
-    )
+    return Variable(spec.name, np.frombuffer(content, spec.dtype).reshape(shape).copy())
 
 
 def _decode_sizes(fields: dict[str, Any]) -> Sizes:

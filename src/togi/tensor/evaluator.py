@@ -67,6 +67,14 @@ def evaluate_over(axes: Sequence[Axis], expr: Expr, values: Mapping[Tensor, Arra
     return np.broadcast_to(_Scope(tuple(axes), values or {}).value(expr), [int(axis.extent) for axis in axes])
 
 
+def factors_of(reduction: Reduce) -> tuple[Expr, ...]:
+    """Those of a sum of products, which is evaluated without forming the products. Otherwise none."""
+    term = reduction.term
+    if reduction.op == "add" and isinstance(term, Apply) and term.op == "mul":
+        return term.operands if term.free_axes >= {*reduction.axes} else ()
+    return ()
+
+
 def _split_groups(tensor: Computed) -> tuple[Sequence[Axis], Expr]:
     """Splits an axis that a reduction reads as `axis // size` into the group and the place within it.
 
@@ -129,15 +137,9 @@ class _Scope:
 
     def _reduce(self, expr: Reduce) -> Array:
         kept = len(self._axes) - len(expr.axes)
-        term = expr.term
-        if (
-            expr.op == "add"
-            and isinstance(term, Apply)
-            and term.op == "mul"
-            and term.free_axes >= {*expr.axes}
-        ):
-            return _contract([self.value(factor) for factor in term.operands], kept)
-        terms = self.value(term)
+        if factors := factors_of(expr):
+            return _contract([self.value(factor) for factor in factors], kept)
+        terms = self.value(expr.term)
         terms = np.broadcast_to(terms, (*terms.shape[:kept], *(int(axis.extent) for axis in expr.axes)))
         along, start = tuple(range(kept, terms.ndim)), identity(expr.op, expr.dtype)
         return np.asarray(REDUCERS[expr.op].reduce(terms, along, expr.dtype, initial=start))

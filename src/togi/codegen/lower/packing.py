@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from togi.host import release_file_pages
 from togi.plan import Nest
 from togi.plan.buffers import aligned
 from togi.schedule import Schedule
@@ -12,6 +13,8 @@ from togi.specs import Array
 from togi.tensor import Axis, Constant, Load, Position, evaluate_over
 from togi.tensor.index import row_major_strides
 from togi.tensor.traversal import walk
+
+_SLAB_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,24 @@ class Tiled:
 
     def fill(self, destination: Array, values: Array) -> None:
         """`values` has a dimension for each axis, in the order of the loops."""
-        padding = [(0, -axis.length % step) for axis, step in self.steps.items()]
+        tiles = destination.reshape(self.shape)
+        if values.nbytes <= _SLAB_BYTES:
+            self._fill_tiles(tiles, values)
+            release_file_pages(values)
+            return
+        # Slab by slab, in the order of its memory, so that no copy or mapped file is resident whole.
+        outermost = max(range(values.ndim), key=lambda n: (tiles.shape[n] > 1, abs(values.strides[n])))
+        step, count = [*self.steps.values()][outermost], tiles.shape[outermost]
+        at_once, before = max(count * _SLAB_BYTES // values.nbytes, 1), (slice(None),) * outermost
+        for first in range(0, count, at_once):
+            slab = values[(*before, slice(first * step, (first + at_once) * step))]
+            self._fill_tiles(tiles[(*before, slice(first, first + at_once))], slab)
+            release_file_pages(values)
+
+    def _fill_tiles(self, destination: Array, values: Array) -> None:
+        padding = [
+            (0, -length % step) for length, step in zip(values.shape, self.steps.values(), strict=True)
+        ]
         if any(after for _, after in padding):
             values = np.pad(values, padding)
         lengths = []
@@ -107,9 +127,16 @@ class Packing:
             destination = block[tiled.offset :].view(load.dtype)[: math.prod(tiled.shape)]
             tiled.fill(destination, evaluate_over(list(tiled.steps), load))
         for tensor, offset in self.whole.items():
-            block[offset:].view(tensor.dtype)[: tensor.size] = tensor.values.ravel()
+            _copy_in_slabs(block[offset:].view(tensor.dtype)[: tensor.size], tensor.values.ravel())
 
     def _keep_whole(self, tensor: Constant) -> None:
         if tensor not in self.whole:
             self.whole[tensor] = self.bytes
             self.bytes += aligned(tensor.values.nbytes)
+
+
+def _copy_in_slabs(destination: Array, values: Array) -> None:
+    length = _SLAB_BYTES // values.itemsize
+    for first in range(0, values.size, length):
+        destination[first : first + length] = values[first : first + length]
+        release_file_pages(values)

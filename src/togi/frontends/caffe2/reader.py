@@ -11,9 +11,12 @@ from togi.frontends.caffe2.decoding import decode_net
 from togi.frontends.caffe2.inputs import Declaration, read_value_info
 from togi.frontends.caffe2.liveness import outputs_of, pruned, reads
 from togi.frontends.caffe2.operators import CONVERTERS
+from togi.frontends.caffe2.operators.fills import least_bytes
 from togi.frontends.caffe2.records import Net
 from togi.frontends.caffe2.workspace import MissingWeightsError, Workspace
+from togi.frontends.expansion import Part, check_expansion
 from togi.frontends.source import DamageError, Format, Source, naming_the_model
+from togi.limits import Allowance
 
 _NAMES_SHOWN = 8
 
@@ -35,10 +38,14 @@ def read_caffe2(
     declared = _declarations(predict_net, value_info, shapes or {})
     outputs = outputs_of(predict_net)
     predict_net, taken = pruned(predict_net, outputs)
+    init_net = pruned(init_net, taken - declared.keys())[0]
 
-    workspace = Workspace(CONVERTERS, declared)
+    stored_bytes = init.content.nbytes if init else 0
+    workspace = Workspace(CONVERTERS, declared, Allowance(stored_bytes))
     with naming_the_model((init or predict).label, Format.CAFFE2):
-        workspace.initialize(pruned(init_net, taken - declared.keys())[0])
+        # Drawing weights takes time, so those whose shapes are given are counted before the first is made.
+        Allowance(stored_bytes).spend(sum(map(least_bytes, init_net.operators)))
+        workspace.initialize(init_net)
     with naming_the_model(predict.label, Format.CAFFE2):
         try:
             model = _convert(workspace, predict_net, outputs)
@@ -81,7 +88,13 @@ def _decode(source: Source) -> Net:
         net = decode_net(source.content)
         if not (net.operators or net.name or net.outputs) and bytes(source.content).strip():
             raise DamageError("it has no operators")
+        check_expansion(_part_of(net), Allowance())
     return net
+
+
+def _part_of(net: Net) -> Part:
+    branches = (x for operator in net.operators for x in operator.arguments.values() if isinstance(x, Net))
+    return Part(len(net.operators), inner=[_part_of(branch) for branch in branches])
 
 
 def _declarations(

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from togi.errors import ModelError, UnsupportedError
+from togi.errors import LimitError, ModelError, UnsupportedError
 from togi.frontends.caffe2.builder import Builder, constant, dtype_of, known
 from togi.frontends.caffe2.inputs import Declaration, is_placeholder
 from togi.frontends.caffe2.records import Net, Operator
 from togi.frontends.signature import QUANTIZATION
 from togi.frontends.source import DamageError
+from togi.limits import Allowance
 from togi.specs import Array, Quantization
 
 Types = Sequence[type[np.generic]]
@@ -39,8 +40,10 @@ def linear_parameters(quantization: Quantization, dtype: np.dtype[np.generic]) -
 
 
 class Workspace:
-    def __init__(self, converters: Mapping[str, Converter], declared: Mapping[str, Declaration]) -> None:
-        self.builder = Builder()
+    def __init__(
+        self, converters: Mapping[str, Converter], declared: Mapping[str, Declaration], allowance: Allowance
+    ) -> None:
+        self.builder, self.allowance = Builder(), allowance
         self.inputs: dict[str, ir.Value] = {}
         self.unsupported: defaultdict[str, list[str]] = defaultdict(list)
         """The names of the operators, by what is said about them."""
@@ -66,6 +69,8 @@ class Workspace:
         for operator in net.operators:
             try:
                 self._convert(operator)
+            except LimitError:
+                raise
             except UnsupportedError as condition:
                 self.unsupported[f"{operator.kind} {condition}".strip()].append(operator.name)
                 self._skip(operator)

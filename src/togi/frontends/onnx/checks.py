@@ -22,11 +22,19 @@ def check_model(model: onnx.ModelProto) -> None:
         _check_scope(function.input, function.node, function.output, outer=set())
 
 
-def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
-    for attribute in node.attribute:
+def graphs_in(attributes: Iterable[onnx.AttributeProto]) -> Iterator[onnx.GraphProto]:
+    for attribute in attributes:
         if attribute.HasField("g"):
             yield attribute.g
         yield from attribute.graphs
+
+
+def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """With those of their bodies."""
+    for node in nodes:
+        yield node
+        for graph in graphs_in(node.attribute):
+            yield from all_nodes(graph.node)
 
 
 def predates_opsets(model: onnx.ModelProto) -> bool:
@@ -86,7 +94,7 @@ def _check_node(node: onnx.NodeProto, visible: set[str]) -> None:
         if name and name not in visible:
             label = node.name or ", ".join(node.output)
             raise DamageError(f"the {node.op_type} node '{label}' reads {name!r}, which nothing produces")
-    for graph in subgraphs(node):
+    for graph in graphs_in(node.attribute):
         _check_graph(graph, visible)
 
 

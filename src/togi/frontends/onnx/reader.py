@@ -10,14 +10,17 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 from onnx_ir.passes.common import InlinePass
 
 from togi.errors import UnsupportedError
+from togi.frontends.expansion import check_expansion
 from togi.frontends.names import UniqueNames
 from togi.frontends.onnx.checks import check_model, predates_opsets
+from togi.frontends.onnx.expansion import part_of
 from togi.frontends.onnx.legacy import upgrade_legacy_opset
 from togi.frontends.onnx.maps import restore_map_types, without_map_types
 from togi.frontends.onnx.sequences import expand_static_sequences
 from togi.frontends.onnx.sparse import with_dense_tensors
 from togi.frontends.onnx.weights import WeightLoader
 from togi.frontends.source import DamageError, Format, Source, naming_the_model
+from togi.limits import Allowance
 
 _EXTERNAL_FILES = "togi.external_files"
 
@@ -29,13 +32,13 @@ def read_onnx(source: Source, any_opset: bool) -> ir.Model:
             proto.ParseFromString(source.content)  # type: ignore[arg-type, unused-ignore]
         except DecodeError:
             raise DamageError("it is truncated or damaged") from None
-        return _import(proto, source.path, any_opset)
+        return _import(proto, source.path, any_opset, Allowance(source.content.nbytes))
 
 
 def read_onnx_proto(proto: onnx.ModelProto, any_opset: bool) -> ir.Model:
     """The result shares nothing with `proto`, so no later rewrite can change the caller's model."""
     with naming_the_model("The ModelProto", Format.ONNX):
-        return _import(proto, None, any_opset)
+        return _import(proto, None, any_opset, Allowance())
 
 
 def external_files(model: ir.Model) -> list[Path]:
@@ -43,14 +46,15 @@ def external_files(model: ir.Model) -> list[Path]:
     return list(model.meta.get(_EXTERNAL_FILES, ()))
 
 
-def _import(proto: onnx.ModelProto, path: Path | None, any_opset: bool) -> ir.Model:
+def _import(proto: onnx.ModelProto, path: Path | None, any_opset: bool, allowance: Allowance) -> ir.Model:
+    check_expansion(part_of(proto), allowance)
     check_model(proto)
     weights = WeightLoader(path)
     plain = without_map_types(proto)
     if any_opset and plain is not proto:
         raise UnsupportedError("it has values that are maps, which togi can run but not write.")
     with _as_damage():
-        model = ir.from_proto(with_dense_tensors(plain, weights))
+        model = ir.from_proto(with_dense_tensors(plain, weights, allowance))
         restore_map_types(model.graph, proto.graph)
         if "ai.onnx" in model.opset_imports:
             model.opset_imports[""] = model.opset_imports.pop("ai.onnx")

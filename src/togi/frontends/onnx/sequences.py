@@ -13,6 +13,7 @@ import onnx_ir as ir
 
 from togi.frontends.names import UniqueNames
 from togi.frontends.onnx.inference import inferred_types
+from togi.limits import check_nodes
 
 _MAKERS = frozenset(
     {"SequenceEmpty", "SequenceConstruct", "SplitToSequence", "SequenceInsert", "SequenceErase", "Identity"}
@@ -130,6 +131,7 @@ class _Expansion:
             return sequence
         if (count := self._count(sequence)) is None:
             return None
+        check_nodes(count)
         return [lambda at=at: self._part(sequence, self._constant(at)) for at in range(count)]  # type: ignore[misc]
 
     def _count(self, split: _Split) -> int | None:
@@ -222,9 +224,8 @@ def _position(inputs: Sequence[ir.Value | None], length: int, last: int) -> int 
 
 
 def _known_integer(value: ir.Value) -> int | None:
-    producer = value.producer()
-    if producer and producer.op_type == "Identity" and producer.inputs and producer.inputs[0]:
-        return _known_integer(producer.inputs[0])
+    while (producer := value.producer()) and producer.op_type == "Identity" and any(producer.inputs[:1]):
+        value = producer.inputs[0] or value
     tensor = ir.convenience.get_const_tensor(value)
     is_integer = tensor is not None and tensor.size == 1 and tensor.dtype.is_integer()
     return int(tensor.numpy().item()) if tensor is not None and is_integer else None

@@ -1,20 +1,30 @@
 """Makes sparse initializers and constants dense, in the protobuf: onnx_ir has no place for them."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterator
 
 import numpy as np
 import onnx
 import onnx_ir as ir
 
-from togi.frontends.onnx.checks import subgraphs
+from togi.frontends.onnx.checks import all_nodes, graphs_in
 from togi.frontends.onnx.weights import WeightLoader
 from togi.frontends.source import DamageError
+from togi.limits import Allowance, check_shape
 
 
-def with_dense_tensors(model: onnx.ModelProto, weights: WeightLoader) -> onnx.ModelProto:
+def with_dense_tensors(
+    model: onnx.ModelProto, weights: WeightLoader, allowance: Allowance
+) -> onnx.ModelProto:
     """`model` itself if nothing in it is sparse, otherwise a copy in which nothing is."""
-    if not any(graph.sparse_initializer for graph in _graphs(model)) and not _sparse_constants(model):
+    tensors = [sparse for graph in _graphs(model) for sparse in graph.sparse_initializer]
+    tensors += [attribute.sparse_tensor for attribute in _sparse_constants(model)]
+    if not tensors:
         return model
+    for sparse in tensors:
+        check_shape(sparse.dims, f"sparse tensor '{sparse.values.name}'")
+        itemsize = ir.DataType(sparse.values.data_type).numpy().itemsize
+        allowance.spend(abs(math.prod(sparse.dims)) * itemsize)
     dense = onnx.ModelProto()
     dense.CopyFrom(model)
     for graph in _graphs(dense):
@@ -40,7 +50,7 @@ def _expand(sparse: onnx.SparseTensorProto, weights: WeightLoader) -> onnx.Tenso
 
 
 def _graphs(model: onnx.ModelProto) -> list[onnx.GraphProto]:
-    return [model.graph, *(graph for node in _all_nodes(model) for graph in subgraphs(node))]
+    return [model.graph, *(graph for node in _all_nodes(model) for graph in graphs_in(node.attribute))]
 
 
 def _sparse_constants(model: onnx.ModelProto) -> list[onnx.AttributeProto]:
@@ -49,12 +59,6 @@ def _sparse_constants(model: onnx.ModelProto) -> list[onnx.AttributeProto]:
 
 
 def _all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
-    def walk(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-        for node in nodes:
-            yield node
-            for graph in subgraphs(node):
-                yield from walk(graph.node)
-
-    yield from walk(model.graph.node)
+    yield from all_nodes(model.graph.node)
     for function in model.functions:
-        yield from walk(function.node)
+        yield from all_nodes(function.node)

@@ -5,13 +5,14 @@ and would write a later renaming back into the caller's model. External data is 
 """
 
 import os
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
-import numpy as np
 import onnx_ir as ir
 
 from togi.errors import ModelError
 from togi.frontends.source import DamageError
+from togi.host import map_file
+from togi.limits import check_shape
 from togi.specs import Array
 
 _DATA_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data")
@@ -42,6 +43,7 @@ class WeightLoader:
     def load(self, tensor: ir.TensorProtocol) -> ir.TensorProtocol:
         if min(tensor.shape.numpy(), default=0) < 0:
             raise DamageError(f"tensor '{tensor.name}' has the shape {tensor.shape}")
+        check_shape(tensor.shape.numpy(), f"tensor '{tensor.name}'")
         if isinstance(tensor, ir.ExternalTensor):
             return ir.Tensor(self._external_array(tensor), tensor.dtype, name=tensor.name)
         if isinstance(tensor, ir.serde.TensorProtoTensor):
@@ -72,15 +74,23 @@ class WeightLoader:
                 f"its weights are in the separate file '{location}', which cannot be found from a model "
                 "in memory. Pass the model's path instead."
             )
+        if not location.isprintable() or not location.strip("./"):
+            raise DamageError(f"tensor '{tensor.name}' has its data in {location!r}, which names no file")
         path = self._model_path.absolute().parent / location
         # Download caches link a model and its data to one folder elsewhere, so that folder counts too.
         folders = (self._model_path.parent.resolve(), self._model_path.resolve().parent)
-        if not any(path.resolve().is_relative_to(folder) for folder in folders):
+        if _leads_away(location) or not any(path.resolve().is_relative_to(folder) for folder in folders):
             raise ModelError(
                 f"its data file '{location}' is outside the model's folder, so it is not read. "
                 "Save the model with its data beside it."
             )
         return path
+
+
+def _leads_away(location: str) -> bool:
+    """By its spelling alone. On Windows, even resolving the name of a share would call its server."""
+    spelled = PureWindowsPath(location)  # It knows both separators.
+    return bool(spelled.anchor) or ".." in spelled.parts
 
 
 def _embedded_array(tensor: ir.serde.TensorProtoTensor) -> Array:
@@ -98,9 +108,7 @@ def _embedded_array(tensor: ir.serde.TensorProtoTensor) -> Array:
 
 def _map_data_file(path: Path) -> Array:
     try:
-        if path.stat().st_size == 0:
-            return np.empty(0, np.uint8)
-        return np.asarray(np.memmap(path, np.uint8, mode="r"))
+        return map_file(path)
     except FileNotFoundError:
         raise ModelError(f"its data file '{path}' is missing. Put that file beside the model.") from None
     except OSError as error:

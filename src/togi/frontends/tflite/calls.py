@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
-from togi.errors import UnsupportedError
 from togi.frontends.source import DamageError
 from togi.frontends.tflite.builder import Builder, Stored
 from togi.frontends.tflite.records import Shape, Subgraph, Tensor
@@ -23,8 +22,6 @@ def call(builder: Builder, index: int, arguments: Sequence[Tensor]) -> list[Stor
 def callee(builder: Builder, index: int, shapes: Sequence[Shape]) -> Subgraph:
     """LiteRT resizes a subgraph's inputs to its caller's `shapes`, whatever it has recorded."""
     subgraph = pick(builder.conversion.file.subgraphs, index, "subgraph")
-    if index in builder.callers:
-        raise UnsupportedError("with a subgraph that calls itself")
     if len(shapes) != len(subgraph.inputs):
         raise DamageError(f"it gives {len(shapes)} inputs to a subgraph that takes {len(subgraph.inputs)}")
     return subgraph if all(map(_admits, subgraph.inputs, shapes)) else subgraph.resized(shapes)

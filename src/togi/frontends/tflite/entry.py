@@ -11,6 +11,8 @@ from togi.frontends.source import DamageError
 from togi.frontends.state import add_variable
 from togi.frontends.tflite.builder import Builder
 from togi.frontends.tflite.records import File, Signature, Subgraph, Tensor
+from togi.frontends.tflite.variables import recorded_bytes
+from togi.limits import Allowance
 from togi.specs import Entry, Quantization, Variable
 
 
@@ -68,10 +70,12 @@ def declare_outputs(builder: Builder, subgraph: Subgraph) -> None:
         builder.graph.outputs.append(_declared(value, tensor))
 
 
-def declare_variables(builder: Builder, are_shared: bool) -> None:
+def declare_variables(builder: Builder, are_shared: bool, allowance: Allowance) -> None:
     """A resource that this entry alone uses is no state if it is never written, or always before a read."""
     scope, store = builder.variables, builder.conversion.store
-    for name in {**scope.entering, **scope.written}:
+    names = {**scope.entering, **scope.written}
+    allowance.spend(sum(recorded_bytes(store.tensors[name]) for name in names))
+    for name in names:
         is_state = are_shared or store.tensors[name].is_variable
         if is_state or (name in scope.entering and name in scope.written):
             after = builder.emit("Identity", scope.read(name))

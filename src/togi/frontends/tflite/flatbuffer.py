@@ -11,6 +11,7 @@ from togi.frontends.source import DamageError
 from togi.frontends.tflite.records import File, Operator, Signature, Subgraph, Tensor
 from togi.frontends.tflite.tables import DECODING_ERRORS, integers, member_names, pick, tables, text
 from togi.frontends.tflite.tensors import decode_tensors
+from togi.limits import Allowance
 from togi.specs import Array
 
 _SCHEMA_VERSION = 3
@@ -37,9 +38,11 @@ def _file(model: Any, content: bytes) -> File:
         raise UnsupportedError(f"its schema version is {model.Version()}, not {_SCHEMA_VERSION}.")
     buffers = [_buffer(table, content) for table in tables(model, "Buffers")]
     kinds = [_kind(table) for table in tables(model, "OperatorCodes")]
+    graph_tables, allowance = tables(model, "Subgraphs"), Allowance(len(content))
+    _check_lengths(graph_tables, len(content))
     subgraphs = [
-        _subgraph(table, index, kinds, buffers, content)
-        for index, table in enumerate(tables(model, "Subgraphs"))
+        _subgraph(table, index, kinds, buffers, content, allowance)
+        for index, table in enumerate(graph_tables)
     ]
     if not subgraphs[0].outputs and not subgraphs[0].operators:
         raise DamageError("its graph has no outputs")
@@ -55,6 +58,17 @@ def _file(model: Any, content: bytes) -> File:
             if table.Buffer() < len(buffers)  # No result depends on it.
         },
     )
+
+
+def _check_lengths(subgraphs: Sequence[Any], size: int) -> None:
+    """Offsets may lead to one list again and again, so that a small file holds a billion tensors."""
+    entries = 0
+    for table in subgraphs:
+        entries += (
+            table.TensorsLength() + table.OperatorsLength() + table.InputsLength() + table.OutputsLength()
+        )
+        if 4 * entries > size:  # Each entry is an offset or an index of four bytes.
+            raise DamageError("it is truncated or damaged")
 
 
 def _buffer(table: Any, content: bytes) -> Array:
@@ -76,10 +90,15 @@ def _kind(table: Any) -> str:
 
 
 def _subgraph(
-    table: Any, index: int, kinds: Sequence[str], buffers: Sequence[Array], content: bytes
+    table: Any,
+    index: int,
+    kinds: Sequence[str],
+    buffers: Sequence[Array],
+    content: bytes,
+    allowance: Allowance,
 ) -> Subgraph:
     inputs, outputs = integers(table.InputsAsNumpy()), integers(table.OutputsAsNumpy())
-    tensors = decode_tensors(tables(table, "Tensors"), buffers, inputs, outputs)
+    tensors = decode_tensors(tables(table, "Tensors"), buffers, inputs, outputs, allowance)
     return Subgraph(
         name=text(table.Name()) or (f"subgraph_{index}" if index else "main"),
         tensors=tuple(tensors),

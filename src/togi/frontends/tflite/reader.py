@@ -6,7 +6,8 @@ from functools import partial
 
 import onnx_ir as ir
 
-from togi.errors import UnsupportedError
+from togi.errors import LimitError, UnsupportedError
+from togi.frontends.expansion import check_expansion
 from togi.frontends.marks import SourceOperator
 from togi.frontends.names import UniqueNames
 from togi.frontends.signature import PUBLIC_NAME
@@ -14,6 +15,7 @@ from togi.frontends.source import DamageError, Format, Source, naming_the_model
 from togi.frontends.tflite.builder import OPSET, Builder, Converter
 from togi.frontends.tflite.conversion import Conversion
 from togi.frontends.tflite.entry import declare_inputs, declare_outputs, declare_variables, entered_subgraph
+from togi.frontends.tflite.expansion import parts_of
 from togi.frontends.tflite.flatbuffer import decode
 from togi.frontends.tflite.operators import CONVERTERS, control, resources
 from togi.frontends.tflite.operators.complex_numbers import complex_converter
@@ -23,6 +25,7 @@ from togi.frontends.tflite.quantization import Arithmetic, arithmetic_of
 from togi.frontends.tflite.records import File, Operator, Subgraph
 from togi.frontends.tflite.tables import DECODING_ERRORS
 from togi.frontends.tflite.variables import Scope
+from togi.limits import Allowance
 from togi.specs import Entry
 
 _IR_VERSION = 10  # The one that came with the builder's opset.
@@ -42,15 +45,13 @@ _ABOUT_FLEX = (
 def read_tflite(source: Source, entry: Entry, is_standard: bool) -> ir.Model:
     with naming_the_model(source.label, Format.TFLITE):
         # A copy, because the weights are views of it and must outlast a rewrite of the file.
-        return ir.Model(
-            _convert(decode(bytes(source.content)), entry, is_standard),
-            ir_version=_IR_VERSION,
-            producer_name="togi",
-        )
+        graph = _convert(decode(bytes(source.content)), entry, is_standard, Allowance(source.content.nbytes))
+        return ir.Model(graph, ir_version=_IR_VERSION, producer_name="togi")
 
 
-def _convert(file: File, entry: Entry, is_standard: bool) -> ir.Graph:
+def _convert(file: File, entry: Entry, is_standard: bool, allowance: Allowance) -> ir.Graph:
     subgraph = entered_subgraph(file, entry)
+    check_expansion(parts_of(file)[subgraph.index], allowance)
     graph = ir.Graph([], [], nodes=[], opset_imports={"": OPSET}, name=subgraph.name)
     unsupported: dict[str, list[str]] = defaultdict(list)
     names = UniqueNames([*(tensor.name for tensor in subgraph.tensors), *subgraph.output_names])
@@ -65,7 +66,7 @@ def _convert(file: File, entry: Entry, is_standard: bool) -> ir.Graph:
     declare_outputs(builder, subgraph)
     for value in graph.outputs[len(graph.outputs) - len(entry.exposed) :]:
         value.shape = None  # What files record of inner tensors is often stale.
-    declare_variables(builder, entry.shares_variables or not subgraph.outputs)
+    declare_variables(builder, entry.shares_variables or not subgraph.outputs, allowance)
     if entry.signature is not None:
         for value, name in zip(graph.outputs, file.signatures[entry.signature].outputs, strict=False):
             value.meta[PUBLIC_NAME] = name
@@ -80,6 +81,8 @@ def _convert_operators(unsupported: dict[str, list[str]], builder: Builder, subg
             builder.source = SourceOperator(operator.kind, operator.name, number)
         try:
             builder.convert(operator, _converter(operator))
+        except LimitError:
+            raise
         except UnsupportedError as condition:
             names = unsupported[f"{operator.kind} {condition}".strip()]
             names += [] if operator.name in names else [operator.name]  # A subgraph may be used twice.

@@ -9,12 +9,12 @@ import tflite
 
 from togi.frontends.source import DamageError
 from togi.frontends.tflite.tables import integers, tables
+from togi.limits import Allowance
 from togi.specs import Array, DType
 
 # Types of less than a byte, which are widened to one. The first element has the lowest bits.
 PACKED_BITS = {"INT2": 2, "INT4": 4, "UINT4": 4}
 
-_MOST_SPARSE_ELEMENTS = 2**31
 _INDEX_VECTORS = {
     tflite.SparseIndexVector.Int32Vector: tflite.Int32Vector,
     tflite.SparseIndexVector.Uint16Vector: tflite.Uint16Vector,
@@ -23,7 +23,12 @@ _INDEX_VECTORS = {
 
 
 def stored_array(
-    buffer: Array, dtype: DType, bits: int | None, shape: Sequence[int], sparsity: Any | None
+    buffer: Array,
+    dtype: DType,
+    bits: int | None,
+    shape: Sequence[int],
+    sparsity: Any | None,
+    allowance: Allowance,
 ) -> Array | None:
     """None for a tensor that has no data. A dense array of whole bytes is a view of `buffer`."""
     size = math.prod(shape)
@@ -31,10 +36,10 @@ def stored_array(
         return None
     if min(shape, default=0) < 0:
         raise DamageError(f"has data, but the shape {shape}")
+    if bits or sparsity is not None:
+        allowance.spend(size * dtype.itemsize)
     if sparsity is None:
         return _elements(buffer, dtype, bits, size).reshape(shape)
-    if size > _MOST_SPARSE_ELEMENTS:
-        raise DamageError(f"is sparse, with the shape {shape}")
     places = _sparse_places(sparsity, shape)
     dense = np.zeros(size, dtype)
     dense[places] = _elements(buffer, dtype, bits, places.size)
@@ -47,7 +52,7 @@ def _elements(buffer: Array, dtype: DType, bits: int | None, count: int) -> Arra
     if bits is None:
         return np.frombuffer(buffer, dtype, count)
     # Each element goes to the top of a byte, from where a shift extends its sign.
-    raised = buffer[:, None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
+    raised = buffer[: -(-count * bits // 8), None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
     return raised.view(dtype).ravel()[:count] >> (8 - bits)
 
 
@@ -78,6 +83,9 @@ def _sparse_places(sparsity: Any, shape: Sequence[int]) -> Array:
     places = np.zeros(1, np.int64)
     for axis, level in zip(order, levels, strict=True):
         if level.Format() == tflite.DimensionType.DENSE:
+            # The file has an element or a segment for each node, and the narrowest element takes two bits.
+            if places.size * extents[axis] > 4 * len(sparsity._tab.Bytes):
+                raise DamageError(f"has too few elements for the dense axes of its shape {shape}")
             places = (places[:, None] + np.arange(extents[axis]) * strides[axis]).ravel()
             continue
         counts = np.diff(_index_vector(level.ArraySegmentsType(), level.ArraySegments()))

@@ -15,6 +15,7 @@ from togi.frontends.source import DamageError
 from togi.frontends.tflite.records import AffineQuantization, Tensor
 from togi.frontends.tflite.storage import PACKED_BITS, stored_array
 from togi.frontends.tflite.tables import integers, member_names, pick, text
+from togi.limits import Allowance, check_shape
 from togi.specs import Array
 
 # The `tflite` package's schema is older than the numbers that are spelled out here.
@@ -37,7 +38,11 @@ _DTYPES = {
 
 
 def decode_tensors(
-    entries: Sequence[Any], buffers: Sequence[Array], inputs: Sequence[int], outputs: Sequence[int]
+    entries: Sequence[Any],
+    buffers: Sequence[Array],
+    inputs: Sequence[int],
+    outputs: Sequence[int],
+    allowance: Allowance,
 ) -> list[Tensor]:
     """Where names collide, the inputs and outputs keep theirs."""
     unique = UniqueNames()
@@ -45,10 +50,10 @@ def decode_tensors(
         index: unique.claim(text(pick(entries, index, "tensor").Name()) or f"tensor_{index}")
         for index in dict.fromkeys([*inputs, *outputs, *range(len(entries))])
     }
-    tensors = []
+    tensors, fed = [], set(inputs)
     for index, table in enumerate(entries):
         try:
-            tensors.append(_tensor(table, names[index], buffers, is_input=index in inputs))
+            tensors.append(_tensor(table, names[index], buffers, index in fed, allowance))
         except DamageError as damage:
             raise DamageError(f"tensor '{names[index]}' {damage}") from damage
     return [
@@ -57,10 +62,11 @@ def decode_tensors(
     ]
 
 
-def _tensor(table: Any, name: str, buffers: Sequence[Array], is_input: bool) -> Tensor:
+def _tensor(table: Any, name: str, buffers: Sequence[Array], is_input: bool, allowance: Allowance) -> Tensor:
     type_name = _TYPE_NAMES.get(table.Type(), f"type {table.Type()}")
     dtype = _DTYPES.get(type_name, ir.DataType.UNDEFINED)
     stored_shape, is_variable = integers(table.ShapeAsNumpy()), bool(table.IsVariable())
+    check_shape(stored_shape, f"tensor '{name}'")
     data, parts = None, [2] if type_name.startswith("COMPLEX") else []
     if type_name in _DTYPES and not is_input and not is_variable:
         if not 0 <= table.Buffer() < len(buffers):
@@ -69,7 +75,9 @@ def _tensor(table: Any, name: str, buffers: Sequence[Array], is_input: bool) -> 
         if dtype == ir.DataType.STRING:
             data = _strings(buffer, stored_shape) if buffer.size else None
         else:
-            data = stored_array(buffer, dtype.numpy(), bits, stored_shape + parts, table.Sparsity())
+            data = stored_array(
+                buffer, dtype.numpy(), bits, stored_shape + parts, table.Sparsity(), allowance
+            )
     is_number = type_name in _DTYPES and dtype != ir.DataType.STRING
     is_readable = is_number and (data is not None or type_name not in PACKED_BITS)
 

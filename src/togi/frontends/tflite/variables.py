@@ -1,5 +1,6 @@
 """Follows variables through a conversion, in which each write is a new value."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,6 +8,7 @@ import onnx_ir as ir
 
 from togi.errors import UnsupportedError
 from togi.frontends.tflite.records import Tensor
+from togi.limits import Allowance
 from togi.specs import Array, variable_prefix
 
 
@@ -15,10 +17,15 @@ def variable_name(subgraph: int, tensor: Tensor) -> str:
     return variable_prefix(subgraph) + tensor.name
 
 
+def recorded_bytes(tensor: Tensor) -> int:
+    return abs(math.prod(tensor.recorded_shape)) * tensor.dtype.numpy().itemsize
+
+
 def cleared(tensor: Tensor) -> Array:
     """What LiteRT makes of a variable tensor: zeros, or the zero point if it is int8."""
     if min(tensor.recorded_shape, default=0) < 0:
         raise UnsupportedError(f"its variable '{tensor.name}' has no fixed shape.")
+    Allowance().spend(recorded_bytes(tensor))
     quantization = tensor.quantization if tensor.dtype == ir.DataType.INT8 else None
     zero = quantization.zero_point[:1] if quantization else np.zeros(1)
     return np.full(tensor.recorded_shape, zero.astype(tensor.dtype.numpy())[0])

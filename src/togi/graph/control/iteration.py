@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from togi.errors import ModelError, UnsupportedError
+from togi.errors import LimitError, ModelError, UnsupportedError
 from togi.graph.control.site import Site
 from togi.ops import NotConstantError, Typed
 from togi.ops.functions import negation
@@ -70,6 +70,8 @@ def iterate(site: Site, iteration: Iteration) -> tuple[Sequence[Typed], Sequence
     inputs = [placeholder(site.name(), x.tensor.shape, x.tensor.dtype) for x in iteration.start.carried]
     try:
         progress = _regular_step(inner, iteration, step, inputs)
+    except LimitError:
+        raise
     except (ModelError, UnsupportedError) as error:
         if isinstance(error, NotConstantError) and _is_invariant(error.tensor, inner, step, inputs):
             raise

@@ -11,8 +11,11 @@ from togi.errors import TogiError
 from togi.frontends.names import UniqueNames
 from togi.graph.nodes import operator_name
 from togi.graph.values import array_of, attribute_value
+from togi.limits import Allowance
 from togi.specs import Array
-from togi.tensor import constant, evaluate
+from togi.tensor import Constant, constant
+from togi.tensor.folding import fold_constants
+from togi.tensor.traversal import post_order
 
 Input = ir.Value | Array | None
 
@@ -30,6 +33,7 @@ class Editor:
         results = [value for node in self.graph.all_nodes() for value in node.outputs]
         self._names = UniqueNames(value.name or "" for value in (*inputs, *weights, *results))
         self._known: dict[ir.Value, Array | None] = {}
+        self._allowance = Allowance(sum(x.const_value.nbytes for x in weights if x.const_value is not None))
         self._varying = set(inputs)
         for node in self.graph.all_nodes():
             self._note(node)
@@ -69,12 +73,17 @@ class Editor:
         """None for a value that is absent, depends on an input, or will fail when it is declared."""
         if value is None or value in self._varying:
             return None
-        if value not in self._known:
-            try:
-                self._known[value] = self._evaluated(value)
-            except TogiError:
-                self._known[value] = None
+        for source in post_order([value], self._unknown_operands):
+            if source not in self._known:
+                try:
+                    self._known[source] = self._evaluated(source)
+                except TogiError:
+                    self._known[source] = None
         return self._known[value]
+
+    def _unknown_operands(self, value: ir.Value) -> list[ir.Value]:
+        node = None if value in self._known else value.producer()
+        return [x for x in node.inputs if x is not None and x not in self._varying] if node else []
 
     def _evaluated(self, value: ir.Value) -> Array | None:
         if (node := value.producer()) is None:
@@ -91,7 +100,13 @@ class Editor:
             ops.Node(operator_name(node), self._opset, attributes, operands, len(node.outputs))
         )
         result = dict(zip(node.outputs, results, strict=False)).get(value)
-        return None if result is None else evaluate([result.tensor])[0].astype(result.dtype, copy=False)
+        if result is None:
+            return None
+        given = {operand.tensor for operand in inputs.values()}
+        folded = fold_constants({result.tensor: ""}, given, "", self._allowance).get(
+            result.tensor, result.tensor
+        )
+        return folded.values.astype(result.dtype, copy=False) if isinstance(folded, Constant) else None
 
     def _note(self, node: ir.Node) -> None:
         if not self._varying.isdisjoint(node.inputs):

@@ -10,6 +10,7 @@ import onnx_ir as ir
 from togi.graph import interface_type
 from togi.hosted.operators.registry import Function, host_operator
 from togi.hosted.steps import Value
+from togi.limits import check_shape
 from togi.ops.node import require
 from togi.specs import Array
 
@@ -84,6 +85,7 @@ def range_(node: ir.Node) -> Function:
         if not (step and math.isfinite((limit - start) / step)):
             raise ValueError("the range has no end")
         count = -((start - limit) // step) if isinstance(step, int) else math.ceil((limit - start) / step)
+        check_shape([count], "The result of a Range")
         return (start + np.arange(max(count, 0)) * step).astype(bounds[0].dtype)
 
     return numbers

@@ -7,6 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from togi.hosted.operators.registry import Function, host_operator
+from togi.limits import check_shape
 from togi.specs import Array
 
 
@@ -60,12 +61,22 @@ def transpose(node: ir.Node) -> Function:
 
 @host_operator("Expand")
 def expand(node: ir.Node) -> Function:
-    return lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape.flat)))
+    def expanded(x: Array, shape: Array) -> Array:
+        view = np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape.flat)))
+        check_shape(view.shape, "The result of an Expand")
+        return view
+
+    return expanded
 
 
 @host_operator("Tile")
 def tile(node: ir.Node) -> Function:
-    return lambda x, repeats: np.tile(x, tuple(repeats.flat))
+    def tiled(x: Array, repeats: Array) -> Array:
+        shape = [extent * int(times) for extent, times in zip(x.shape, repeats.flat, strict=True)]
+        check_shape(shape, "The result of a Tile")
+        return np.tile(x, tuple(repeats.flat))
+
+    return tiled
 
 
 @host_operator("Concat")

@@ -9,6 +9,7 @@ import onnx_ir as ir
 from togi.errors import ModelError, UnsupportedError
 from togi.graph.nodes import operator_name
 from togi.hosted.operators.custom import is_python_operator, python_function
+from togi.hosted.operators.operands import with_checked_operands
 from togi.ops.node import require
 
 Function = Callable[..., Any]
@@ -39,13 +40,14 @@ def host_function(node: ir.Node, model: ir.Model) -> Function:
     try:
         if operator_name(node) not in _BUILDERS:
             return python_function(node, model)
-        _check_against_schema(node, model.opset_imports.get(node.domain, 0))
-        return _BUILDERS[operator_name(node)](node)
+        schema = _checked_schema(node, model.opset_imports.get(node.domain, 0))
+        function = _BUILDERS[operator_name(node)](node)
+        return function if node.op_type == "Identity" else with_checked_operands(function, schema)
     except (ModelError, UnsupportedError) as error:
         raise type(error)(f"{operator_name(node)} node '{node.name}': {error}.") from None
 
 
-def _check_against_schema(node: ir.Node, opset: int) -> None:
+def _checked_schema(node: ir.Node, opset: int) -> onnx.defs.OpSchema:
     """So that no operator need count its inputs, or doubt the types of its attributes."""
     try:
         schema = onnx.defs.get_schema(node.op_type, opset, node.domain)
@@ -65,3 +67,4 @@ def _check_against_schema(node: ir.Node, opset: int) -> None:
         require(attribute.type == expected, f"attribute '{name}' must be {expected.name.lower()}")
     for name, formal in formals.items():
         require(name in node.attributes or not formal.required, f"attribute '{name}' is missing")
+    return schema

@@ -5,7 +5,8 @@ import itertools
 
 import numpy as np
 
-from togi.errors import UnsupportedError
+from togi.errors import LimitError, UnsupportedError
+from togi.limits import check_table
 from togi.ops.functions import equal
 from togi.ops.ml.operands import FLOAT, integers, listed, rows
 from togi.ops.node import Node, require
@@ -26,6 +27,8 @@ from togi.tensor import (
     sum_over,
 )
 
+_MOST_SKIPS = 256  # Each is a kernel.
+
 
 @operator("TfIdfVectorizer")
 def count_ngrams(node: Node) -> Tensor:
@@ -41,12 +44,19 @@ def count_ngrams(node: Node) -> Tensor:
     for ngrams, places in _pool(node, columns):
         length = ngrams.shape[1]
         if shortest <= length <= longest:
-            for stride in range(1, skips + 2 if length > 1 else 2):
+            # Tokens that lie further apart than a row is long make no n-gram.
+            widest = (
+                1 if length == 1 else skips + 1 if skips < _MOST_SKIPS else min(skips + 1, int(x.shape[1]))
+            )
+            if widest > _MOST_SKIPS:
+                raise LimitError(f"it may skip {skips:,} tokens, and togi's limit is {_MOST_SKIPS - 1}")
+            for stride in range(1, widest + 1):
                 totals = elementwise(Expr.__add__, totals, _counts(x, ngrams, places, width, stride))
 
     if mode != "TF":
         weights = listed(node, "weights", default=np.ones(columns.size))
         require(weights.size == columns.size, f"it has {weights.size} weights for {columns.size} n-grams")
+        check_table(width)
         by_column = np.zeros(width, FLOAT)
         by_column[columns] = weights
         counted = totals if mode == "TFIDF" else elementwise(lambda count: minimum(count, 1), totals)
@@ -76,6 +86,7 @@ def _pool(node: Node, columns: Array) -> list[tuple[Array, Array]]:
 def _counts(x: Tensor, ngrams: Array, places: Array, width: int, stride: int) -> Tensor:
     """How often each column's n-gram occurs with its tokens `stride` apart. Other columns get 0."""
     length = ngrams.shape[1]
+    check_table(length * width)
     by_column, is_used = np.zeros((length, width), np.int64), np.zeros(width, FLOAT)
     by_column[:, places], is_used[places] = ngrams.T, 1
     tokens, used = constant(by_column, "pool"), constant(is_used, "pool")

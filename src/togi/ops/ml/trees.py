@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import DTypeLike
 
+from togi.limits import Allowance
 from togi.ops.functions import equal, is_nan, negation
 from togi.ops.ml.forest import MODES, Forest, read_forest, read_older_forest
 from togi.ops.ml.operands import FLOAT, integers, listed, rows
@@ -87,6 +88,7 @@ def _scores(node: Node, forest: Forest, columns: int, aggregate: str) -> Tensor:
         "MIN": ("min", np.inf, np.minimum),
         "MAX": ("max", -np.inf, np.maximum),
     }.get(aggregate, ("add", 0.0, np.add))
+    Allowance(forest.weights.nbytes).spend(forest.leaf_count * columns * x.dtype.itemsize)
     votes = np.full((forest.leaf_count, columns), no_vote, x.dtype)
     combine.at(votes, (forest.voters, forest.targets), forest.weights)
     table, leaves, trees = constant(votes, "votes"), _leaves_reached(x, forest), forest.roots.size

@@ -13,6 +13,7 @@ from togi.frontends.caffe2.builder import Builder, known
 from togi.frontends.caffe2.records import ELEMENT_TYPES, Operator
 from togi.frontends.caffe2.workspace import Call, Converter, Result
 from togi.frontends.source import DamageError
+from togi.limits import MOST_RANK, check_shape
 from togi.specs import Array, DType
 
 _MOST_ELEMENTS = 2**31  # Caffe2's own limit
@@ -31,6 +32,13 @@ def shaped(op: Operator, values: Array) -> Array:
     return values.reshape(shape)
 
 
+def least_bytes(op: Operator) -> int:
+    """Of what an operator of an init net makes, as far as its arguments tell."""
+    shape = op.arguments.get("shape")
+    is_sized = op.kind.endswith("Fill") and isinstance(shape, np.ndarray) and shape.dtype.kind == "i"
+    return abs(math.prod(op.integers("shape")[:MOST_RANK])) if is_sized else 0
+
+
 def given_bytes(op: Operator) -> Array:
     return shaped(op, np.frombuffer(op.data("values"), np.uint8))
 
@@ -45,7 +53,8 @@ def _constant_fill(b: Builder, op: Call) -> Result:
     dtype = element_type(op.integer("dtype", 1 if value.dtype.kind == "f" else 10))
     fill, shape = value.astype(dtype).reshape(()), _shape(b, op)
     if op.workspace.is_initializing and (extents := known(shape)) is not None:
-        return np.full(_checked(extents.tolist()), fill)
+        op.workspace.allowance.spend(math.prod(_checked(extents.tolist())) * dtype.itemsize)
+        return np.broadcast_to(fill, extents.tolist())
     return b.full(fill, shape)
 
 
@@ -56,6 +65,7 @@ def _random(op_type: str, parameters: Callable[[Call, list[int]], dict[str, floa
         attributes = parameters(op, extents)
         if not op.workspace.is_initializing or array is None:
             return b.emit(f"{op_type}Like", b.full(np.float32(0), shape), **attributes)
+        op.workspace.allowance.spend(4 * math.prod(extents))
         # An init net runs once. The blob's name is the seed, so that every compile gets the same weights.
         generator = np.random.default_rng(zlib.crc32(op.outputs[0].encode()))
         draw = generator.normal if op_type == "RandomNormal" else generator.uniform
@@ -104,6 +114,7 @@ def _shape(b: Builder, op: Call) -> ir.Value:
 
 
 def _checked(shape: list[int]) -> list[int]:
+    check_shape(shape)
     if min(shape, default=0) < 0 or math.prod(shape) >= _MOST_ELEMENTS:
         raise DamageError(f"no tensor has the shape {shape}")
     return shape

@@ -35,7 +35,7 @@ def if_(builder: Builder, operator: Operator) -> Sequence[Stored]:
 @verbatim
 def case(builder: Builder, operator: Operator) -> Sequence[Stored]:
     """A chain of tests. An index that is out of range picks the last branch."""
-    if not (indices := _first_field(*operator.options_table) if operator.options_table else []):
+    if not (indices := case_branches(operator)):
         raise DamageError("it has no branches")
     choice, arguments = builder.stored(operator.input(0)), operator.inputs[1:]
     shapes, values = [tensor.shape for tensor in arguments], [builder.stored(tensor) for tensor in arguments]
@@ -59,9 +59,11 @@ def case(builder: Builder, operator: Operator) -> Sequence[Stored]:
     return from_on(0)(builder)
 
 
-def _first_field(content: bytes, position: int) -> list[int]:
+def case_branches(operator: Operator) -> list[int]:
     """The `tflite` package's schema is older than these options, whose one field is a vector of int32."""
-    table = flatbuffers.Table(content, position)
+    if operator.options_table is None:
+        return []
+    table = flatbuffers.Table(*operator.options_table)
     return table.GetVectorAsNumpy(Int32Flags, offset).tolist() if (offset := table.Offset(4)) else []
 
 
