@@ -1,6 +1,6 @@
 """A custom operator as a C function, which runs inside generated code and is linked into exports.
 
-python examples/median_filter.py  # It builds the objects with the zig of `pip install 'togi[cross]'`.
+python examples/median_filter.py  # It builds the objects with the zig of `pip install ".[cross]"`.
 togi --operators examples/median_filter.py export median_filter.onnx --target aarch64 -o median_filter
 """
 

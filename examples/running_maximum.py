@@ -1,6 +1,6 @@
 """A custom operator with its own OpenCL kernel, between kernels that togi generates for the same device.
 
-python examples/running_maximum.py  # It needs `pip install 'togi[gpu]'` and an OpenCL driver.
+python examples/running_maximum.py  # It needs `pip install ".[gpu]"` and an OpenCL driver.
 """
 
 import math

@@ -169,7 +169,7 @@ def test_a_missing_extra_gives_one_line(monkeypatch, capsys):
         monkeypatch.setitem(sys.modules, module, None)
     assert status_of("inspect", NET) == 2
     (line,) = capsys.readouterr().err.splitlines()
-    assert line.endswith('pip install ".[hub]"')
+    assert line.endswith('pip install "togi[hub]"')
 
 
 def test_a_cache_hit_imports_no_compiler(hub):

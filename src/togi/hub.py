@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from togi.errors import InputError, ModelError
+from togi.extras import the_extra
 from togi.runtime.artifact_file import is_artifact_file
 
 _log = logging.getLogger(__name__)
@@ -69,7 +70,7 @@ def _import_client() -> Any:
         import huggingface_hub.constants
         import huggingface_hub.errors
     except ImportError:
-        raise InputError('A model named hf:... needs the hub extra: pip install ".[hub]"') from None
+        raise InputError(f"A model named hf:... needs {the_extra('hub')}") from None
     huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # in case it had been imported before
     return huggingface_hub
 

@@ -95,7 +95,7 @@ def test_a_stopped_engine_dies_with_a_killed_parent(tmp_path):
 @pytest.mark.parametrize(
     ("peer", "reason"),
     [
-        (Engine("bad", "not_an_installed_module", scaling), 'pip install ".[peers]"'),
+        (Engine("bad", "not_an_installed_module", scaling), 'pip install "togi[peers]"'),
         (fake("bad", refusing), "unknown operator Frobnicate"),
         (fake("bad", scaling, output="z"), "no output 'y' of shape [4]"),
         (fake("bad", dying_after_first_inference), "its process died (Killed"),

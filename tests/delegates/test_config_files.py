@@ -1,11 +1,10 @@
 import json
-import re
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from support.files import shared_file
+from support.manual import first_example
 from support.vaip import vaip_document, written
 
 from togi import TogiError
@@ -220,8 +219,7 @@ def test_a_cache_key_is_never_a_path(read, key):
 
 
 def test_the_manuals_example_shows_the_defaults(read):
-    page = (Path(__file__).parents[2] / "docs" / "delegate-configuration.md").read_text()
-    policy = read(re.search("```toml(.*?)```", page, re.DOTALL)[1]).policy
+    policy = read(first_example("delegate-configuration", "toml")).policy
     assert replace(policy, trial=TrialTerms()) == Policy(most_subgraphs=4)
 
 

@@ -62,7 +62,7 @@ def test_a_slow_link_shows_progress(tmp_path, monkeypatch, caplog, compiler):
 
 def test_without_zig_one_line_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(togi.TargetError, match=r"\A.*pip install 'togi\[cross\]'.*\Z"):
+    with pytest.raises(togi.TargetError, match=r'\A.*pip install "togi\[cross\]"\Z'):
         export_model(scaling(), output=tmp_path / "net")
 
 

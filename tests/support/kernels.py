@@ -160,8 +160,8 @@ class Inference:
         symbols = self._artifact.symbols
 
         def call(name, result, *words):
-            signature = ctypes.CFUNCTYPE(result, *[ctypes.c_uint64] * len(words))
-            return signature(code.address + symbols[name])(*words)
+            parameters = [ctypes.c_uint64] * len(words)
+            return host.generated_function(code.address + symbols[name], result, *parameters)(*words)
 
         team = new_team(len(self._artifact.kernels), self._threads)
         workers = Workers(lambda *words: call(abi.SERVE, None, *words), team, self._threads)

@@ -112,7 +112,7 @@ def test_a_malformed_address_is_refused(rest):
 @pytest.mark.parametrize("missing", ["ray", "grpc"])
 def test_a_missing_extra_is_named(missing, monkeypatch):
     monkeypatch.setitem(sys.modules, missing, None)
-    with pytest.raises(InputError, match=r'pip install "\.\[cluster\]"'):
+    with pytest.raises(InputError, match=r'pip install "togi\[cluster\]"'):
         open_runner("ray://127.0.0.1:1", "native", None)
 
 

@@ -13,6 +13,7 @@ import onnx
 import pytest
 from PIL import Image
 from support.graphs import noise
+from support.manual import first_example
 from support.texts import parse
 from support.tuning import AVX2, PATIENCE, MadeUpRunner, products
 
@@ -22,8 +23,6 @@ from togi.records import RecordFile
 from togi.targets import resolve_target
 
 pytest.importorskip("lightgbm")
-
-MANUAL = Path(__file__).parents[2] / "docs" / "tuning.md"
 
 
 @pytest.fixture
@@ -114,7 +113,7 @@ def test_bad_options(options, cause, tune):
 
 def test_a_missing_extra_is_named(tune, monkeypatch):
     monkeypatch.setitem(sys.modules, "lightgbm", None)
-    assert 'pip install ".[tune]"' in tune(products(8, 8), status=2).err
+    assert 'pip install "togi[tune]"' in tune(products(8, 8), status=2).err
 
 
 def test_records_that_cannot_be_written_stop_it_at_once(tune, runner, tmp_path, monkeypatch):
@@ -143,9 +142,7 @@ def test_models_that_cannot_be_tuned(model, cause, tune):
 
 class TestRules:
     def test_the_manuals_rule_widens_the_search(self, tune, runner, tmp_path):
-        (tmp_path / "rules.py").write_text(
-            re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
-        )
+        (tmp_path / "rules.py").write_text(first_example("tuning", "python"))
         for options in [], ["--rules", "rules.py"]:
             tune(products(32, 3, rows=64), *options, budget="4")
             assert any(schedule.vector == "i0" for _, schedule in runner.trials) == bool(options)

@@ -5,18 +5,16 @@ The idle threads of a runtime spin, and would take cores from the engine that is
 
 import ctypes
 import os
-import pickle
 import signal
-import subprocess
 import sys
 import tempfile
-from contextlib import suppress
-from typing import IO, Any, Self
+from subprocess import PIPE
+from typing import Any, Self
 
 from togi.bench.engines import Engine, Workload
 from togi.bench.timing import Round, time_round
 from togi.errors import TogiError
-from togi.host.children import child_environment, describe_exit, python_calling
+from togi.host.children import Child, Parent, describe_exit
 from togi.specs import Array
 
 _PR_SET_PDEATHSIG = 1
@@ -34,24 +32,11 @@ class EngineProcess:
 
     def __enter__(self) -> Self:
         self._log = tempfile.TemporaryFile()
-        self._child = subprocess.Popen(
-            python_calling(__name__, "_main"),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=child_environment(),
-            process_group=0,  # Ctrl-C is for the parent to handle, and the shell's `fg` must not wake it
-        )
-        assert self._child.stdin and self._child.stdout
-        self._requests, self._replies = self._child.stdin, self._child.stdout
+        self._child = Child(__name__, "_main", stdin=PIPE, stdout=PIPE, stderr=self._log)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._child.kill()  # the one signal that ends a stopped process
-        self._child.wait()
-        with suppress(BrokenPipeError):  # closing flushes a request that a dead child never read
-            self._requests.close()
-        self._replies.close()
+        self._child.close()
         self._log.close()
 
     def load(self, work: Workload) -> dict[str, Array]:
@@ -62,15 +47,14 @@ class EngineProcess:
         return self._ask(seconds)
 
     def _ask(self, request: object) -> Any:
-        self._child.send_signal(signal.SIGCONT)
+        self._child.resume()
         try:
-            _send(self._requests, request)
-            reply = pickle.load(self._replies)
-        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+            reply = self._child.ask(request)
+        except EOFError:
             raise EngineError(self._cause_of_death()) from None
         if isinstance(reply, EngineError):
             raise reply
-        self._child.send_signal(signal.SIGSTOP)
+        self._child.pause()
         return reply
 
     def _cause_of_death(self) -> str:
@@ -80,26 +64,21 @@ class EngineProcess:
         return ": ".join([f"its process died ({ending})", *last_words])
 
 
-def _send(pipe: IO[bytes], message: object) -> None:
-    pipe.write(pickle.dumps(message))
-    pipe.flush()
-
-
-def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
-    engine, work = pickle.load(requests)
+def _serve(parent: Parent) -> None:
+    engine, work = parent.request()
     if work.threads == 1 and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])  # the same for all engines: cores may differ
     session = engine.load(work)
     session.infer()
-    _send(replies, session.outputs())
+    parent.reply(session.outputs())
     while True:
-        _send(replies, time_round(session.infer, seconds=pickle.load(requests)))
+        parent.reply(time_round(session.infer, seconds=parent.request()))
 
 
 def _die_with_parent() -> None:
     """For when the parent is killed outright: a stopped child would never see its pipe close.
 
-    On other systems the SIGHUP that POSIX sends to a stopped, orphaned process group does this.
+    On macOS the SIGHUP that goes to a stopped, orphaned process group does this, and on Windows its job.
     """
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -107,9 +86,8 @@ def _die_with_parent() -> None:
 
 def _main() -> None:
     _die_with_parent()
-    replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what a runtime prints must not enter the replies
+    parent = Parent()
     try:
-        _serve(sys.stdin.buffer, replies)
+        _serve(parent)
     except Exception as error:  # each runtime has its own exception types, and not all of them pickle
-        _send(replies, EngineError(" ".join(str(error).split()) or type(error).__name__))
+        parent.reply(EngineError(" ".join(str(error).split()) or type(error).__name__))

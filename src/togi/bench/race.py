@@ -12,8 +12,9 @@ from togi.bench.compare import Difference, IncomparableError, difference
 from togi.bench.engines import PEERS, TOGI, Engine, Workload
 from togi.bench.process import EngineError, EngineProcess
 from togi.bench.timing import Latency, Round
+from togi.extras import the_extra
 
-NOT_INSTALLED = 'it is not installed; run: pip install ".[peers]"'
+NOT_INSTALLED = f"it is not installed, and comes with {the_extra('peers')}"
 
 
 @dataclass(frozen=True)

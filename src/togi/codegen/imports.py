@@ -17,7 +17,7 @@ def binaries_for(functions: Iterable[CFunction], target: Target, in_process: boo
     binaries: dict[Binary, None] = {}
     owners: dict[str, Binary] = {}
     for function in dict.fromkeys(functions):
-        own = [Binary.read(path) for path in _paths(function, target)]
+        own = [Binary.read(path) for path in _paths(function, target, in_process)]
         parts = [part for binary in own for part in binary.parts]
         for part in parts:
             _check_machine(part, target, in_process)
@@ -33,22 +33,26 @@ def binaries_for(functions: Iterable[CFunction], target: Target, in_process: boo
     return tuple(binaries)
 
 
-def _paths(function: CFunction, target: Target) -> tuple[Path, ...]:
+def _paths(function: CFunction, target: Target, in_process: bool) -> tuple[Path, ...]:
     """Those for the CPU with the most features among those whose code `target` can run."""
     serving = []
     for name, paths in function.files:
         if name is None:
             return paths
         named = resolve_target(name)
-        if (named.triple, named.abi) == (target.triple, target.abi) and named.features <= target.features:
-            serving.append((len(named.features), paths))
+        own = (named.triple, named.abi) == (target.triple, target.abi)
+        # Those for Linux are ELF, which is what togi links under the other systems too.
+        borrowed = (named.architecture, named.system) == (target.architecture, "linux")
+        suits = borrowed or (own and target.system != "windows") if in_process else own
+        if suits and named.features <= target.features:
+            serving.append((own, len(named.features), paths))
     if not serving:
         raise TargetError(
             f"The C function {function.symbol} has no files for {target.name}, only for "
             f"{', '.join(str(name) for name, _ in function.files)}. Build it for that target, and add it to "
             "the operator's `files`."
         )
-    return max(serving)[1]
+    return max(serving)[2]
 
 
 def _check_machine(part: Binary, target: Target, in_process: bool) -> None:
@@ -57,7 +61,8 @@ def _check_machine(part: Binary, target: Target, in_process: bool) -> None:
     if (found.format, found.architecture) == (wanted, target.architecture):
         return
     needs_loader = in_process and found.architecture == target.architecture and not found.is_shared
-    advice = "Make it a shared library." if needs_loader else _PER_TARGET
+    remedy = "Build it for Linux" if target.system == "windows" else "Make it a shared library"
+    advice = f"{remedy}." if needs_loader else _PER_TARGET
     raise TargetError(
         f"'{part.name}' is {found.format} code for {found.architecture}, but the target {target.name} needs "
         f"{wanted} code for {target.architecture}. {advice}"

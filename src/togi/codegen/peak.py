@@ -75,7 +75,7 @@ def run_probes(probes: Sequence[Probe], target: Target) -> list[float]:
 
     def seconds(probe: Probe) -> float:
         address = code.address + image.symbols[probe.function.name]
-        run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)(address)
+        run = host.generated_function(address, None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
         times: list[float] = []
         while len(times) < MOST_TRIALS and sum(times[1:]) < PROBE_SECONDS:
             start = time.perf_counter()

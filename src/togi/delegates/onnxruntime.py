@@ -10,6 +10,7 @@ import onnx_ir as ir
 from togi.delegates.failures import cause_of
 from togi.delegates.interface import CompileOptions, Delegate, DelegateError, Device, Runner
 from togi.delegates.nodes import Verdicts, foreign_type, lone_model
+from togi.extras import the_extra
 from togi.graph.nodes import nested_nodes, operator_name
 from togi.peers import import_onnxruntime
 from togi.specs import Array
@@ -150,7 +151,7 @@ def _runtime() -> Any:
         return import_onnxruntime()
     except ImportError as error:
         raise DelegateError(
-            f"ONNX Runtime cannot be imported ({error}). Install it with `pip install onnxruntime`."
+            f"ONNX Runtime cannot be imported ({error}). It comes with {the_extra('peers')}"
         ) from None
 
 

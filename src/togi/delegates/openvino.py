@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from togi.delegates.interface import CompileOptions, Delegate, DelegateError, Device, Runner
 from togi.delegates.nodes import Verdicts, foreign_type, lone_model
+from togi.extras import the_extra
 from togi.graph.nodes import operator_name
 from togi.peers import import_openvino, openvino_core
 from togi.specs import Array
@@ -87,7 +88,7 @@ def _core() -> Any:
         return openvino_core()
     except ImportError as error:
         raise DelegateError(
-            f"OpenVINO cannot be imported ({error}). Install it with `pip install openvino`."
+            f"OpenVINO cannot be imported ({error}). It comes with {the_extra('peers')}"
         ) from None
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from togi.errors import TargetError
+from togi.extras import the_extra
 from togi.targets import Target
 
 _SECONDS_BETWEEN_NOTICES = 10
@@ -71,14 +72,16 @@ def find_toolchain(target: Target, libc: str = "musl") -> Toolchain:
     if command := _words("CC"):
         return Toolchain(target, command, _words("CPPFLAGS") + _words("CFLAGS"), _words("LDFLAGS"))
     if importlib.util.find_spec("ziglang") is None:
-        raise TargetError("Linking needs a C toolchain: pip install 'togi[cross]', or set CC.")
+        raise TargetError(f"Linking needs a C compiler named in CC, or {the_extra('cross')}")
     zig = (sys.executable, "-m", "ziglang", "cc", "-target", _zig_triple(target, libc))
     return Toolchain(target, (*zig, f"-mcpu={_zig_cpu(target)}"), link_flags=("-s",), is_zig=True)
 
 
 def _words(variable: str) -> tuple[str, ...]:
+    text = os.environ.get(variable, "")
     try:
-        return tuple(shlex.split(os.environ.get(variable, ""), posix=os.name != "nt"))
+        # On Windows a backslash is part of a path, and escapes nothing.
+        return tuple(shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text))
     except ValueError as error:
         raise TargetError(f"{variable} cannot be split into words: {error}.") from None
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from togi import host
 from togi.errors import TogiError
+from togi.extras import the_extra
 from togi.gpu.facts import Facts
 from togi.gpu.module import GpuModule, Launch
 from togi.gpu.pooling import pool_buffers
@@ -29,7 +30,7 @@ def _opencl() -> Any:
     try:
         import pyopencl
     except ImportError:
-        raise DriverError("It needs the gpu extra: pip install 'togi[gpu]'") from None
+        raise DriverError(f"It needs {the_extra('gpu')}") from None
     return pyopencl
 
 

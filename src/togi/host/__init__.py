@@ -1,5 +1,6 @@
 """The machine that this process runs on: its CPU, its memory and its files."""
 
+from togi.host.calling import generated_function, yield_for_generated_code, yield_function
 from togi.host.cores import usable_cores
 from togi.host.cpu import architecture, cache_sizes, cpu_features, cpu_name, integer_multipliers, system
 from togi.host.executable import ExecutableMemory
@@ -14,10 +15,13 @@ __all__ = [
     "cache_sizes",
     "cpu_features",
     "cpu_name",
+    "generated_function",
     "integer_multipliers",
     "map_file",
     "release_file_pages",
     "system",
     "usable_cores",
     "write_atomically",
+    "yield_for_generated_code",
+    "yield_function",
 ]

@@ -1,6 +1,7 @@
 """How many cores this process may keep busy."""
 
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +14,10 @@ def usable_cores() -> int:
 
     A fractional quota rounds down: a thread beyond it gets the whole process throttled.
     """
+    if sys.platform == "win32":
+        from togi.host.windows import allowed_cores
+
+        return allowed_cores()
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quotas = [quota for group in _control_groups() if (quota := _quota(group))]
     return max(1, int(min([allowed, *quotas])))

@@ -18,6 +18,8 @@ _LINUX_CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
 @cache
 def architecture() -> str:
     """That of this process, as an LLVM triple spells it: a 64-bit system can run a 32-bit Python."""
+    if sys.platform == "win32":  # `platform` asks the system, under which an x86-64 Python may be emulated
+        return "i386" if sys.maxsize < 2**32 else "aarch64" if "(ARM64)" in sys.version else "x86_64"
     machine = platform.machine().lower()
     machine = _ARCHITECTURE_ALIASES.get(machine, machine)
     return machine if sys.maxsize > 2**32 else _NARROW_ARCHITECTURES.get(machine, machine)
@@ -25,8 +27,7 @@ def architecture() -> str:
 
 def system() -> Literal["linux", "windows", "macos"]:
     """Other Unix systems count as Linux, whose calling convention they share."""
-    name = platform.system()
-    return "windows" if name == "Windows" else "macos" if name == "Darwin" else "linux"
+    return "windows" if sys.platform == "win32" else "macos" if sys.platform == "darwin" else "linux"
 
 
 @cache

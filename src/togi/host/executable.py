@@ -3,7 +3,6 @@
 import ctypes
 import mmap
 import os
-import platform
 import sys
 import weakref
 
@@ -29,32 +28,28 @@ class ExecutableMemory:
             raise TargetError(
                 f"this system does not let the process run generated code ({error.strerror}). "
                 "Allow it in the security policy: SELinux's execmem, systemd's MemoryDenyWriteExecute, "
-                "or the sandbox's equivalent."
+                "macOS's hardened runtime, Windows's Arbitrary Code Guard, or the sandbox's equivalent."
             ) from error
 
 
 if sys.platform == "win32":
+    from togi.host.windows import checked, kernel32
+
     _MEM_COMMIT_AND_RESERVE, _MEM_RELEASE = 0x3000, 0x8000
     _PAGE_READWRITE, _PAGE_EXECUTE_READ = 0x04, 0x20
 
-    _kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
-    _kernel32.VirtualAlloc.restype = ctypes.c_void_p
-    _kernel32.VirtualAlloc.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_uint32, ctypes.c_uint32
-    _kernel32.VirtualProtect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_uint32, ctypes.c_void_p
-    _kernel32.VirtualFree.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_uint32
-
     class _Pages:
         def __init__(self, size: int) -> None:
-            self.address: int = _kernel32.VirtualAlloc(None, size, _MEM_COMMIT_AND_RESERVE, _PAGE_READWRITE)
+            self.address: int = kernel32.VirtualAlloc(None, size, _MEM_COMMIT_AND_RESERVE, _PAGE_READWRITE)
             if not self.address:
                 raise MemoryError(f"cannot allocate {size:,} bytes")
             # Not at exit: a worker thread may still be inside the code.
-            weakref.finalize(self, _kernel32.VirtualFree, self.address, 0, _MEM_RELEASE).atexit = False
+            weakref.finalize(self, kernel32.VirtualFree, self.address, 0, _MEM_RELEASE).atexit = False
 
         def make_executable(self, size: int) -> None:
             previous = ctypes.byref(ctypes.c_uint32())
-            if not _kernel32.VirtualProtect(self.address, size, _PAGE_EXECUTE_READ, previous):
-                raise ctypes.WinError(ctypes.get_last_error())
+            checked(kernel32.VirtualProtect(self.address, size, _PAGE_EXECUTE_READ, previous))
+            kernel32.FlushInstructionCache(kernel32.GetCurrentProcess(), self.address, size)
 
 else:
     _mprotect = ctypes.CDLL(None, use_errno=True).mprotect
@@ -71,6 +66,6 @@ else:
                 raise OSError(code, os.strerror(code))
             # Arm cores fetch code through a cache that does not see stores. Linux flushes it by itself when
             # a page first becomes executable, and macOS leaves that to the program.
-            if platform.system() == "Darwin":
+            if sys.platform == "darwin":
                 flush = ctypes.CDLL(None).sys_icache_invalidate
                 flush(ctypes.c_void_p(self.address), ctypes.c_size_t(size))

@@ -1,7 +1,9 @@
-"""Writes a file so that no reader ever sees half of it."""
+"""Files that other processes may be using. No reader ever sees half of what is written."""
 
 import os
 import stat
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -11,6 +13,25 @@ from togi.errors import InputError
 
 PARTIAL_PATTERN = ".togi-*.partial"
 """The name of a file while it is being written. Only a killed process leaves one behind."""
+_WAITS_FOR_READERS = (0.01, 0.05, 0.2, 0.5) if sys.platform == "win32" else ()
+
+
+def hold_open(path: Path) -> int:
+    """A descriptor for reading, which goes on working if the file is deleted or renamed."""
+    if sys.platform == "win32":
+        from togi.host.windows import open_shared
+
+        return open_shared(path, appending=False)
+    return os.open(path, os.O_RDONLY)
+
+
+def open_appending(path: Path) -> BinaryIO:
+    """For reading too. Each write goes to the end, and is not interleaved with another process's."""
+    if sys.platform == "win32":
+        from togi.host.windows import open_shared
+
+        return open(open_shared(path, appending=True), "r+b", buffering=0)
+    return path.open("a+b", buffering=0)
 
 
 @contextmanager
@@ -45,8 +66,18 @@ def _replacing(path: Path, permissions: int) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _rename(partial, path)
     except BaseException:
         with suppress(OSError):
             partial.unlink()
         raise
+
+
+def _rename(partial: Path, path: Path) -> None:
+    """Windows refuses while either file is open, as it is for a moment in a reader or a virus scanner."""
+    for seconds in _WAITS_FOR_READERS:
+        with suppress(PermissionError):
+            partial.replace(path)
+            return
+        time.sleep(seconds)
+    partial.replace(path)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from togi.errors import InputError
+from togi.host.files import open_appending
 from togi.records.record import Record, UnreadableError
 from togi.runtime.cache import Cache, cache_key
 
@@ -59,10 +60,11 @@ class RecordFile:
         lines = b"".join(record.encode() for record in records)
         try:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with self.path.open("a+b", buffering=0) as file:
+            with open_appending(self.path) as file:
                 # A writer that was killed may have left half a line, which must not swallow the next.
-                if (size := file.tell()) and os.pread(file.fileno(), 1, size - 1) != b"\n":
-                    lines = b"\n" + lines
+                if size := file.seek(0, os.SEEK_END):
+                    file.seek(size - 1)
+                    lines = lines if file.read(1) == b"\n" else b"\n" + lines
                 while lines:
                     lines = lines[file.write(lines) :]
         except OSError as error:

@@ -7,6 +7,7 @@ from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 
+from togi.extras import the_extra
 from togi.remote.errors import RemoteError, quoted
 
 _SOURCE = Path(__file__).parent / "sources" / "count_instructions.c"
@@ -40,4 +41,4 @@ def _host_compiler() -> list[str]:
         return [path]
     if find_spec("ziglang"):
         return [sys.executable, "-m", "ziglang", "cc"]
-    raise RemoteError("Counting instructions needs a C compiler for this machine: pip install 'togi[cross]'")
+    raise RemoteError(f"Counting instructions needs `cc` on this machine, or {the_extra('cross')}")

@@ -11,7 +11,7 @@ from togi.errors import InputError
 from togi.runtime.pool import Pool
 from togi.runtime.shared_library import SharedLibrary
 from togi.runtime.state import State
-from togi.runtime.workers import Workers, yield_function
+from togi.runtime.workers import Workers
 from togi.specs import Array, Variable
 
 
@@ -51,7 +51,7 @@ class _Arena:
         self._workers: Workers | None = None
         if threads > 1:
             team = host.allocate_pages(library.team_bytes(threads))
-            library.team_init(team.ctypes.data, threads, yield_function())
+            library.team_init(team.ctypes.data, threads, host.yield_function())
             self._workers = Workers(library.serve, team, threads)
             self._workers.start(owner=self)
 

@@ -1,8 +1,6 @@
 """The threads that help with one model's inferences."""
 
 import atexit
-import ctypes
-import os
 import threading
 import weakref
 from collections.abc import Callable
@@ -19,7 +17,7 @@ def new_team(kernels: int, threads: int) -> Array:
     words = host.allocate_pages(abi.team_words(kernels, threads) * abi.WORD_BYTES).view("uint64")
     words[Team.THREADS] = threads
     words[Team.SPIN_TICKS] = abi.SPIN_TICKS
-    words[Team.YIELD] = yield_function()
+    words[Team.YIELD] = host.yield_for_generated_code()
     return words
 
 
@@ -88,9 +86,3 @@ def _stop_all() -> None:
     """Or the interpreter would end them in the middle of a call."""
     for workers in list(_started):
         workers.stop()
-
-
-def yield_function() -> int:
-    if not hasattr(os, "sched_yield"):
-        return 0
-    return ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or 0

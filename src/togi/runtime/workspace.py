@@ -36,15 +36,15 @@ class Code:
     def __init__(self, artifact: Artifact) -> None:
         self._memory = host.ExecutableMemory(_with_imports(artifact))
         run, serve = (self._memory.address + artifact.symbols[name] for name in (abi.RUN, abi.SERVE))
-        self.run = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(run)
-        self._serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(serve)
+        self.run = host.generated_function(run, ctypes.c_int64, ctypes.c_void_p)
+        self._serve = host.generated_function(serve, None, ctypes.c_void_p, ctypes.c_int64)
         self._symbols = artifact.symbols
 
     @cached_property
     def ticks(self) -> Callable[[], int]:
         if abi.TICKS not in self._symbols:
             raise InputError("This file was saved without a profiler's clock. Compile its model again.")
-        return ctypes.CFUNCTYPE(ctypes.c_int64)(self._memory.address + self._symbols[abi.TICKS])
+        return host.generated_function(self._memory.address + self._symbols[abi.TICKS], ctypes.c_int64)
 
     @cached_property
     def tick_seconds(self) -> float:

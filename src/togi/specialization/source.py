@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from togi.errors import InputError, ModelError
+from togi.host.files import hold_open
 from togi.net_files import NetFiles, find_net_files
 from togi.specialization.shapes import as_shape
 from togi.specs import Entry
@@ -63,7 +64,7 @@ class FileSource:
         self._data_digests = data_digests
         self._descriptor: int | None = None
         with suppress(OSError):  # only compiling needs the file, and it explains its absence
-            self._descriptor = os.open(path, os.O_RDONLY)
+            self._descriptor = hold_open(path)
             weakref.finalize(self, os.close, self._descriptor)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from togi.errors import InputError
+from togi.extras import the_extra
 from togi.schedule import Schedule
 from togi.specs import Array
 from togi.tune.features import features
@@ -85,7 +86,7 @@ def import_lightgbm() -> Any:
     try:
         import lightgbm
     except ImportError:
-        raise InputError('Tuning needs the tune extra: pip install ".[tune]"') from None
+        raise InputError(f"Tuning needs {the_extra('tune')}") from None
     except OSError as error:
         raise InputError(f"LightGBM needs OpenMP (libgomp1, or libomp on macOS): {error}") from None
     return lightgbm

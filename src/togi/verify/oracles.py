@@ -15,6 +15,7 @@ import onnx_ir as ir
 
 from togi.bench.engines import LITERT, ONNX_RUNTIME, OPENVINO, Engine
 from togi.errors import InputError, UnsupportedError
+from togi.extras import the_extra
 from togi.frontends.source import Format, Source
 from togi.graph import evaluate_model
 from togi.net_files import find_net_files
@@ -43,7 +44,7 @@ def peer(choice: str, path: Path, signature: str | None = None) -> Oracle:
         able = " or ".join(peers or ["evaluator"])
         raise InputError(f"{chosen.engine.name} does not read files like '{path}'. Use --against {able}.")
     if not chosen.engine.installed:
-        raise InputError(f"{chosen.engine.name} is not installed. Run: pip install 'togi[peers]'")
+        raise InputError(f"{chosen.engine.name} is not installed. It comes with {the_extra('peers')}")
     if signature is not None:
         if chosen.engine is not LITERT:
             raise InputError(f"{chosen.engine.name} knows no signatures. Use --against litert.")

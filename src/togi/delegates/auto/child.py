@@ -3,9 +3,7 @@
 The two talk through files: a pipe stays open for as long as any process that the driver started lives.
 """
 
-import os
 import pickle
-import signal
 import subprocess
 import sys
 import tempfile
@@ -15,7 +13,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from togi.host.children import child_environment, describe_exit, python_calling
+from togi.host.children import Child, describe_exit
+from togi.host.deadline import OUT_OF_TIME, Deadline
 
 T = TypeVar("T")
 
@@ -39,13 +38,14 @@ def in_child(job: Callable[[], T], seconds: float) -> Iterator[Callable[[], T]]:
         (folder / "job").write_bytes(pickle.dumps(job))
         deadline = time.monotonic() + seconds
         with (folder / "log").open("wb") as log:
-            child = subprocess.Popen(
-                [*python_calling(__name__, "_main"), name, str(seconds + _GRACE_SECONDS)],
+            child = Child(
+                __name__,
+                "_main",
+                name,
+                str(seconds + _GRACE_SECONDS),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=log,
-                env=child_environment(),
-                start_new_session=True,  # Ctrl-C must not be remembered as a crash.
             )
 
         def result() -> T:
@@ -53,7 +53,7 @@ def in_child(job: Callable[[], T], seconds: float) -> Iterator[Callable[[], T]]:
                 status = child.wait(max(deadline - time.monotonic(), 0))
             except subprocess.TimeoutExpired:
                 status = None
-            if status is None or (sys.platform != "win32" and status == -signal.SIGALRM):
+            if status is None or status == OUT_OF_TIME:
                 raise HangError(f"it took more than {seconds:g} s")
             if status or not (folder / "result").exists():
                 raise CrashError(": ".join([describe_exit(status), *_last_words(folder / "log")]))
@@ -62,11 +62,8 @@ def in_child(job: Callable[[], T], seconds: float) -> Iterator[Callable[[], T]]:
         try:
             yield result
         finally:
-            if sys.platform != "win32":
-                with suppress(OSError):
-                    os.killpg(child.pid, signal.SIGKILL)
-            child.kill()
-            # A process that is stuck inside a kernel driver survives even that signal.
+            child.kill_with_descendants()
+            # A process that is stuck inside a kernel driver survives even that.
             with suppress(subprocess.TimeoutExpired):
                 child.wait(_GRACE_SECONDS)
 
@@ -83,6 +80,6 @@ def _main() -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        signal.setitimer(signal.ITIMER_REAL, float(sys.argv[2]))  # in case the caller is killed
+    Deadline(float(sys.argv[2]))  # in case the caller is killed
     result = pickle.loads((folder / "job").read_bytes())()
     (folder / "result").write_bytes(pickle.dumps(result))

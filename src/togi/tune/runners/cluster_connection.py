@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from togi.errors import InputError
+from togi.extras import the_extra
 from togi.remote.errors import RemoteError
 
 _CLIENT_PORT = 10001
@@ -32,7 +33,7 @@ def import_ray() -> Any:
         import grpc  # type: ignore[import-untyped]  # noqa: F401 (Ray imports it only once it connects)
         import ray
     except ImportError:
-        raise InputError('Tuning on a cluster needs the cluster extra: pip install ".[cluster]"') from None
+        raise InputError(f"Tuning on a cluster needs {the_extra('cluster')}") from None
     return ray
 
 

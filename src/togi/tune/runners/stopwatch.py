@@ -32,8 +32,8 @@ class Contestant:
 
     def __init__(self, image: Image, weights: Array, arena: Array) -> None:
         self._code, self._weights, self._arena = host.ExecutableMemory(image.code), weights, arena
-        signature = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 2, *[ctypes.c_int64] * 2)
-        self._entry = signature(self._code.address + image.symbols[ENTRY])
+        entry = self._code.address + image.symbols[ENTRY]
+        self._entry = host.generated_function(entry, None, *[ctypes.c_void_p] * 2, *[ctypes.c_int64] * 2)
         self._passes, self._stride = 1, 0
 
     def result(self, rig: Rig) -> Array:

@@ -1,14 +1,12 @@
 """A workshop in a process of its own, so that a crash or a hang costs one job."""
 
 import math
-import signal
-import subprocess
-import sys
-from multiprocessing.connection import Connection, Pipe
+from subprocess import DEVNULL, PIPE
 from typing import Any
 
 from togi.errors import TogiError
-from togi.host.children import child_environment, describe_exit, python_calling
+from togi.host.children import Child, Parent, describe_exit
+from togi.host.deadline import OUT_OF_TIME, Deadline
 from togi.tune.runners.interface import TrialError
 from togi.tune.runners.workshop import Workshop
 from togi.tune.tasks import Task
@@ -22,7 +20,7 @@ class Worker:
 
     def __init__(self, workshop: type[Workshop] = Workshop) -> None:
         self._workshop = workshop
-        self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self._running: Child | None = None
         self._known: list[str] = []
         """The keys of the tasks that the process holds, the latest last."""
 
@@ -36,13 +34,12 @@ class Worker:
 
     def call(self, job: str, limit: float, *arguments: object) -> Any:
         """Runs a method of the workshop for at most `limit` seconds, or raises `TrialError`."""
-        process, connection = self._running or self._start()
+        process = self._running or self._start()
         try:
-            connection.send((job, limit, arguments))
-            succeeded, result = connection.recv()
+            succeeded, result = process.ask((self._workshop, job, limit, arguments))
         except RecursionError:
             raise TrialError("its expression is too deep to be sent to a worker") from None
-        except (EOFError, OSError):
+        except EOFError:
             status = process.wait()
             self.stop()
             raise TrialError(_cause_of_death(status, limit)) from None
@@ -54,45 +51,32 @@ class Worker:
         """From any thread."""
         running, self._running, self._known = self._running, None, []
         if running:
-            running[0].kill()
-            running[0].wait()
+            running.close()
 
-    def _start(self) -> tuple[subprocess.Popen[bytes], Connection]:
-        ours, theirs = Pipe()
-        with theirs:
-            process = subprocess.Popen(
-                [*python_calling(__name__, "serve"), str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env=child_environment() | {"OPENBLAS_NUM_THREADS": "1"},
-                start_new_session=True,  # Ctrl-C is for the tuner, and must not look like a crash.
-            )
-        ours.send(self._workshop)
-        self._running = process, ours
+    def _start(self) -> Child:
+        streams = {"stdin": PIPE, "stdout": PIPE, "stderr": DEVNULL}
+        self._running = Child(__name__, "serve", variables={"OPENBLAS_NUM_THREADS": "1"}, **streams)
         return self._running
 
 
 def serve() -> None:
     """It ends with an `EOFError` when the tuner has gone."""
-    connection = Connection(int(sys.argv[1]))
-    workshop = connection.recv()()
+    parent, workshop = Parent(), None
     while True:
-        job, limit, arguments = connection.recv()
-        # The signal's default action ends even native code, and needs no tuner to be alive.
-        signal.setitimer(signal.ITIMER_REAL, limit)
+        kind, job, limit, arguments = parent.request()
+        workshop = workshop or kind()
+        deadline = Deadline(limit)
         try:
             reply = True, getattr(workshop, job)(*arguments)
         except (TrialError, TogiError) as error:
             reply = False, error
         except Exception as error:
             reply = False, TrialError(f"it raised {type(error).__name__}: {error}")
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        connection.send(reply)
+        deadline.cancel()
+        parent.reply(reply)
 
 
 def _cause_of_death(status: int, limit: float) -> str:
-    if status == -signal.SIGALRM:
+    if status == OUT_OF_TIME:
         return f"it took more than {math.ceil(limit)} s"
     return f"it crashed: {describe_exit(status)}"
