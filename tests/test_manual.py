@@ -45,7 +45,7 @@ GCC_FOR = {"x86_64": "x86-64", "aarch64": "aarch64", "riscv64": "rv64gc", "arm":
 
 
 class Reader:
-    """A method for each language. A page that takes more for granted, or has more to check, has a subclass."""
+    """A method for each language. A page that assumes more, or has more to check, has a subclass."""
 
     def __init__(self, request):
         self.fixture = request.getfixturevalue
@@ -132,9 +132,8 @@ class Architecture(Reader):
 
     def python(self, text):
         exec("from togi.tensor import *\nfrom togi.ops import Node", self.names)
-        self.names["operator"] = lambda name: (
-            lambda function: function
-        )  # The real one has the example already.
+        # The real one has the example already.
+        self.names["operator"] = lambda name: lambda function: function
         a, b = (self.names["constant"](noise(3, 3)) for _ in "ab")
         self.names |= {"a": a, "b": b, "rows": 3, "columns": 3, "depth": 3}
         super().python(text)
@@ -199,7 +198,8 @@ class Export(Reader):
         export_model("kws.tflite", output="here", format="lib")
         declarations, _, statements = text.rpartition("\n\n")
         Path("main.c").write_text(
-            f"#include <stdio.h>\n#include <string.h>\n{declarations}\nstatic char features[KWS_INPUT0_BYTES];\n"
+            f"#include <stdio.h>\n#include <string.h>\n{declarations}\n"
+            "static char features[KWS_INPUT0_BYTES];\n"
             f"int main(void) {{ {statements} return status || scores[0]; }}"
         )
         execute(program("gcc"), "-Wall", "-Werror", "-Ihere", "main.c", "here/libkws.a", "-o", "main")

@@ -21,7 +21,8 @@ TFLITE_SHAPE = (1, 8, 8, 3)
 TOKENS = dict.fromkeys(["input_ids", "attention_mask", "token_type_ids"], np.ones((1, 4), np.int64))
 
 _GRAPHS = {
-    "inpaint.onnx": """(float[1, 3, 224, 224] image, float[1, 3, 224, 224] mask) => (float[1, 3, 224, 224] y) {
+    "inpaint.onnx": """(float[1, 3, 224, 224] image, float[1, 3, 224, 224] mask)
+    => (float[1, 3, 224, 224] y) {
         y = Mul(image, mask)
     }""",
     "encoder.onnx": f"""({", ".join(f"int64[batch, length] {name}" for name in TOKENS)}) => (int64[] y) {{

@@ -30,7 +30,7 @@ def open_appending(path: Path) -> BinaryIO:
     if sys.platform == "win32":
         from togi.host.windows import open_shared
 
-        return open(open_shared(path, appending=True), "r+b", buffering=0)
+        return os.fdopen(open_shared(path, appending=True), "r+b", buffering=0)
     return path.open("a+b", buffering=0)
 
 

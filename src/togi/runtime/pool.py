@@ -16,6 +16,8 @@ may_use_team = ContextVar("may_use_team", default=True)
 class Pool(Generic[Item]):
     """`make(threads)` is called as callers overlap. Only one item gets more than one thread."""
 
+    _team: Callable[[], Item | None]
+
     def __init__(self, make: Callable[[int], Item], threads: int) -> None:
         self._make, self._threads = make, threads
         self._making = ProcessLock()
@@ -50,7 +52,7 @@ class Pool(Generic[Item]):
             return item
 
     def forget(self) -> None:
-        self._team: Callable[[], Item | None] = lambda: None
+        self._team = lambda: None
         self._shared: list[Item] = []
         self._solitary: list[Item] = []
 

@@ -99,9 +99,9 @@ def _with_shaking(network, rounding):
     resized = {node.output[0] for node in network.nodes if node.op_type == "Resize"}
     for node in network.nodes:
         inputs = [shaken.get(name, name) for name in node.input]
-        if node.op_type == "QuantizeLinear":
-            if steps := _REFERENCE_STEPS if rounding == "reference" else 0:
-                inputs[0] = shake(inputs[0], "Add", *np.float32([-steps, steps]) * constants[node.input[1]])
+        if node.op_type == "QuantizeLinear" and rounding == "reference":
+            error = _REFERENCE_STEPS * constants[node.input[1]]
+            inputs[0] = shake(inputs[0], "Add", -error, error)
         nodes.append(copy := helper.make_node(node.op_type, inputs, node.output))
         copy.attribute.extend(node.attribute)
         for name in node.output if node.op_type not in EXACT | _INTEGER else ():
@@ -118,7 +118,7 @@ def _with_shaking(network, rounding):
 
 def _largest_value(node, values):
     """A sum that cancels has had partial sums that grow as the root of its terms."""
-    x, y = values[node.input[0]] if node.input[0] in values else None, values[node.output[0]]
+    x, y = values.get(node.input[0]), values[node.output[0]]
     if x is None:
         return y.magnitude
     terms = x.arrays[0].size / y.arrays[0].size if node.op_type == "ReduceSum" else 1
