@@ -16,7 +16,6 @@ import onnx
 
 import togi
 from togi import custom
-from togi.delegates.auto.verdicts import Verdicts
 from togi.export import export_model
 from togi.records import RecordFile
 
@@ -108,15 +107,10 @@ def write_documents() -> None:
     (FOLDER / "context.json").write_bytes(Path("cache/sample/context.json").read_bytes())
 
     (FOLDER / "allow_list.json").write_text(json.dumps(ALLOW_LIST))
-    os.environ["TOGI_ALLOW_LIST"] = str(FOLDER / "allow_list.json")
-    togi.compile("net.onnx", delegates="auto")
-    verdict = Verdicts.from_environment().all()[0]
-    Verdicts(FOLDER / "verdicts").keep("sample", verdict)
 
     profile = json.loads((FOLDER / "profile.json").read_text())
     meanings = {
         "records": [asdict(record) for record in kept],
-        "verdict": asdict(verdict),
         "kernel_seconds": {kernel["name"]: kernel["seconds"] for kernel in profile["kernels"]},
     }
     (FOLDER / "meanings.json").write_text(json.dumps(meanings, indent=1) + "\n")

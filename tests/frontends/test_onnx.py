@@ -224,6 +224,25 @@ def test_external_data_outside_the_folder(tmp_path):
             read_model(save_with_external_data(folder, location))
 
 
+@pytest.mark.parametrize(
+    ("location", "cause"),
+    [
+        ("..\\net.data", "outside the model's folder"),
+        ("C:net.data", "outside the model's folder"),
+        ("inner/../../net.data", "outside the model's folder"),
+        ("net\0.data", "names no file"),
+        ("./", "names no file"),
+    ],
+)
+def test_external_data_is_refused_by_its_spelling(tmp_path, location, cause):
+    path = save_with_external_data(tmp_path)
+    proto = onnx.load(path, load_external_data=False)
+    next(pair for pair in proto.graph.initializer[0].external_data if pair.key == "location").value = location
+    path.write_bytes(proto.SerializeToString())
+    with pytest.raises(ModelError, match=cause):
+        read_model(path)
+
+
 def test_external_data_of_a_model_in_memory(tmp_path):
     with pytest.raises(ModelError, match=r"net\.data.*Pass the model's path"):
         read_model(save_with_external_data(tmp_path).read_bytes())
