@@ -40,6 +40,10 @@ WIDE = """(float[256, 1] x, int64[2] rows) => (float[2, 1] y) {
     y = Gather(sums, rows)
 }"""
 COUNTED = "(float[N] x) => (int64[1, M] y) { positive = Relu(x) y = NonZero(positive) }"
+# Tuning must find something to adopt, and no default was fitted to this.
+TUNABLE = """(float[1, 16, 12, 12] x, float[16, 16, 4, 4] w) => (float[1, 16, 26, 26] y) {
+    y = ConvTranspose<strides = [2, 2]>(x, w)
+}"""
 DOUBLING = (
     "for (int n = 0; n < sizes[0]; n++) ((float *)outputs[0])[n] = 2 * ((float *)inputs[0])[n]; return 0;"
 )
@@ -92,7 +96,7 @@ def write_models() -> None:
 
 
 def write_documents() -> None:
-    onnx.save(products(64, 3, rows=64), "net.onnx")
+    onnx.save(parse(TUNABLE), "net.onnx")
     (FOLDER / "profile.json").write_text(
         togi_command("profile", "net.onnx", "--target", TARGET, "--seconds", 0, "--json")
     )
