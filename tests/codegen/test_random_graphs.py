@@ -45,7 +45,7 @@ def test_rounding_that_is_a_twentieth_of_a_step_off_is_caught(monkeypatch):
 
 
 def test_a_ring_that_is_a_row_short_is_caught_and_shrunk(monkeypatch):
-    case, as_ring = on_any_cpu(90), planner.as_ring
+    case, as_ring = on_any_cpu(33), planner.as_ring
     monkeypatch.setattr(planner, "as_ring", lambda x, at, rows, core: as_ring(x, at, max(rows - 1, 1), core))
     with Checker() as checker:
         small = shrink(case, lambda smaller: checker.outcome(smaller).fault)
@@ -55,7 +55,7 @@ def test_a_ring_that_is_a_row_short_is_caught_and_shrunk(monkeypatch):
 
 
 def test_a_tail_that_overruns_crashes_its_own_process_alone(monkeypatch):
-    case = on_any_cpu(1)
+    case = on_any_cpu(2)
     monkeypatch.setattr(runs, "tile_sizes", lambda extent, step, mixed: [(-(-extent // step), step)])
     with Checker() as checker:
         assert "crashed" in checker.outcome(case).fault

@@ -2,6 +2,7 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -55,15 +56,20 @@ def test_a_model_with_state_sees_the_frames_in_order(opened, tmp_path):
         flow.check()
 
 
+@dataclass
+class Workspace:
+    threads: int
+
+
 def inference(meanwhile=lambda frame: None):
     """Takes a workspace as a model of 8 threads does, and gives the number of threads that it got."""
-    pool = Pool(lambda threads: threads, 8)
+    pool = Pool(Workspace, 8)
 
     def infer(frame):
-        threads, home = pool.take()
+        workspace, home = pool.take()
         meanwhile(frame)
-        home.append(threads)
-        return threads
+        home.append(workspace)
+        return workspace.threads
 
     return infer
 

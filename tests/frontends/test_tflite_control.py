@@ -320,7 +320,7 @@ def test_a_subgraph_that_calls_itself_is_refused():
     file = File()
     flag = file.main.input((1,), bool)
     file.main.gives(branch(file.main, flag, [flag], file.main.like(flag), file.main, file.main))
-    with pytest.raises(togi.UnsupportedError, match="IF with a subgraph that calls itself"):
+    with pytest.raises(togi.UnsupportedError, match="a subgraph that calls itself"):
         togi.compile(file.content())
 
 

@@ -113,6 +113,7 @@ def _cpuid(leaf: int, subleaf: int = 0) -> _Registers:
     return _Registers(*registers)
 
 
+@cache
 def _saved_state() -> int:
     if not _cpuid(1).ecx >> OSXSAVE_BIT & 1:  # XGETBV would be an illegal instruction
         return 0

@@ -18,7 +18,8 @@ from pathlib import Path
 
 import togi
 
-MEMORY_CAP = 2 << 30
+# Beyond what the child inherits, which after other tests can be gigabytes.
+_SPARE_ADDRESS_SPACE = 3 << 29
 # Of the process's own time on a core, so that a busy machine changes nothing.
 _SECONDS, _LOOPING_SECONDS, _GRACE_SECONDS = 30, 2, 2
 _DEADLOCK_SECONDS = 900
@@ -108,7 +109,8 @@ def _serve(name, seeds, root, sender):
     os.environ["TOGI_CACHE_DIR"] = str(root / "cache")
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if SUBJECTS[name].is_capped:
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
+        inherited = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (inherited + _SPARE_ADDRESS_SPACE,) * 2)
     signal.signal(signal.SIGPROF, _give_up)
     for seed in itertools.islice(seeds, 500):
         with tempfile.TemporaryDirectory(dir=root) as folder:

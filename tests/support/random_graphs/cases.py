@@ -71,7 +71,8 @@ def draw_case(seed, emulated_share=_EMULATED_SHARE):
         network,
         form and Quantization(form, random.choice(dtypes), seed),
         rounding="reference" if form in ("qdq", "qlinear") and random.random() < 0.2 else "fast",
-        target=random.choice(list(EMULATORS if emulated else _HOST_TARGETS)),
+        # `choices` takes one draw however many targets this CPU runs, so the rest is the same everywhere.
+        target=random.choices(list(EMULATORS if emulated else _HOST_TARGETS))[0],
         core={}
         if emulated
         else random.choice([{}, small_caches]) | {"integer_multipliers": random.randint(1, 2)},
