@@ -1,4 +1,5 @@
 import time
+from types import MappingProxyType
 
 import pytest
 from support.graphs import noise
@@ -51,6 +52,7 @@ def test_failed_frames_are_noted_unless_all_fail():
         ([0], "No frame got through"),
         ([], "at least one frame"),
         ("ab", "iterable of frames"),
+        (MappingProxyType({1: 2}), "iterable of frames"),
     ):
         with pytest.raises(togi.InputError, match=message):
             profile_flow(flow, frames, seconds=0)

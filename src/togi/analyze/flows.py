@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -50,7 +50,7 @@ def profile_flow(
         TogiError: The flow is wired wrongly, or no frame gets through it.
     """
     check_seconds(seconds)
-    if isinstance(frames, Iterable) and not isinstance(frames, str | bytes | dict):
+    if isinstance(frames, Iterable) and not isinstance(frames, str | bytes | Mapping):
         frames = list(frames)  # Anything else is for the flow to refuse.
     _log.info("Tracing the flow")
     first = flow.trace(frames, threads=threads, in_flight=in_flight)
