@@ -38,6 +38,12 @@ def test_run_learns_the_shape_from_its_input(togi_command, folder):
     assert_scores(np.load("y.npy"))
 
 
+def test_the_current_folder_goes_by_its_name(togi_command, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    togi_command("compile", ".", *SHAPES)
+    assert_scores(togi.load("net.togi")(X))
+
+
 def test_commands_with_shapes(togi_command, folder):
     togi_command("compile", folder, *SHAPES, "-o", "net.togi")
     assert_scores(togi.load("net.togi")(X))

@@ -27,8 +27,11 @@ def model_path(model: Path) -> Path:
 
 
 def _fetched(context: typer.Context, model: Path | None) -> Path | None:
-    # Shell completion parses arguments too.
-    return model if model is None or context.resilient_parsing else model_path(model)
+    if model is None or context.resilient_parsing:  # Shell completion parses arguments too.
+        return model
+    # Reports and outputs are called after the model, and a Caffe2 folder may be given as "." or "..".
+    is_nameless = model.name in ("", "..") and not hub.is_reference(model.as_posix())
+    return model.resolve() if is_nameless else model_path(model)
 
 
 ModelArgument = Annotated[Path, model_argument("An ONNX, TFLite or .togi")]
