@@ -3,7 +3,7 @@
 import copy
 import io
 import os
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
@@ -222,6 +222,11 @@ def running_form(model: Model) -> tuple[Model, int | None]:
 def program_of(model: Model) -> Artifact | Specializer:
     """Of a model that is all generated code."""
     return model._program
+
+
+def unranked_inputs(model: Model) -> Set[str]:
+    """Those that take any shape, since the file declares none."""
+    return getattr(model._program if type(model) is Model else model, "unranked", frozenset())
 
 
 def artifact_for(model: Model, inputs: Sequence[Array]) -> Artifact:

@@ -28,6 +28,14 @@ def test_logits_become_probabilities(togi_command):
     assert json.loads(result.out) == [{"class": 1, "label": "green", "score": pytest.approx(score)}]
 
 
+def test_shapes_sets_the_size_of_the_picture_for_a_compiled_file(togi_command, tmp_path):
+    nodes = [helper.make_node("Flatten", ["x"], ["scores"])]
+    saved(float_model(nodes, {"x": (1, 3, "h", "w")}, {"scores": (1, None)}), tmp_path / "pixels.onnx")
+    togi_command("compile", "pixels.onnx")
+    options = "--shapes", "x=1x3x2x2", "--top", 100, "--json"
+    assert len(json.loads(togi_command("classify", "pixels.togi", "green.png", *options).out)) == 12
+
+
 def test_probabilities_are_kept_and_labels_are_optional(togi_command):
     result = togi_command("classify", "colour.onnx", "green.png", "--mean", 0, "--std", 510)
     assert result.out.split() == ["Score", "Class", "50.0%", "1", "0.0%", "0", "0.0%", "2"]

@@ -69,6 +69,16 @@ def test_compile_leaves_free_dimensions_free(togi_command):
     assert model(np.ones((4, 7, 3), np.float32)).shape == (4, 7, 3)
 
 
+def test_made_up_inputs_settle_a_compiled_files_free_dimensions(togi_command):
+    togi_command("compile", "batched.onnx")
+    assert "Taking 'x' to be (1, 3)" in togi_command("bench", "batched.togi", "--seconds", 0).err
+    togi_command("compile", "free.onnx")
+    options = "free.togi", "--shapes", "x=2x5x3", "--seconds", 0, "--threads", 1
+    assert "Latency" in togi_command("bench", *options).out
+    assert "needs fixed shapes" in togi_command("bench", *options, "--kernels", status=2).err
+    assert json.loads(togi_command("profile", *options, "--json").out)["inputs"][0]["shape"] == [2, 5, 3]
+
+
 def test_inspect_lists_inputs_outputs_and_kernels(togi_command):
     summary = json.loads(togi_command("inspect", "net.onnx", "--json").out)
     assert summary["inputs"] == [{"name": "x", "shape": [2, 3], "dtype": "float32", "quantization": None}]

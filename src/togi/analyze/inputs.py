@@ -8,17 +8,11 @@ import numpy as np
 
 from togi.analyze.profile import Tensor
 from togi.errors import InputError
-from togi.model import Model, program_of
 from togi.seeded import seeded_inputs
 from togi.specialization.shapes import describe_free_inputs, example_shape
 from togi.specs import Array, TensorSpec, containers_of
 
 _GIVE_SHAPES = "Give inputs with --input FILE, or fix their shapes with --shapes NAME=1x3x224x224."
-
-
-def unranked_inputs(model: Model) -> Set[str]:
-    program = program_of(model) if type(model) is Model else model
-    return getattr(program, "unranked", set())
 
 
 def made_up_inputs(specs: Sequence[TensorSpec], unranked: Set[str]) -> dict[str, Array]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from togi import api, hub
 from togi.analyze.analysis import analyze
-from togi.analyze.inputs import described, made_up_inputs, unranked_inputs
+from togi.analyze.inputs import described, made_up_inputs
 from togi.analyze.machine import this_machine
 from togi.analyze.native import Native
 from togi.analyze.profile import Profile
@@ -17,7 +17,7 @@ from togi.analyze.rounds import check_seconds, record
 from togi.cpu_models import compile_source
 from togi.errors import InputError
 from togi.host import usable_cores
-from togi.model import Model, artifact_for, check_threads, program_of, running_form
+from togi.model import Model, artifact_for, check_threads, program_of, running_form, unranked_inputs
 from togi.runtime.artifact_file import is_artifact_file
 from togi.shared_model import SharedModel
 from togi.specialization.draws import program_inputs

@@ -31,12 +31,12 @@ from togi.cli.options import (
 )
 from togi.errors import InputError
 from togi.host import cpu_name, usable_cores
-from togi.model import Model
+from togi.model import Model, check_threads
 from togi.runtime.artifact import Artifact
 from togi.runtime.artifact_file import is_artifact_file
 from togi.runtime.compatibility import check_runnable
-from togi.seeded import seeded_inputs
 from togi.specialization.draws import program_inputs
+from togi.specialization.shapes import fixed_shapes
 from togi.specs import Array
 from togi.targets import resolve_target
 
@@ -90,8 +90,7 @@ def bench(
         raise InputError(
             "The peers cannot read a .togi file. Give the ONNX or TFLite file that it came from."
         )
-    if threads is not None and threads < 1:
-        raise InputError(f"--threads must be at least 1, not {threads}.")
+    check_threads(threads)
     delegation = Delegation(delegate, strict, config)
     delegation.check_local(on)
     if delegation and kernels:
@@ -123,7 +122,12 @@ def bench(
             compile_seconds, target_name = time.perf_counter() - start, artifact.target
             check_runnable(artifact)
             compiled = Model(artifact, threads)
-            inputs = seeded_inputs(compiled.inputs)
+            if kernels and fixed_shapes(artifact.inputs) is None:
+                raise InputError(
+                    "--kernels needs fixed shapes to count operations, and this .togi file has free "
+                    "dimensions. Pass the model that it came from."
+                )
+            inputs = seeded_example(compiled, shapes)
 
         if vs_peers:
             work = Workload(path, inputs, threads, target, cache, rounding, signature, vars(delegation))

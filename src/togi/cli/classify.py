@@ -16,6 +16,7 @@ from PIL import Image
 from togi.cli.delegates import ConfigOption, DelegateOption, Delegation, StrictOption
 from togi.cli.embedded import Embedded
 from togi.cli.folders import files_in, results_for, section
+from togi.cli.models import shaped_inputs
 from togi.cli.options import (
     CacheOption,
     JsonOption,
@@ -86,7 +87,8 @@ def classify(
                 f"A classifier has one input and one output, but this model has {len(network.inputs)} "
                 f"and {len(network.outputs)}. Use `togi run` for other models."
             )
-        classifier = _Classifier(network, normalization or embedded.normalization(network.inputs[0]))
+        [spec] = shaped_inputs(network, shapes)
+        classifier = _Classifier(network, spec, normalization or embedded.normalization(spec))
 
     @functools.cache
     def names(classes: int) -> list[str] | None:
@@ -112,6 +114,7 @@ def classify(
 @dataclass(frozen=True)
 class _Classifier:
     network: Model
+    input: TensorSpec
     normalization: Normalization | None
 
     def scores(self, picture: Image.Image) -> Array:
@@ -132,7 +135,7 @@ class _Classifier:
         return flow
 
     def _pixels(self, picture: Image.Image) -> Array:
-        return picture_as_input(picture, self.network.inputs[0], self.normalization)
+        return picture_as_input(picture, self.input, self.normalization)
 
     def _first_inference(self, pixels: Array) -> Array:
         """What a picture shows must not depend on those before it."""

@@ -1,7 +1,7 @@
 """Opens the MODEL argument, which is either a model to compile or a `.togi` file."""
 
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from togi.cli.options import parse_shapes
 from togi.cli.terminal import notice
 from togi.errors import InputError, NeedsHostError
-from togi.model import Model
+from togi.model import Model, unranked_inputs
 from togi.runtime.artifact import Artifact
 from togi.runtime.artifact_file import is_artifact_file, load_artifact
 from togi.runtime.compatibility import check_runnable
@@ -23,6 +23,7 @@ from togi.specialization.shapes import (
     example_shape,
     format_shape,
     is_fixed,
+    narrow,
 )
 from togi.specialization.source import with_signature
 from togi.specs import Array, Rounding, TensorSpec
@@ -106,10 +107,19 @@ def open_program(
     return artifact
 
 
-def settle_shapes(specializer: Specializer | Model) -> Shapes:
+def shaped_inputs(model: Model, shapes: list[str] | None) -> Sequence[TensorSpec]:
+    """With the dimensions that --shapes fixes, which the code of a `.togi` file still has free."""
+    return narrow(model.inputs, (), parse_shapes(shapes) or {})[0]
+
+
+def settle_shapes(program: Specializer) -> Shapes:
     """For commands that have no input to learn the shapes from. Only a batch size is ever assumed."""
-    refuse_unranked(getattr(specializer, "unranked", ()))
-    free = [spec for spec in specializer.inputs if not is_fixed(spec)]
+    return _settled(program.inputs, program.unranked)
+
+
+def _settled(specs: Sequence[TensorSpec], unranked: Collection[str]) -> Shapes:
+    refuse_unranked(unranked)
+    free = [spec for spec in specs if not is_fixed(spec)]
     if any(not isinstance(extent, int) for spec in free for extent in spec.shape[1:]):
         raise UnsettledShapesError(
             f"The model has free dimensions: {describe_free_inputs(free)}. "
@@ -119,7 +129,7 @@ def settle_shapes(specializer: Specializer | Model) -> Shapes:
         notice(
             f"Taking '{spec.name}' to be {format_shape(example_shape(spec))}. --shapes sets another shape."
         )
-    return tuple(example_shape(spec) for spec in specializer.inputs)
+    return tuple(example_shape(spec) for spec in specs)
 
 
 def refuse_unranked(names: Collection[str]) -> None:
@@ -130,9 +140,14 @@ def refuse_unranked(names: Collection[str]) -> None:
         )
 
 
-def seeded_example(specializer: Specializer | Model) -> dict[str, Array]:
-    shapes = settle_shapes(specializer)
-    return seeded_inputs(replace(spec, shape=s) for spec, s in zip(specializer.inputs, shapes, strict=True))
+def seeded_example(subject: Specializer | Model, shapes: list[str] | None = None) -> dict[str, Array]:
+    """A `Specializer` has taken its `shapes` already."""
+    if isinstance(subject, Model):
+        specs, unranked = shaped_inputs(subject, shapes), unranked_inputs(subject)
+    else:
+        specs, unranked = subject.inputs, subject.unranked
+    settled = _settled(specs, unranked)
+    return seeded_inputs(replace(spec, shape=shape) for spec, shape in zip(specs, settled, strict=True))
 
 
 def settled_artifact(program: Artifact | Specializer) -> Artifact:

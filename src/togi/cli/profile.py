@@ -12,6 +12,7 @@ from togi.cli.array_files import InputFile, as_inputs, read_inputs
 from togi.cli.delegates import ConfigOption, DelegateOption, Delegation, StrictOption
 from togi.cli.flow_files import FlowFile
 from togi.cli.machines import open_remote
+from togi.cli.models import shaped_inputs
 from togi.cli.options import (
     CacheOption,
     InputOption,
@@ -28,7 +29,7 @@ from togi.cli.outputs import check_output
 from togi.cli.terminal import notice, progress
 from togi.errors import InputError
 from togi.host import write_atomically
-from togi.model import check_threads
+from togi.model import check_threads, unranked_inputs
 from togi.specialization.shapes import format_shape
 from togi.specs import Rounding, TensorSpec
 
@@ -140,7 +141,6 @@ class _Profiler:
     delegation: Delegation
 
     def open(self, path: Path) -> "Callable[[], Profile]":
-        from togi.analyze.inputs import unranked_inputs
         from togi.analyze.models import profile_own_model
 
         if path.suffix == ".json":
@@ -153,13 +153,8 @@ class _Profiler:
         self.delegation.check_local(self.on)
         if self.on is None:
             model = self.delegation.open(*options)
-            return partial(
-                profile_own_model,
-                model,
-                path.name,
-                self._arrays(model.inputs, unranked_inputs(model)),
-                *manner,
-            )
+            arrays = self._arrays(shaped_inputs(model, self.shapes), unranked_inputs(model))
+            return partial(profile_own_model, model, path.name, arrays, *manner)
 
         from togi.analyze.board import profile_on_board
         from togi.remote import Board
@@ -183,10 +178,9 @@ class _Profiler:
             "--signature": self.signature,
             "--delegate": self.delegation.delegates,
             "--config": self.delegation.config,
+            "--target": self.target != "native",
         }
-        if flags := [flag for flag, value in given.items() if value] + ["--target"] * (
-            self.target != "native"
-        ):
+        if flags := [flag for flag, value in given.items() if value]:
             raise InputError(f"A flow runs here and compiles its own models, so it takes no {flags[0]}.")
         flow, frames = file.load(self.inputs)
         name = f"{file.path.name}:{file.name}"
