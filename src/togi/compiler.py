@@ -189,7 +189,7 @@ class Stages:
 
     @cached_property
     def assembly(self) -> str:
-        return compile_assembly(self.llvm, self.target)
+        return compile_assembly(self.llvm, self.suited)
 
 
 _VIEWS: dict[str, Callable[[Stages], str]] = {

@@ -87,9 +87,8 @@ def _explain(error: Exception, errors: Any) -> tuple[str, str]:
         )
     if isinstance(error, errors.EntryNotFoundError):
         return "the repository has no such file", "Check its name and folder."
-    return str(error).strip().partition("\n")[0].rstrip(".") or type(
-        error
-    ).__name__, "Check the name, or try again."
+    first_line = str(error).strip().partition("\n")[0].rstrip(".")
+    return first_line or type(error).__name__, "Check the name, or try again."
 
 
 def _data_files(model: Path) -> list[str]:

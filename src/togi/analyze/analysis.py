@@ -138,13 +138,12 @@ def _timed_buffers(graph: TaskGraph, run: Run) -> Iterator[Buffer]:
 
 
 def _disturbance(recording: Recording, shown: Run, steady_seconds: float, machine: Machine) -> Iterator[str]:
+    median = float(np.median([run.seconds for run in recording.together]))
     if shown.dropped:
         yield f"The log had no room for {shown.dropped:,} events, whose time is missing. Use a shorter input."
     if recording.threads > machine.cores:
         yield f"{recording.threads} threads shared {machine.cores} core(s), so each was often set aside."
-    elif (
-        median := float(np.median([run.seconds for run in recording.together]))
-    ) > _DISTURBED * steady_seconds:
+    elif median > _DISTURBED * steady_seconds:
         yield (
             f"Half the runs took {duration(median)} or more, against {duration(steady_seconds)} undisturbed. "
             "The machine was probably busy with other work."

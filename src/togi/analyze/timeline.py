@@ -105,9 +105,8 @@ class Run:
         """Moments, and how many threads are busy from each to the next."""
         starts, ends = np.sort(self.events["start"]), np.sort(self.events["end"])
         moments = np.unique(np.concatenate([[0], starts, ends]))
-        return moments, (np.searchsorted(starts, moments, "right") - np.searchsorted(ends, moments, "right"))[
-            :-1
-        ]
+        busy = np.searchsorted(starts, moments, "right") - np.searchsorted(ends, moments, "right")
+        return moments, busy[:-1]
 
 
 def undisturbed(samples: ArrayLike) -> Array:

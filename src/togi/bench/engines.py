@@ -15,7 +15,7 @@ from typing import Any
 import togi
 from togi.errors import UnsupportedError
 from togi.net_files import find_net_files
-from togi.peers import import_onnxruntime, import_openvino
+from togi.peers import import_onnxruntime, import_openvino, openvino_core
 from togi.specs import Array, Rounding
 
 
@@ -138,8 +138,7 @@ def _load_openvino(work: Workload) -> Session:
     _refuse_caffe2(work.path)
     if work.signature is not None:
         raise UnsupportedError("it knows no signatures")
-    openvino = import_openvino()
-    core = openvino.Core()
+    openvino, core = import_openvino(), openvino_core()
     model = core.read_model(work.path)
     # A free batch dimension, which many TFLite files declare, would put it on its slower dynamic path.
     model.reshape({name: list(shape) for name, shape in work.shapes.items()})

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from togi.cli.array_files import read_file
+from togi.cli.array_files import ARRAY_SUFFIXES, read_file
 from togi.cli.folders import files_in
 from togi.errors import InputError, TogiError
 from togi.flow import Flow
@@ -68,7 +68,7 @@ def _files(path: Path) -> list[Path]:
 
 def _frame(file: Path) -> object:
     """An array for a .npy file, a dict of them for a .npz file, and otherwise the path."""
-    if file.suffix not in (".npy", ".npz"):
+    if file.suffix not in ARRAY_SUFFIXES:
         return file
     arrays = read_file(file)
     return arrays if file.suffix == ".npz" else arrays.popitem()[1]

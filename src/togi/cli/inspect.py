@@ -18,7 +18,16 @@ from togi.cli.options import (
     SignatureOption,
     TargetOption,
 )
-from togi.cli.terminal import format_bytes, notice, printable, progress, show, show_json, show_table
+from togi.cli.terminal import (
+    format_bytes,
+    notice,
+    printable,
+    progress,
+    shortened,
+    show,
+    show_json,
+    show_table,
+)
 from togi.errors import InputError, ModelError, NeedsHostError, ValuesNeededError
 from togi.model import Model
 from togi.runtime.artifact import Artifact, KernelInfo
@@ -241,8 +250,8 @@ def _show_kernels(kernels: Sequence[KernelInfo]) -> None:
 def _abridged(nodes: Sequence[str]) -> str:
     """Exporters give nodes names of hundreds of characters, which --json has in full."""
     first, *others = nodes or ("",)
-    shortened = first if len(first) <= _NAME_WIDTH else f"{first[: _NAME_WIDTH - 3]}..."
-    return f"{shortened} +{len(others)}" if others else shortened
+    name = shortened(first, _NAME_WIDTH)
+    return f"{name} +{len(others)}" if others else name
 
 
 def _show_totals(artifact: Artifact) -> None:

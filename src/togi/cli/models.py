@@ -1,4 +1,4 @@
-"""Opens the MODEL argument, which is either a model to compile or a `.togi` file."""
+"""Opens the MODEL argument, which is a model to compile or a `.togi` file, and settles its shapes."""
 
 import shlex
 from collections.abc import Collection, Sequence

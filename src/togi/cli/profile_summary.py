@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from togi.analyze.pairing import pair_kernels
 from togi.analyze.profile import Kernel, Profile
 from togi.analyze.units import counted, duration
-from togi.cli.terminal import notice, printable, show, show_table
+from togi.cli.terminal import notice, printable, shortened, show, show_table
 
 _MOST_FINDINGS = 5
 _CORES_SHOWN = (2, 4, 8, 16, 32, 64)
@@ -27,7 +27,7 @@ def show_summary(profile: Profile, top: int) -> None:
             str(kernel.calls),
             f"{kernel.concurrency:.1f}",
             _of_roof(kernel),
-            _shortened(", ".join(node.name for node in kernel.nodes)),
+            shortened(", ".join(node.name for node in kernel.nodes), _NODES_WIDTH),
         ]
         for kernel in sorted(profile.kernels, key=lambda kernel: -kernel.seconds)[:top]
     ]
@@ -71,7 +71,7 @@ def _show_heading(profile: Profile, letter: str = "") -> None:
     peaks = ", ".join(f"{peak / 1e9:.0f} Gop/s {arithmetic}" for arithmetic, peak in machine.peaks.items())
     reads = " / ".join(f"{level.bytes_per_second / 1e9:.0f}" for level in machine.bandwidths)
     frames = f" for {counted(profile.items, 'frame')}" * (profile.subject == "flow")
-    path = f"{counted(len(profile.critical_path), 'node' if frames else 'kernel')}"
+    path = counted(len(profile.critical_path), "node" if frames else "kernel")
     speedups = (f"{p.speedup:.1f}× on {p.cores}" for p in profile.projections if p.cores in _CORES_SHOWN)
     lines = {
         letter or profile.subject.title(): profile.name,
@@ -117,10 +117,6 @@ def _of_roof(kernel: Kernel) -> str:
     if kernel.roofline_seconds is None or not kernel.serial_seconds:
         return ""
     return f"{kernel.roofline_seconds / kernel.serial_seconds:.0%}"
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _NODES_WIDTH else f"{text[: _NODES_WIDTH - 3]}..."
 
 
 def _seconds(kernels: Sequence[Kernel]) -> float:

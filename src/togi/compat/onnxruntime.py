@@ -33,11 +33,8 @@ __all__ = [
 
 _CPU = "CPUExecutionProvider"
 _NO_VERSION = 2**63 - 1  # What ONNX Runtime reports for a model that states none.
-_ONNX_TYPE_NAMES = {
-    "float32": "float",
-    "float64": "double",
-    "object": "string",
-}  # The others are as in NumPy.
+# The others are as in NumPy.
+_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double", "object": "string"}
 
 _DELEGATES = {"VitisAIExecutionProvider": "vitisai", "QNNExecutionProvider": "hexagon"}
 
@@ -236,10 +233,9 @@ def _node_arg(spec: TensorSpec) -> NodeArg:
     if not isinstance(spec, ContainerSpec):
         return NodeArg(spec.name, name, list(spec.shape))
     key = "" if spec.key_dtype is None else _element_name(spec.key_dtype)
+    openings = {"optional": "optional(", "sequence": "seq(", "map": f"map({key},"}
     for container in reversed(spec.containers):
-        name = {"optional": f"optional({name})", "sequence": f"seq({name})", "map": f"map({key},{name})"}[
-            container
-        ]
+        name = f"{openings[container]}{name})"
     return NodeArg(spec.name, name, list(spec.shape) if spec.containers == ("optional",) else [])
 
 

@@ -155,17 +155,14 @@ class Specializer:
             names = ", ".join(map(repr, sorted(self.unranked)))
             raise InputError(f"The model declares no shape for {names}. Give it with `shapes`.")
         batches = {spec.shape[0] for spec in self.inputs if len(spec.shape) > 1} - {None}
-        return tuple(
-            tuple(
-                n
-                if isinstance(n, int)
-                else 1
-                if n in batches or (axis == 0 and len(spec.shape) > 1)
-                else _GUESSED_LENGTH
-                for axis, n in enumerate(spec.shape)
-            )
-            for spec in self.inputs
-        )
+
+        def guess(spec: TensorSpec, axis: int) -> int:
+            if isinstance(extent := spec.shape[axis], int):
+                return extent
+            is_batch = extent in batches or (axis == 0 and len(spec.shape) > 1)
+            return 1 if is_batch else _GUESSED_LENGTH
+
+        return tuple(tuple(guess(spec, axis) for axis in range(len(spec.shape))) for spec in self.inputs)
 
     def _free(self, shapes: Shapes) -> dict[str, tuple[str | None, ...]]:
         return {

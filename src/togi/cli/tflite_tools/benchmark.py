@@ -29,18 +29,14 @@ from togi.tflite_metadata import read_signatures
 
 def run_benchmark(arguments: Sequence[str]) -> None:
     if {"-h", "--help", "--help=true"}.intersection(arguments):
-        show(
-            "\n".join(
-                ["Usage: togi benchmark_model --graph=MODEL [--name=value]...", *BenchmarkFlags.usage()]
-            )
-        )
+        show("Usage: togi benchmark_model --graph=MODEL [--name=value]...")
+        show("\n".join(BenchmarkFlags.usage()))
         return
     info("STARTING!")
     flags = _read_flags(arguments)
     path = model_path(Path(flags.graph))
-    for output in filter(
-        None, (flags.output_filepath, flags.profile_file if flags.enable_op_profiling else "")
-    ):
+    profile_file = flags.profile_file if flags.enable_op_profiling else ""
+    for output in filter(None, (flags.output_filepath, profile_file)):
         check_output(Path(output), path)
     if flags.list_signatures:
         _list_signatures([*(read_signatures(path) or ())])
@@ -190,6 +186,5 @@ def _peak_megabytes() -> float:
         return 0
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1 << (20 if sys.platform == "darwin" else 10)
-    )
+    unit_bytes = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit_bytes / 2**20

@@ -63,9 +63,9 @@ class BenchmarkFlags(DelegateFlags):
 
     def check_support(self) -> None:
         if self.require_full_delegation and (self.use_coreml or self.external_delegate_path):
-            flag = "use_coreml" if self.use_coreml else "external_delegate_path"
+            name = "use_coreml" if self.use_coreml else "external_delegate_path"
             raise InputError(
-                f"--require_full_delegation cannot be met with --{flag}: togi has no such delegate."
+                f"--require_full_delegation cannot be met with --{name}: togi has no such delegate."
             )
         if self.enable_op_profiling and self.op_profiling_output_mode not in ("stdout", "csv"):
             raise InputError(
