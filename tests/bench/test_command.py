@@ -58,6 +58,7 @@ def test_a_compiled_file_can_be_timed_but_not_raced(mnist, tmp_path):
         bench(tmp_path / "net.togi", "--vs-peers")
 
 
-def test_zero_threads_are_refused():
-    with pytest.raises(togi.TogiError, match="--threads"):
-        bench("--threads", 0)
+@pytest.mark.parametrize("threads", [0, 1025])
+def test_a_wrong_number_of_threads_is_refused_before_the_model_is_read(threads):
+    with pytest.raises(togi.TogiError, match="`threads` must be"):
+        bench("absent.onnx", "--threads", threads)
