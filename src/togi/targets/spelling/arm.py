@@ -15,15 +15,17 @@ class _Version(NamedTuple):
     """The one that `+fp` and `-mfloat-abi=hard` mean."""
     default_fpu: str = "none"
     features: frozenset[str] = frozenset()
+    lacks: frozenset[str] = frozenset()
+    """What no core of this version has. LLVM may abort if it is asked for it."""
 
 
 VERSIONS = {
-    "armv6": _Version("armv6kz", "vfpv2", "vfpv2"),
+    "armv6": _Version("armv6kz", "vfpv2", "vfpv2", lacks=frozenset({"hwdiv"})),
     "armv7": _Version("armv7a", "vfpv3-d16", "neon"),
-    "armv6-m": _Version("thumbv6m", "none"),
-    "armv7-m": _Version("thumbv7m", "none"),
+    "armv6-m": _Version("thumbv6m", "none", lacks=frozenset({"dsp", "hwdiv"})),
+    "armv7-m": _Version("thumbv7m", "none", lacks=frozenset({"dsp"})),
     "armv7e-m": _Version("thumbv7em", "fpv4-sp-d16", features=frozenset({"dsp"})),
-    "armv8-m.base": _Version("thumbv8m.base", "none"),
+    "armv8-m.base": _Version("thumbv8m.base", "none", lacks=frozenset({"dsp"})),
     "armv8-m.main": _Version("thumbv8m.main", "fpv5-sp-d16"),
     "armv8.1-m.main": _Version("thumbv8.1m.main", "fpv5-sp-d16"),
 }
@@ -39,6 +41,12 @@ _FEATURE_MODIFIERS = {
     "mve.fp": {"dsp", "mve.fp"},
     "mve": {"dsp"},  # togi has no use for vectors that cannot hold floats
     **{name: set() for name in ("mp", "sec", "crc", "crypto", "dotprod", "i8mm", "fp16")},
+}
+_REMOVALS = {
+    "nodsp": {"dsp", "mve.fp"},
+    "noidiv": _FEATURE_MODIFIERS["idiv"],
+    "nomve": {"mve.fp"},
+    "nomve.fp": {"mve.fp"},
 }
 
 
@@ -78,8 +86,7 @@ def _unit_and_features(version: _Version, words: Words) -> tuple[str, frozenset[
         elif modifier.removeprefix("no") not in _FEATURE_MODIFIERS:
             raise unknown("Arm extension", modifier, ["fp", *_FPU_MODIFIERS, *_FEATURE_MODIFIERS])
         features |= _FEATURE_MODIFIERS.get(modifier, set())
-        if modifier in ("nomve", "nomve.fp", "nodsp"):
-            features -= {"mve.fp", modifier.removeprefix("no")}
+        features -= _REMOVALS.get(modifier, set())
     if words.fpu not in ("", "auto"):
         if words.fpu not in arm.FPUS:
             raise unknown("FPU", words.fpu, arm.FPUS)
@@ -88,7 +95,7 @@ def _unit_and_features(version: _Version, words: Words) -> tuple[str, frozenset[
 
 
 def _can_have(version: _Version, fpu: str, features: frozenset[str]) -> bool:
-    if "mve.fp" in features and version.in_triple != "thumbv8.1m.main":
+    if features & version.lacks or ("mve.fp" in features and version.in_triple != "thumbv8.1m.main"):
         return False
     if version.in_triple.startswith("thumb"):
         return fpu == "none" or (version.usual_fpu != "none" and fpu.startswith("fpv"))

@@ -42,8 +42,10 @@ def target(name: str, isa: str, words: Words) -> Target:
     assert match
     bits, features = int(match[1]), extensions(match[2])
     for modifier in words.modifiers:
-        if modifier.removeprefix("no") in riscv.EXTENSIONS:
-            features = features - {modifier[2:]} if modifier.startswith("no") else features | {modifier}
+        if modifier in riscv.EXTENSIONS:
+            features.add(modifier)
+        elif (unwanted := modifier.removeprefix("no")) in riscv.EXTENSIONS:
+            features -= {unwanted, *(each for each, implied in _IMPLIED.items() if unwanted in implied)}
         elif not re.fullmatch(r"z\w+|(no)?(relax|strict-align|save-restore)", modifier):
             raise unknown("RISC-V extension", modifier, riscv.EXTENSIONS)
     features = features.union(*(_IMPLIED.get(name, ()) for name in features))
