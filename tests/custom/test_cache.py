@@ -53,6 +53,12 @@ def logged(function):
     def wrapper(*given, **named): return function(*given[:113], **named)
     return wrapper
 
+class Scaled:
+    def __init__(self, function, factor):
+        functools.update_wrapper(self, function).factor = factor
+    def __call__(self, n): return self.factor * self.__wrapped__(n)
+
+SCALED, NAMED = Scaled(abs, 119), functools.update_wrapper(functools.partial(max, 120), max)
 CONFIG, BOUND = Config(114), functools.partial(max, 115)
 
 def make(enclosed):
@@ -62,7 +68,8 @@ def make(enclosed):
         from helpers import late
         LOG.debug("%s", PATTERN.pattern in {"one", "two", "three"})
         parts = [SCALE, TABLE[0], SETTINGS["gain"][0], Mode.FAST.value, CONFIG.field, remembered(), BOUND(0)]
-        total = sum(parts) + recursive(2) + enclosed + default + math.pi + np.sqrt(np.float32(4))
+        total = sum(parts) + SCALED(1) + NAMED(0) + recursive(2)
+        total += enclosed + default + math.pi + np.sqrt(np.float32(4))
         return custom.compute(x.shape, lambda *i: late(helpers.shifted(x[i])) + float(total) + 117)
 
 make(118)
@@ -82,7 +89,7 @@ def fingerprint_of(folder, operator=OPERATOR, helpers=HELPERS):
 def test_every_route_to_a_value_is_followed_and_nothing_else(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     original = fingerprint_of(tmp_path)
-    for number in map(str, range(101, 119)):
+    for number in map(str, range(101, 121)):
         edited = (text.replace(number, "999") for text in (OPERATOR, HELPERS))
         assert fingerprint_of(tmp_path, *edited) != original, number
     harmless = "# A comment.\n" + OPERATOR.replace('"c"}}, 1', '"c"}}, 2') + "def other(): return 3"

@@ -13,7 +13,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -99,12 +99,18 @@ class _Digest:
         elif isinstance(value, type):
             yield from (value.__name__, value.__bases__)
             yield from (item for item in vars(value).items() if item[0] not in _CLASS_BOOKKEEPING)
-        elif hasattr(value, "__wrapped__"):  # as staticmethod and functools.cache have
+        elif self._only_wraps(value):
             yield value.__wrapped__
         elif hasattr(value, "__objclass__") and not hasattr(value, "value"):  # a slot, and not an enum
             yield value.__name__
         else:
             yield from self._state(value)
+
+    def _only_wraps(self, value: object) -> bool:
+        """As staticmethod and functools.cache do. A partial and the user's own wrapper hold more."""
+        if not hasattr(value, "__wrapped__") or isinstance(value, partial):
+            return False
+        return not self._is_own(type(value).__module__)
 
     def _function_parts(self, function: FunctionType) -> Iterator[object]:
         """By its globals, since `functools.wraps` makes `__module__` that of the function that it wraps."""
