@@ -1,5 +1,6 @@
 """OpenCL kernels against the evaluator. A driver takes long over each kernel, so cases share them."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +23,7 @@ from support.primitives import (
 
 from togi.gpu.facts import Facts
 from togi.gpu.module import compile_for_gpu
+from togi.gpu.plan import make_gpu_plan
 from togi.gpu.pooling import pool_buffers
 from togi.gpu.schedule import VECTOR_LANES, GpuSchedule, Matrices, fault_in
 from togi.plan import Buffer
@@ -111,6 +113,15 @@ def test_a_gpu_stages_a_large_convolution_in_local_memory():
     (launch,) = assert_runs_on_device(program_of(y), facts=as_a_gpu()).launches
     schedule = GpuSchedule.parse(launch.schedule)
     assert schedule.depth and schedule.rows * schedule.vectors * schedule.lanes >= 8 and schedule.items >= 32
+
+
+def test_local_memory_must_hold_the_padding_of_a_stride_too():
+    y = layers.convolution(layers.channels_last(32, 30, 30), 72, layers.SAME_3X3)
+    (step,) = make_gpu_plan(program_of(y), H100).steps
+    name, matrices = next((n, m) for n, m in Matrices.all_of(step.work).items() if m.columns == 72)
+    schedule, needed = GpuSchedule(name, group_rows=8, group_columns=8, depth=4), 4 * (9 + 8) * FLOAT.itemsize
+    assert fault_in(schedule, matrices, replace(H100, local_bytes=needed)) is None
+    assert "too small" in fault_in(schedule, matrices, replace(H100, local_bytes=needed - 1))
 
 
 def test_a_gpu_gets_enough_work_items_from_a_small_layer():

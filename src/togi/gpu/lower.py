@@ -156,8 +156,7 @@ class _Lowering:
         left, right = self._matrices.factors
         *outer, inner = reduction.axes
         run, term = Axis(inner.length // schedule.depth, "run"), Axis(schedule.depth, "term")
-        # An odd stride keeps the items that write one row's terms out of each other's banks.
-        left_stride, right_stride = schedule.block_rows | 1, schedule.block_columns
+        left_stride, right_stride = schedule.local_strides
         for name, stride in ("left", left_stride), ("right", right_stride):
             writer.line(f"local {type_name(left.dtype)} {name}[{schedule.depth * stride}];")
 

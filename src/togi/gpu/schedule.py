@@ -45,6 +45,14 @@ class GpuSchedule:
     def block_columns(self) -> int:
         return self.group_columns * self.vectors * self.lanes
 
+    @property
+    def local_strides(self) -> tuple[int, int]:
+        """Between the terms of each factor in local memory.
+
+        An odd one keeps the items that write one row's terms out of each other's banks.
+        """
+        return self.block_rows | 1, self.block_columns
+
     def __str__(self) -> str:
         return (
             f"columns({self.column}) tile({self.rows}x{self.vectors}x{self.lanes}) "
@@ -128,7 +136,5 @@ def fault_in(schedule: GpuSchedule, matrices: Matrices | None, facts: Facts) -> 
         return None
     if not matrices.factors or matrices.nest.reduce_axes[-1].length % schedule.depth:
         return f"it is not a sum of products in runs of {schedule.depth}"
-    staged = (
-        schedule.depth * (schedule.block_rows + schedule.block_columns) * matrices.factors[0].dtype.itemsize
-    )
+    staged = schedule.depth * sum(schedule.local_strides) * matrices.factors[0].dtype.itemsize
     return "the local memory is too small" if staged > facts.local_bytes else None
