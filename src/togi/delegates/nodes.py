@@ -42,7 +42,7 @@ def foreign_type(node: ir.Node) -> str | None:
     return None
 
 
-class Verdicts:
+class Refusals:
     """Asks a slow judge once for all the nodes that differ only in their lengths and weights."""
 
     def __init__(self, judge: Callable[[ir.Node], str | None]) -> None:

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from togi.delegates.failures import cause_of
 from togi.delegates.interface import CompileOptions, Delegate, DelegateError, Device, Runner
-from togi.delegates.nodes import Verdicts, foreign_type, lone_model
+from togi.delegates.nodes import Refusals, foreign_type, lone_model
 from togi.extras import the_extra
 from togi.graph.nodes import nested_nodes, operator_name
 from togi.peers import import_onnxruntime
@@ -45,7 +45,7 @@ class OnnxRuntimeDelegate(Delegate):
             )
         self.device, self.takes_free_dimensions = _device(found), found in _TAKING_FREE_DIMENSIONS
         self._provider, self._options = found + _SUFFIX, {key: str(value) for key, value in options.items()}
-        self._verdicts = Verdicts(_try_alone)
+        self._refusals = Refusals(_try_alone)
 
     @classmethod
     def devices(cls) -> list[Device]:
@@ -63,7 +63,7 @@ class OnnxRuntimeDelegate(Delegate):
             for each in (node, *nested_nodes(node))
         ):
             return "it cannot pad a dilated, strided window automatically"
-        return foreign_type(node) or self._verdicts.on(node)
+        return foreign_type(node) or self._refusals.on(node)
 
     def compile(self, subgraph: onnx.ModelProto, options: CompileOptions) -> Runner:
         settings = _settings(options.opt_level, options.threads)

@@ -8,7 +8,7 @@ import onnx
 import onnx_ir as ir
 
 from togi.delegates.interface import CompileOptions, Delegate, DelegateError, Device, Runner
-from togi.delegates.nodes import Verdicts, foreign_type, lone_model
+from togi.delegates.nodes import Refusals, foreign_type, lone_model
 from togi.extras import the_extra
 from togi.graph.nodes import operator_name
 from togi.peers import import_openvino, openvino_core
@@ -42,7 +42,7 @@ class OpenVinoDelegate(Delegate):
         if not target.startswith("NPU"):  # Left alone, it computes in 16 bits where it can. An NPU must.
             self._properties.setdefault("INFERENCE_PRECISION_HINT", "f32")
         self.device = _device(core, target)
-        self._verdicts = Verdicts(self._try_alone)
+        self._refusals = Refusals(self._try_alone)
 
     @classmethod
     def devices(cls) -> list[Device]:
@@ -58,7 +58,7 @@ class OpenVinoDelegate(Delegate):
             value is not None and value.dtype == ir.DataType.DOUBLE for value in (*node.inputs, *node.outputs)
         ):
             return "it would compute float64 in float32"
-        return foreign_type(node) or self._verdicts.on(node)
+        return foreign_type(node) or self._refusals.on(node)
 
     def compile(self, subgraph: onnx.ModelProto, options: CompileOptions) -> Runner:
         properties = dict(self._properties)

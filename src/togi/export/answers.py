@@ -4,7 +4,6 @@ It comes from this machine's own compile, which shares neither target nor memory
 """
 
 import logging
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +12,7 @@ import numpy as np
 
 from togi.compiler import compile_program
 from togi.errors import InputError, TogiError, UnsupportedError
-from togi.export.declaration import Declaration, shape_of
+from togi.export.declaration import Declaration, elements_of, shape_of
 from togi.runtime.compatibility import check_runnable
 from togi.runtime.engine import Engine
 from togi.specs import Array, DType, TensorSpec
@@ -79,7 +78,7 @@ def _run_in_turn(
 
 def random_input(index: int, spec: TensorSpec, bounds: Range) -> Array:
     """The same values as `random_input` in tensors.c, which spares the program from storing them."""
-    bits = np.arange(1, math.prod(shape_of(spec)) + 1, dtype=np.uint64) + np.uint64(index << 32)
+    bits = np.arange(1, elements_of(spec) + 1, dtype=np.uint64) + np.uint64(index << 32)
     bits *= np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
         bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)

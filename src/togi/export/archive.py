@@ -4,10 +4,10 @@ import itertools
 import struct
 from collections.abc import Sequence
 
+from togi.binaries.archive import MAGIC
 from togi.export.objects import ObjectFile
 from togi.targets import System
 
-_MAGIC = b"!<arch>\n"
 _BSD_NAME_BYTES = 20  # which puts a member's content on a multiple of eight, as Apple's linker wants
 
 
@@ -21,7 +21,7 @@ def archive(objects: Sequence[ObjectFile], system: System) -> bytes:
         pairs = zip(objects, offsets, strict=False)
         return index([(symbol, offset) for file, offset in pairs for symbol in file.symbols])
 
-    return b"".join([_MAGIC, index_before(len(_MAGIC) + len(index_before(0))), *members])
+    return b"".join([MAGIC, index_before(len(MAGIC) + len(index_before(0))), *members])
 
 
 def _header(name: str, size: int) -> bytes:

@@ -1,13 +1,12 @@
 """What a program's `classify` takes from the metadata of a TFLite file."""
 
 import logging
-import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from togi.errors import InputError, ModelError
 from togi.export.c_text import string_literal
-from togi.export.declaration import shape_of
+from togi.export.declaration import elements_of
 from togi.labels import parse_labels
 from togi.specs import TensorSpec
 from togi.tflite_metadata import read_metadata, read_packed_file
@@ -27,7 +26,7 @@ def classifier_fields(source: Path | None, outputs: Sequence[TensorSpec]) -> Ite
                 yield "mean", _by_channel(picture.mean)
                 yield "deviation", _by_channel(picture.std)
         if outputs and metadata.outputs and (name := metadata.outputs[0].label_file):
-            classes = math.prod(shape_of(outputs[0]))
+            classes = elements_of(outputs[0])
             labels = parse_labels(read_packed_file(source, name), classes, f"'{name}' in '{source}'")
             yield "labels", "(const char *const[]){\n" + ",\n".join(map(string_literal, labels)) + "}"
     except (InputError, ModelError) as error:

@@ -56,8 +56,12 @@ def shape_of(spec: TensorSpec) -> Shape:
     return tuple(int(extent or 0) for extent in spec.shape)
 
 
+def elements_of(spec: TensorSpec) -> int:
+    return math.prod(shape_of(spec))
+
+
 def bytes_of(spec: TensorSpec) -> int:
-    return math.prod(shape_of(spec)) * spec.dtype.itemsize
+    return elements_of(spec) * spec.dtype.itemsize
 
 
 def _input_shapes(model: ir.Model, given: Mapping[str, Sequence[int]]) -> dict[str, Shape]:

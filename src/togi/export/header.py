@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator
 
 from togi.export.c_text import element_type, string_literal
-from togi.export.declaration import bytes_of, shape_of
+from togi.export.declaration import bytes_of, elements_of, shape_of
 from togi.export.interface import Status
 from togi.export.library import Library
-from togi.export.state import state_bytes
 from togi.runtime.shared_library import INTERFACE_VERSION
 from togi.specs import TensorSpec
 
@@ -63,7 +62,7 @@ int {name}_run(void *arena);
 
 /* A model with variables keeps them in the first STATE_BYTES of its arena, from one successful run to the
  * next. reset gives them their initial values, and so does a run that finds none there. */
-#define {macro}_STATE_BYTES {state_bytes(model.variables, library.alignment)}
+#define {macro}_STATE_BYTES {library.state_bytes}
 void {name}_reset(void *arena);
 
 #define {macro}_OK {Status.OK}
@@ -109,7 +108,7 @@ def _tensor_lines(name: str, spec: TensorSpec) -> Iterator[str]:
     yield ""
     yield f"typedef {element_type(spec.dtype)} {name}_type; /* {spec.dtype}{list(shape_of(spec))} */"
     yield f"#define {macro}_NAME {string_literal(spec.name)}"
-    yield f"#define {macro}_ELEMENTS {bytes_of(spec) // spec.dtype.itemsize}"
+    yield f"#define {macro}_ELEMENTS {elements_of(spec)}"
     yield f"#define {macro}_BYTES {bytes_of(spec)}"
     if spec.quantization:
         yield f"#define {macro}_SCALE {spec.quantization.scale:.8e}f"

@@ -8,7 +8,7 @@ from togi.export.answers import Answers, compute_answers, selftest_runs
 from togi.export.archive import archive
 from togi.export.c_text import byte_list, string_literal
 from togi.export.classifier import classifier_fields
-from togi.export.declaration import bytes_of, shape_of
+from togi.export.declaration import elements_of, shape_of
 from togi.export.header import header_text
 from togi.export.library import Library
 from togi.export.toolchain import Toolchain
@@ -85,6 +85,6 @@ def _tensors(name: str, specs: Sequence[TensorSpec]) -> Iterator[str]:
         dtype, shape = spec.dtype, "".join(f"{extent}, " for extent in shape_of(spec))
         yield (
             f'    {{{string_literal(spec.name)}, "{dtype}", {_KINDS[dtype.kind]}, {dtype.itemsize}, '
-            f"{len(spec.shape)}, (const int64_t[]){{{shape}0}}, {bytes_of(spec) // dtype.itemsize}}},"
+            f"{len(spec.shape)}, (const int64_t[]){{{shape}0}}, {elements_of(spec)}}},"
         )
     yield "    {0}};"
