@@ -45,7 +45,7 @@ def test_rounding_that_is_a_twentieth_of_a_step_off_is_caught(monkeypatch):
 
 
 def test_a_ring_that_is_a_row_short_is_caught_and_shrunk(monkeypatch):
-    case, as_ring = on_any_cpu(33), planner.as_ring
+    case, as_ring = on_any_cpu(392), planner.as_ring
     monkeypatch.setattr(planner, "as_ring", lambda x, at, rows, core: as_ring(x, at, max(rows - 1, 1), core))
     with Checker() as checker:
         small = shrink(case, lambda smaller: checker.outcome(smaller).fault)
