@@ -1,10 +1,10 @@
 """Convolutions, in any number of dimensions."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from togi.ops.node import Node, require
-from togi.ops.patterns import reshaped
+from togi.ops.patterns import Finish, reshaped
 from togi.ops.registry import operator
 from togi.ops.shapes import checked_shape, numbers, same_shape
 from togi.ops.window import Window, sliding_windows, transposed_windows
@@ -15,10 +15,20 @@ from togi.tensor.extent import agree
 
 @operator("Conv")
 def conv(node: Node) -> Tensor:
-    x, weights, groups = checked_operands(node)
+    x, weights, _ = checked_operands(node)
+    bias = _bias(node, int(weights.shape[0]))
+
+    def finish(total: Expr, at: Sequence[Index]) -> Expr:
+        return total if bias is None else total + bias[at[1]]
+
+    return convolution(node, x, 0, weights, x.dtype, finish)
+
+
+def convolution(node: Node, x: Tensor, fill: int, weights: Tensor, dtype: DType, finish: Finish) -> Tensor:
+    """Sums in `dtype`, with `fill` in the padding. `finish` is told [image, output, *stops]."""
     outputs, channels_per_group, *kernel = numbers(weights.shape)
+    groups = node.integer("group", 1)
     require(agree(x.shape[1], channels_per_group * groups), _mismatch(x, weights, groups))
-    bias = _bias(node, outputs)
     windows = sliding_windows(node, x.shape[2:], kernel)
 
     def element(image: Index, output: Index, *stops: Index) -> Expr:
@@ -27,10 +37,9 @@ def conv(node: Node) -> Tensor:
         def product(*along: Index) -> Expr:
             *taps, channel = along
             source = (image, first_channel + channel, *map(Window.position, windows, stops, taps))
-            return padded(x, source, 0) * weights[(output, channel, *taps)]
+            return cast(padded(x, source, fill), dtype) * cast(weights[(output, channel, *taps)], dtype)
 
-        total = sum_over([*kernel, channels_per_group], product)
-        return total if bias is None else total + bias[output]
+        return finish(sum_over([*kernel, channels_per_group], product), (image, output, *stops))
 
     return compute((x.shape[0], outputs, *(window.count for window in windows)), element)
 
@@ -47,12 +56,7 @@ def conv_transpose(node: Node) -> Tensor:
 
 
 def convolution_by_phase(
-    x: Tensor,
-    fill: int,
-    filters: Tensor,
-    windows: Sequence[Window],
-    dtype: DType,
-    finish: Callable[[Expr, Sequence[Index]], Expr],
+    x: Tensor, fill: int, filters: Tensor, windows: Sequence[Window], dtype: DType, finish: Finish
 ) -> Tensor:
     """One plain convolution for each phase of the stride, interleaved. `finish` is told [output, *phases].
 

@@ -1,12 +1,12 @@
 """Matrix products."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeVar
 
 from togi.errors import UnsupportedError
 from togi.ops.functions import is_integer
 from togi.ops.node import Node, require
-from togi.ops.patterns import broadcast, broadcast_indices
+from togi.ops.patterns import Finish, broadcast, broadcast_indices
 from togi.ops.registry import operator
 from togi.ops.shapes import broadcast_shape, require_broadcast_to
 from togi.tensor import Expr, Index, Tensor, compute, sum_over
@@ -44,9 +44,7 @@ def matmul(node: Node) -> Tensor:
     return matrix_product(node.input(0), node.input(1), Expr.__mul__, lambda total, _: total)
 
 
-def matrix_product(
-    a: Tensor, b: Tensor, times: Callable[[Expr, Expr], Expr], finish: Callable[[Expr, Sequence[Index]], Expr]
-) -> Tensor:
+def matrix_product(a: Tensor, b: Tensor, times: Callable[[Expr, Expr], Expr], finish: Finish) -> Tensor:
     """As in NumPy: leading dimensions broadcast, and a vector has no rows, or no columns."""
     require(a.rank > 0 and b.rank > 0 and agree(a.shape[-1], b.shape[-2:][0]), _mismatch(a, b))
     batch = broadcast_shape(a.shape[:-2], b.shape[:-2])

@@ -27,6 +27,9 @@ from togi.tensor import (
 )
 from togi.tensor.extent import product
 
+Finish = Callable[[Expr, Sequence[Index]], Expr]
+"""Makes an element of a product from its sum and its place."""
+
 
 def broadcast(tensor: Tensor, indices: Sequence[Index]) -> Expr:
     """The element of `tensor` that NumPy's broadcasting puts at `indices`."""

@@ -4,26 +4,22 @@ Each sums products of the activation as it is stored and a weight less its zero 
 of the dot-product instructions. The activation's zero point goes into the bias.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from togi.ops.convolution import checked_operands, convolution_by_phase, filters_by_phase
+from togi.ops.convolution import checked_operands, convolution, convolution_by_phase, filters_by_phase
 from togi.ops.integer.coding import Operand, check_scales, operand_of, result_of, sum_type
 from togi.ops.integer.conversion import with_flipped_sign
 from togi.ops.integer.fixed_point import Multiplier
 from togi.ops.integer.rescaling import rescaled
 from togi.ops.matrices import matrix_product
 from togi.ops.node import Node, require
-from togi.ops.patterns import broadcast, elementwise, reduced, reshaped
+from togi.ops.patterns import Finish, broadcast, elementwise, reduced, reshaped
 from togi.ops.registry import operator
-from togi.ops.shapes import broadcasts_to, numbers
-from togi.ops.window import Window, sliding_windows
+from togi.ops.shapes import broadcasts_to
 from togi.specs import Array, DType
-from togi.tensor import Constant, Expr, Index, Tensor, cast, compute, constant, evaluate, padded, sum_over
-from togi.tensor.extent import agree
-
-_Finish = Callable[[Expr, Sequence[Index]], Expr]
+from togi.tensor import Constant, Expr, Index, Tensor, cast, constant, evaluate
 
 _INT32 = np.dtype(np.int32)
 
@@ -42,7 +38,7 @@ def conv(node: Node) -> Tensor:
         # LiteRT sums 16-bit activations in 64 bits, and its rounding follows from that.
         return rescaled(total if x.is_byte or y.is_fast else cast(total, np.int64), ratios, y, at)
 
-    return _convolution(node, x.tensor, x.zero_point, weights, bias.dtype, finish)
+    return convolution(node, x.tensor, x.zero_point, weights, bias.dtype, finish)
 
 
 @operator("togi.ConvTranspose")
@@ -98,13 +94,13 @@ def conv_integer(node: Node) -> Tensor:
     weights = _centred(weights, _zero_points(node, 3, weights, axis=0))
     zero_point = _zero_points(node, 2, x, axis=None)
     if not (isinstance(zero_point, Constant) and isinstance(weights, Constant)):
-        return _convolution(node, _centred(x, zero_point), 0, weights, _INT32, lambda total, _: total)
+        return convolution(node, _centred(x, zero_point), 0, weights, _INT32, lambda total, _: total)
     fill = int(zero_point.values.item())
     if x.dtype == np.int8:
         x, fill = with_flipped_sign(x), fill + 128
     sums = weights.values.reshape(weights.shape[0], -1).sum(axis=1, dtype=np.int64)
     bias = constant((-fill * sums).astype(np.int32), "bias")
-    return _convolution(node, x, fill, weights, _INT32, lambda total, at: total + bias[at[1]])
+    return convolution(node, x, fill, weights, _INT32, lambda total, at: total + bias[at[1]])
 
 
 @operator("MatMulInteger")
@@ -125,29 +121,7 @@ def matmul_integer(node: Node) -> Tensor:
     return _product(a, b, _INT32, finish)
 
 
-def _convolution(node: Node, x: Tensor, fill: int, weights: Tensor, dtype: DType, finish: _Finish) -> Tensor:
-    outputs, channels_per_group, *kernel = numbers(weights.shape)
-    groups = node.integer("group", 1)
-    require(
-        agree(x.shape[1], channels_per_group * groups),
-        f"weights of {list(weights.shape)} with group={groups} do not suit an input of {list(x.shape)}",
-    )
-    windows = sliding_windows(node, x.shape[2:], kernel)
-
-    def element(image: Index, output: Index, *stops: Index) -> Expr:
-        first_channel = output // (outputs // groups) * channels_per_group
-
-        def product(*along: Index) -> Expr:
-            *taps, channel = along
-            source = (image, first_channel + channel, *map(Window.position, windows, stops, taps))
-            return cast(padded(x, source, fill), dtype) * cast(weights[(output, channel, *taps)], dtype)
-
-        return finish(sum_over([*kernel, channels_per_group], product), (image, output, *stops))
-
-    return compute((x.shape[0], outputs, *(window.count for window in windows)), element)
-
-
-def _product(a: Tensor, b: Tensor, dtype: DType, finish: _Finish) -> Tensor:
+def _product(a: Tensor, b: Tensor, dtype: DType, finish: Finish) -> Tensor:
     return matrix_product(a, b, lambda left, right: cast(left, dtype) * cast(right, dtype), finish)
 
 
