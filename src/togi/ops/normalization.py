@@ -9,7 +9,7 @@ from togi.ops.functions import absolute, equal, exp, log1p, power, sqrt
 from togi.ops.node import Node, require
 from togi.ops.patterns import as_type, averaged, broadcast, elementwise, reduced, reshaped
 from togi.ops.registry import operator
-from togi.ops.shapes import Shape, dimension_of, require_broadcast_to, same_shape
+from togi.ops.shapes import dimension_of, require_broadcast_to, require_shape
 from togi.tensor import Expr, Index, Tensor, cast, compute, literal, padded, select, sum_over
 
 _STASH_TYPE = np.dtype(np.float32)
@@ -25,7 +25,7 @@ def batch_normalization(node: Node) -> Tensor | tuple[Tensor, ...]:
     # Opsets 7 and 8 can keep statistics for each position as well as each channel.
     described = slice(1, 2) if node.flag("spatial", True) else slice(1, None)
     for parameter in parameters:
-        _require_shape(parameter, x.shape[described] or (1,))
+        require_shape(parameter, x.shape[described] or (1,))
     gain, bias, mean, variance = (as_type(parameter, x.dtype) for parameter in parameters)
     scale = elementwise(lambda g, v: g / sqrt(v + _epsilon(node)), gain, variance)
     shift = elementwise(lambda b, m, s: b - m * s, bias, mean, scale)
@@ -145,7 +145,7 @@ def _batch_normalization_in_training(node: Node) -> tuple[Tensor, ...]:
     standard, mean, _ = _standardised(node, x, dimensions)
 
     def moved(running: Tensor, own: Tensor) -> Tensor:
-        _require_shape(running, x.shape[1:2])
+        require_shape(running, x.shape[1:2])
         own = as_type(reshaped(own, running.shape), running.dtype)
         return elementwise(lambda old, new: old * momentum + new * (1 - momentum), running, own)
 
@@ -177,7 +177,7 @@ def _variance(
 def _affine_by_channel(node: Node, x: Tensor, sharing: int = 1) -> Tensor:
     scale, bias = as_type(node.input(1), x.dtype), as_type(node.input(2), x.dtype)
     for parameter in (scale, bias):
-        _require_shape(parameter, (x.shape[1] // sharing,))
+        require_shape(parameter, (x.shape[1] // sharing,))
     return compute(x.shape, lambda *at: x[at] * scale[at[1] // sharing] + bias[at[1] // sharing])
 
 
@@ -185,13 +185,6 @@ def _channelled(node: Node) -> Tensor:
     x = node.input(0)
     require(x.rank >= 2, f"an input of {list(x.shape)} has no channels")
     return x
-
-
-def _require_shape(parameter: Tensor, shape: Shape) -> None:
-    require(
-        same_shape(parameter.shape, shape),
-        f"'{parameter.name}' is {list(parameter.shape)}, not {list(shape)}",
-    )
 
 
 def _epsilon(node: Node) -> float:

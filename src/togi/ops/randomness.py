@@ -7,7 +7,7 @@ import numpy as np
 
 from togi.errors import UnsupportedError
 from togi.ops.functions import converted, cos, equal, log, sqrt
-from togi.ops.narrow import carrier_type, is_narrow
+from togi.ops.narrow import carrier_type
 from togi.ops.node import Node, Typed, require
 from togi.ops.patterns import as_type, elementwise, reshaped
 from togi.ops.registry import operator
@@ -54,7 +54,9 @@ def random_normal(node: Node) -> Typed:
 def bernoulli(node: Node) -> Typed:
     chances, dtype = node.input(0), node.element_type("dtype", node.input_type(0))
     shares = _samples(node, chances.shape, chances.dtype, lambda share, _: share)
-    return Typed(elementwise(lambda share, p: converted(share < p, _held_as(dtype)), shares, chances), dtype)
+    return Typed(
+        elementwise(lambda share, p: converted(share < p, carrier_type(dtype)), shares, chances), dtype
+    )
 
 
 @operator("Multinomial")
@@ -95,12 +97,8 @@ def _filled(node: Node, distribution: _Distribution) -> Typed:
         shape, dtype = node.input(0).shape, node.element_type("dtype", node.input_type(0))
     else:
         shape, dtype = checked_shape(node.integers("shape")), node.element_type("dtype", _SINGLE)
-    require(_held_as(dtype).kind == "f", f"it gives floats, not {dtype}")
-    return Typed(_samples(node, shape, _held_as(dtype), distribution), dtype)
-
-
-def _held_as(dtype: DType) -> DType:
-    return carrier_type(dtype) if is_narrow(dtype) else dtype
+    require(carrier_type(dtype).kind == "f", f"it gives floats, not {dtype}")
+    return Typed(_samples(node, shape, carrier_type(dtype), distribution), dtype)
 
 
 def _samples(node: Node, shape: Sequence[Extent], dtype: DType, distribution: _Distribution) -> Tensor:

@@ -14,7 +14,7 @@ from togi.ops.functions import absolute, floor, nearest, real
 from togi.ops.node import Node, require
 from togi.ops.patterns import as_value
 from togi.ops.registry import operator
-from togi.ops.shapes import numbers, same_shape
+from togi.ops.shapes import numbers, require_shape, same_shape
 from togi.ops.window import sliding_windows
 from togi.tensor import (
     Expr,
@@ -81,9 +81,7 @@ def deform_conv(node: Node) -> Tensor:
         (bias, (outputs,)),
     ]:
         if tensor is not None:
-            require(
-                same_shape(tensor.shape, shape), f"'{tensor.name}' is {list(tensor.shape)}, not {list(shape)}"
-            )
+            require_shape(tensor, shape)
     bases = [
         compute((w.count, w.size), lambda stop, tap, w=w: cast(position(w.position(stop, tap)), x.dtype))
         for w in windows

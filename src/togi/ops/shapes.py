@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from togi.limits import check_shape
 from togi.ops.node import require
-from togi.tensor import Extent, Symbolic
+from togi.tensor import Extent, Symbolic, Tensor
 from togi.tensor.extent import DataDependentError, agree, pin, symbols_of
 
 Shape = tuple[Extent, ...]
@@ -49,6 +49,15 @@ def numbers(extents: Iterable[Extent]) -> tuple[int, ...]:
 def same_shape(left: Sequence[Extent], right: Sequence[Extent]) -> bool:
     """Whether the values are equal, even if the formulas are not."""
     return len(left) == len(right) and all(map(_must_agree, left, right))
+
+
+def require_shape(tensor: Tensor, shape: Sequence[Extent]) -> None:
+    require(same_shape(tensor.shape, shape), f"'{tensor.name}' is {list(tensor.shape)}, not {list(shape)}")
+
+
+def require_rank(tensor: Tensor, *ranks: int) -> None:
+    wanted = " or ".join(map(str, ranks))
+    require(tensor.rank in ranks, f"'{tensor.name}' is {list(tensor.shape)}, but must have rank {wanted}")
 
 
 def fits_within(inner: Extent, outer: Extent) -> bool:

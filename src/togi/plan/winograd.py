@@ -32,7 +32,7 @@ from togi.tensor import (
     sum_over,
 )
 from togi.tensor.extent import Extent, product, typical
-from togi.tensor.traversal import is_constant, reduction_of, rewrite, substitute, walk
+from togi.tensor.traversal import is_constant, reduction_of, replaced, substitute, walk
 
 Transform = Callable[[Sequence[Expr]], list[Expr]]
 
@@ -270,7 +270,7 @@ def _declare(stage: Stage, convolution: _Convolution, form: _Form) -> list[Stage
     )
     row, column = (axis.index % size for axis in convolution.pixels)
     result = _transformed(form.backward, lambda i, j: products[(i, j, *place)], points, row, column)
-    body = rewrite(stage.body, lambda node: form.divided(result) if node is convolution.reduction else node)
+    body = replaced(stage.body, convolution.reduction, form.divided(result))
 
     def helper(tensor: Computed, largest: int | None = None) -> Stage:
         return Stage(tensor, tensor.body, stage.fused, tuple(range(tensor.rank)), largest, staggered=1)

@@ -17,7 +17,7 @@ from togi.ops.matrices import matrix_product
 from togi.ops.node import Node, require
 from togi.ops.patterns import Finish, broadcast, elementwise, reduced, reshaped
 from togi.ops.registry import operator
-from togi.ops.shapes import broadcasts_to
+from togi.ops.shapes import Shape, broadcasts_to
 from togi.specs import Array, DType
 from togi.tensor import Constant, Expr, Index, Tensor, cast, constant, evaluate
 
@@ -169,11 +169,7 @@ def _zero_points(node: Node, position: int, x: Tensor, axis: int | None) -> Tens
     if given is None:
         return constant(np.zeros((), x.dtype))
     if given.size == 1:
-        return (
-            constant(given.values.reshape(()), given.name)
-            if isinstance(given, Constant)
-            else reshaped(given, ())
-        )
+        return _in_shape(given, ())
     mismatch = f"the zero points '{given.name}' of {list(given.shape)} do not suit tensor '{x.name}'"
     require(axis is not None and x.rank >= 2, mismatch)
     assert axis is not None
@@ -182,11 +178,12 @@ def _zero_points(node: Node, position: int, x: Tensor, axis: int | None) -> Tens
     summed = [extent for d, extent in enumerate(shape[-2:], -len(shape[-2:])) if d != axis and axis < 0]
     require(given.rank == 1 or (axis < 0 and summed == [1]), mismatch)
     require(broadcasts_to(shape, x.shape), mismatch)
-    return (
-        constant(given.values.reshape(shape), given.name)
-        if isinstance(given, Constant)
-        else reshaped(given, shape)
-    )
+    return _in_shape(given, shape)
+
+
+def _in_shape(x: Tensor, shape: Shape) -> Tensor:
+    """A constant stays one, so that it can go into the weights or the bias."""
+    return constant(x.values.reshape(shape), x.name) if isinstance(x, Constant) else reshaped(x, shape)
 
 
 def _centred(x: Tensor, zero_points: Tensor) -> Tensor:

@@ -7,23 +7,14 @@ import numpy as np
 
 from togi.errors import UnsupportedError
 from togi.ops.functions import equal
-from togi.ops.microsoft.domain import (
-    BYTE,
-    POSITION,
-    REAL,
-    microsoft,
-    refuse_unless_default,
-    require_rank,
-    require_shape,
-    standard,
-)
+from togi.ops.microsoft.domain import BYTE, POSITION, REAL, microsoft, refuse_unless_default, standard
 from togi.ops.microsoft.quantized_products import Quantized, dequantized_product
 from togi.ops.microsoft.rotary import rotated
 from togi.ops.microsoft.scores import Adjustment, added, after, attend, capped, causal, padding
 from togi.ops.microsoft.views import biased, columns, split_heads
 from togi.ops.node import Node, require
 from togi.ops.patterns import counting, elementwise
-from togi.ops.shapes import numbers, same_shape
+from togi.ops.shapes import numbers, require_rank, require_shape, same_shape
 from togi.tensor import Extent, Tensor, cast, compute, concatenate, position
 from togi.tensor.extent import agree
 

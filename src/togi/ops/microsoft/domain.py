@@ -10,8 +10,7 @@ import onnx
 from togi.errors import UnsupportedError
 from togi.ops.node import Attribute, Node, Typed, require
 from togi.ops.registry import declare, operator
-from togi.ops.shapes import same_shape
-from togi.tensor import Extent, Tensor
+from togi.tensor import Tensor
 
 _STANDARD_OPSET = 23
 
@@ -58,15 +57,6 @@ def standard(node: Node, name: str, *inputs: Tensor | None, **attributes: Attrib
     count = onnx.defs.get_schema(name, _STANDARD_OPSET).max_output
     step = Node(name, _STANDARD_OPSET, attributes, operands, count, node.checks)
     return [result.tensor for result in declare(step)]
-
-
-def require_shape(tensor: Tensor, shape: Sequence[Extent]) -> None:
-    require(same_shape(tensor.shape, shape), f"'{tensor.name}' is {list(tensor.shape)}, not {list(shape)}")
-
-
-def require_rank(tensor: Tensor, *ranks: int) -> None:
-    wanted = " or ".join(map(str, ranks))
-    require(tensor.rank in ranks, f"'{tensor.name}' is {list(tensor.shape)}, but must have rank {wanted}")
 
 
 def refuse_unless_default(node: Node, **defaults: Attribute) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from togi.ops.functions import equal, sqrt
-from togi.ops.microsoft.domain import BYTE, POSITION, REAL, microsoft, require_rank, require_shape, standard
+from togi.ops.microsoft.domain import BYTE, POSITION, REAL, microsoft, standard
 from togi.ops.microsoft.views import biased, rows_of
 from togi.ops.node import Node, Typed
 from togi.ops.patterns import as_type, averaged, counting, elementwise
-from togi.ops.shapes import dimension_of, require_broadcast_to
+from togi.ops.shapes import dimension_of, require_broadcast_to, require_rank, require_shape
 from togi.tensor import Expr, Tensor, cast, compute, literal, sum_over
 
 _BERT_EPSILON = 1e-12

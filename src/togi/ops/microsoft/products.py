@@ -6,14 +6,10 @@ import numpy as np
 
 from togi.errors import UnsupportedError
 from togi.ops.matrices import matrix_product
-from togi.ops.microsoft.domain import (
-    REAL,
-    microsoft,
-    require_shape,
-    standard,
-)
+from togi.ops.microsoft.domain import REAL, microsoft, standard
 from togi.ops.node import Attribute, Node, require
 from togi.ops.patterns import elementwise, transposed
+from togi.ops.shapes import require_shape
 from togi.tensor import Expr, Tensor, clamp
 
 # The parameters of each activation that ONNX Runtime fuses, in the order of FusedConv's list.

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from togi.ops.microsoft.domain import BYTE, POSITION, REAL, microsoft, require_rank, require_shape, standard
+from togi.ops.microsoft.domain import BYTE, POSITION, REAL, microsoft, standard
 from togi.ops.microsoft.quantized_products import Quantized, dequantized_product
 from togi.ops.node import Node
 from togi.ops.recurrences import LSTM_ACTIVATIONS, LSTM_GATES, lstm_layer
 from togi.ops.recurrent_layers import Products, joined, layers_of
+from togi.ops.shapes import require_rank, require_shape
 from togi.tensor import Expr, Extent, Tensor, compute
 
 # The position of the scale of the weights at each position. The zero point follows it.

@@ -2,18 +2,11 @@
 
 import numpy as np
 
-from togi.ops.microsoft.domain import (
-    POSITION,
-    REAL,
-    microsoft,
-    refuse_unless_default,
-    require_rank,
-    require_shape,
-)
+from togi.ops.microsoft.domain import POSITION, REAL, microsoft, refuse_unless_default
 from togi.ops.microsoft.views import columns, merge_heads, rows_of, split_heads
 from togi.ops.node import Node, require
 from togi.ops.patterns import broadcast, counting
-from togi.ops.shapes import require_broadcast_to
+from togi.ops.shapes import require_broadcast_to, require_rank, require_shape
 from togi.tensor import Expr, Extent, Index, Tensor, cast, compute, concatenate, constant
 
 

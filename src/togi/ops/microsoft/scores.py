@@ -10,11 +10,10 @@ import numpy as np
 
 from togi.errors import ModelError, UnsupportedError
 from togi.ops.functions import exp, negation, tanh
-from togi.ops.microsoft.domain import require_rank, require_shape
 from togi.ops.microsoft.views import merge_heads
 from togi.ops.node import Node, require
 from togi.ops.patterns import broadcast, counting, elementwise, reduced
-from togi.ops.shapes import Shape, require_broadcast_to, same_shape
+from togi.ops.shapes import Shape, require_broadcast_to, require_rank, require_shape, same_shape
 from togi.tensor import Expr, Extent, Index, Tensor, cast, compute, concatenate, select, sum_over
 
 # Takes a score and its place, which is (batch, head, query, key).

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from togi.ops.microsoft.domain import require_rank, require_shape
 from togi.ops.node import Node, require
 from togi.ops.patterns import elementwise
+from togi.ops.shapes import require_rank, require_shape
 from togi.tensor import Expr, Extent, Tensor, cast, compute, gather, position
 
 
