@@ -129,7 +129,6 @@ def test_part_that_lives_elsewhere_is_copied():
 
 
 def test_zero_padding_before_a_max_pool_stays_zero():
-    """Report T14."""
     x = placeholder("x", (1, 1, 2, 2))
     program = program_of(layers.pool("max", zero_padded(x), [Window(2, stride=2)] * 2))
     assert_matches_evaluator(program, {x: -np.float32([[[[1, 2], [3, 4]]]])})

@@ -10,7 +10,7 @@ from functools import reduce
 import numpy as np
 
 from togi.plan.algorithms import Algorithm, Algorithms
-from togi.plan.folding import evaluated
+from togi.plan.folding import precomputed
 from togi.plan.fusion import Stage
 from togi.plan.splitting import divisions_vanish
 from togi.targets import Target
@@ -44,7 +44,7 @@ def coded_weights(stage: Stage, target: Target) -> Algorithms:
     def declare() -> list[Stage]:
         within = [scale for scale in scales if not scale.free_axes.isdisjoint(reduction.axes)]
         term = activation * reduce(Expr.__mul__, within, cast(codes, weight.dtype))
-        after = (evaluated(scale) for scale in scales if scale not in within)
+        after = (precomputed(scale) for scale in scales if scale not in within)
         unscaled: Expr = replace(reduction, term=term)
         total = reduce(Expr.__mul__, after, unscaled)
         return [replace(stage, body=replaced(stage.body, reduction, total))]

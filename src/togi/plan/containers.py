@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from togi.plan.folding import evaluated
+from togi.plan.folding import precomputed
 from togi.plan.fusion import Fusion, Stage
 from togi.plan.products import IntegerProduct, find_product, sum_of_products, with_corrected_sum
 from togi.plan.tables import with_tables
@@ -155,7 +155,7 @@ def _reading_from(tensor: Tensor, container: _Container, product: IntegerProduct
         total = sum_of_products(activation, weight, axes)
         if shift:
             owed = Reduce("add", cast(weight, np.int32) * shift, axes, total.dtype)
-            return with_corrected_sum(body, product.reduction, lambda bias: total + evaluated(bias), owed)
+            return with_corrected_sum(body, product.reduction, lambda bias: total + precomputed(bias), owed)
         return replaced(body, product.reduction, total)
 
     total = Reduce("add", activation * _stored_as(_FLOAT, product.weight), axes, _FLOAT)

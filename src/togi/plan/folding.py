@@ -40,13 +40,13 @@ def fold_into_weights(body: Expr) -> Expr:
             break
         top = user
 
-    folded: Expr = Reduce("add", activation * evaluated(weight), reduction.axes, reduction.dtype)
+    folded: Expr = Reduce("add", activation * precomputed(weight), reduction.axes, reduction.dtype)
     if bias is not None:
-        folded += evaluated(bias)
+        folded += precomputed(bias)
     return replaced(body, top, folded)
 
 
-def evaluated(expr: Expr) -> Expr:
+def precomputed(expr: Expr) -> Expr:
     """An expression of constants alone, as one load of its values."""
     if isinstance(expr, Load | Literal):
         return expr

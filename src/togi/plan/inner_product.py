@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from togi.plan.algorithms import Algorithm, Algorithms
-from togi.plan.folding import evaluated
+from togi.plan.folding import precomputed
 from togi.plan.fusion import Stage
 from togi.plan.products import IntegerProduct, find_product, sum_of_products, with_corrected_sum
 from togi.targets import Target
@@ -76,10 +76,10 @@ def _declare(stage: Stage, product: IntegerProduct, channel: Axis, pixels: tuple
         f"{stage.output.name}/cross", tuple(axis.extent for axis in own), cross.dtype, own, cross
     )
     result = sum_of_products(a + w, b + v, axes)
-    weight_products = evaluated(sum_of_products(v, w, axes))
+    weight_products = precomputed(sum_of_products(v, w, axes))
 
     def corrected(bias: Expr) -> Expr:
-        return result + evaluated(bias) - shared[tuple(axis.index for axis in own)]
+        return result + precomputed(bias) - shared[tuple(axis.index for axis in own)]
 
     body = with_corrected_sum(stage.body, product.reduction, corrected, -weight_products)
     return [Stage(shared, cross, stage.fused), replace(stage, body=body)]

@@ -121,13 +121,11 @@ class _Pressure:
 
     def _savings(self, chain: Chain, start: int) -> Iterator[int]:
         """What the output could share with each operand that dies in the chain."""
-        layouts, last = self._layouts, chain.stages[-1]
+        layouts, last, end = self._layouts, chain.stages[-1], start + len(chain.stages)
         output = layouts[last.output]
         for tensor in {tensor for stage in chain.stages for tensor in self._operands(stage)}:
             operand = layouts[tensor]
-            if self._first[operand.buffer] >= start or self._last[operand.buffer] >= start + len(
-                chain.stages
-            ):
+            if self._first[operand.buffer] >= start or self._last[operand.buffer] >= end:
                 continue
             shared = min(_bytes(operand.buffer), _bytes(output.buffer))
             readers = [stage for stage in chain.stages if tensor in tensors_read(stage)]

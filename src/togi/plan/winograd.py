@@ -143,7 +143,7 @@ class _Convolution:
 
 
 def winograd(stage: Stage, target: Target) -> Algorithms:
-    """None, unless the stage is a dense 3×3 of stride 1."""
+    """There are none unless the stage is a dense 3×3 of stride 1."""
     convolution = _match(stage, target)
     # The transformed tensors are several times as large, which a core without caches has no memory for.
     if convolution is None or not target.core.has_caches:

@@ -33,9 +33,8 @@ class Repetition(Procedure):
     limit: Extent
     carried: int
 
-    is_foldable = (
-        False  # A loop over constants may be long or endless, which is no business of the compiler's.
-    )
+    # A loop over constants may be long or endless, which is no business of the compiler's.
+    is_foldable = False
 
     @property
     def signatures(self) -> Sequence[Signature]:
