@@ -292,6 +292,28 @@ def test_node_cases_in_generated_code(cases_by_operator, operator, target):
         check_case(case, target)
 
 
+# The operator, its attributes, its inputs after `x`, and the inputs' shapes. Only `n` need be a number.
+WITH_A_SET_LENGTH = [
+    ("Clip", {}, [floats([0])], [("b", None, None), ("n",)]),
+    ("DFT", {}, [], [("b", None, "n")]),
+    ("Imputer", {"domain": "ai.onnx.ml", "imputed_value_floats": [1.0, 2.0]}, [], [("b", None, "n")]),
+    ("Pad", {}, [integers(0, 1, 0, 0, 1, 0), floats([7])], [("b", None, None), (None,), ("n",)]),
+    ("STFT", {"onesided": 0}, [np.array(1), noise(3)], [("b", None, None), (), ("n",)]),
+    ("Scaler", {"domain": "ai.onnx.ml", "offset": [1.0, 2.0], "scale": [3.0, 4.0]}, [], [("b", None, "n")]),
+]
+
+
+@pytest.mark.parametrize(
+    ("operator", "attributes", "others", "shapes"), WITH_A_SET_LENGTH, ids=[x[0] for x in WITH_A_SET_LENGTH]
+)
+def test_a_length_that_an_operator_sets_leaves_the_batch_free(operator, attributes, others, shapes):
+    calls = [{"x": noise(b, 4, 2)} | {f"c{n}": x for n, x in enumerate(others)} for b in (3, 1, 5)]
+    proto = model_of([node(operator, " ".join(calls[0]), **attributes)], calls[0])
+    proto.opset_import.append(onnx.helper.make_opsetid("ai.onnx.ml", 3))
+    (declared,) = assert_right_for_all(read_model(proto), calls, dict(zip(calls[0], shapes, strict=True)))
+    assert declared.pinned == {"n"}
+
+
 def test_a_whole_number_of_nearest_elements_stays_a_division():
     (y,) = FreeModel(resized(2, 3), FULL[0], FREE).general.program.outputs
     rows, columns = y.axes[2].index // 2, y.axes[3].index // 3

@@ -9,7 +9,7 @@ from togi.ops.gaussian import approximate_gelu, erf, gelu
 from togi.ops.node import Node, require
 from togi.ops.patterns import elementwise, reshaped
 from togi.ops.registry import operator
-from togi.ops.shapes import require_broadcast_to
+from togi.ops.shapes import holds_one_value, require_broadcast_to
 from togi.tensor import Expr, Tensor, clamp, constant, literal, maximum, minimum, select
 
 _Activation = Callable[[Node, Expr], Expr]
@@ -99,7 +99,7 @@ def clip(node: Node) -> Tensor:
         if name in node.attributes:
             limits[limiter] = constant(np.array(literal(node.real(name), x.dtype).value, x.dtype))
         elif (limit := node.optional(position)) is not None:
-            require(limit.size == 1, f"{name} must be a scalar, not {list(limit.shape)}")
+            require(holds_one_value(limit), f"{name} must be a scalar, not {list(limit.shape)}")
             limits[limiter] = limit
 
     def limited(value: Expr, *bounds: Expr) -> Expr:

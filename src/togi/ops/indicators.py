@@ -8,7 +8,7 @@ from togi.ops.node import Node, Typed, require
 from togi.ops.normalization import softmax_dimensions
 from togi.ops.patterns import broadcast, counting, reduced, reshaped
 from togi.ops.registry import operator
-from togi.ops.shapes import checked_shape, dimension_of
+from togi.ops.shapes import checked_shape, dimension_of, same_shape
 from togi.tensor import Expr, Index, Tensor, cast, compute, position, select
 from togi.tensor.extent import product
 
@@ -16,7 +16,7 @@ from togi.tensor.extent import product
 @operator("OneHot")
 def one_hot(node: Node) -> Tensor:
     indices, values = node.input(0), node.input(2)
-    require(values.shape == (2,), f"it needs an off and an on value, not {list(values.shape)}")
+    require(same_shape(values.shape, [2]), f"it needs an off and an on value, not {list(values.shape)}")
     require(is_integer(node.input(1).dtype) or np.isfinite(node.known_scalar(1)), "the depth must be finite")
     depth, dimension = node.known_extent(1), dimension_of(node.integer("axis", -1), indices.rank + 1)
     shape = checked_shape((*indices.shape[:dimension], depth, *indices.shape[dimension:]))

@@ -6,7 +6,7 @@ from togi.limits import check_table
 from togi.ops.node import Node, require
 from togi.ops.patterns import tabulated
 from togi.ops.registry import operator
-from togi.ops.shapes import Shape, checked_shape, dimensions_of, numbers, replaced
+from togi.ops.shapes import Shape, checked_shape, dimensions_of, holds_one_value, numbers, replaced
 from togi.specs import Array
 from togi.tensor import (
     Constant,
@@ -80,7 +80,7 @@ def _are_single_copies(mode: str, before: Extent, extent: Extent, after: Extent)
 
 def _filled(node: Node, shape: Shape, before: Shape) -> Tensor:
     x, fill = node.input(0), node.optional(2)
-    require(fill is None or fill.size == 1, "the constant value must be a scalar")
+    require(fill is None or holds_one_value(fill), "the constant value must be a scalar")
 
     def element(*at: Index) -> Expr:
         source = [index - shift for index, shift in zip(at, before, strict=True)]

@@ -11,7 +11,7 @@ from togi.ops.narrow import carrier_type
 from togi.ops.node import Node, Typed, require
 from togi.ops.patterns import as_type, elementwise, reshaped
 from togi.ops.registry import operator
-from togi.ops.shapes import checked_shape
+from togi.ops.shapes import checked_shape, holds_one_value
 from togi.ops.threefry import Words, threefry
 from togi.specs import DType
 from togi.tensor import (
@@ -84,7 +84,7 @@ def dropout(node: Node) -> tuple[Tensor, Tensor]:
     if drops_nothing or node.optional(2) is None or not node.known_scalar(2):
         mask_type = np.dtype(bool) if node.opset >= 10 else x.dtype
         return x, compute(x.shape, lambda *_: literal(1, mask_type))
-    require(given.size == 1, "its ratio must hold one value")
+    require(holds_one_value(given), "its ratio must hold one value")
     ratio = as_type(reshaped(given, ()), x.dtype)
     node.check(elementwise(lambda r: (r >= 0) & (r < 1), ratio), "its ratio must be from 0 to under 1")
     shares = _samples(node, x.shape, x.dtype, lambda share, _: share)

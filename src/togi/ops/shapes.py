@@ -51,6 +51,11 @@ def same_shape(left: Sequence[Extent], right: Sequence[Extent]) -> bool:
     return len(left) == len(right) and all(map(_must_agree, left, right))
 
 
+def holds_one_value(tensor: Tensor) -> bool:
+    """With `==` a free length would be an error, and an error pins every dimension of the node's inputs."""
+    return agree(tensor.size, 1)
+
+
 def require_shape(tensor: Tensor, shape: Sequence[Extent]) -> None:
     require(same_shape(tensor.shape, shape), f"'{tensor.name}' is {list(tensor.shape)}, not {list(shape)}")
 

@@ -9,7 +9,7 @@ from togi.errors import UnsupportedError
 from togi.limits import check_table
 from togi.ops.node import Node, require
 from togi.ops.registry import operator
-from togi.ops.shapes import dimension_of, replaced
+from togi.ops.shapes import dimension_of, replaced, same_shape
 from togi.specs import Array
 from togi.tensor import Expr, Index, Tensor, compute, constant, padded, sum_over
 
@@ -45,7 +45,7 @@ def stft(node: Node) -> Tensor:
         length = int(node.known_scalar(3))
     else:
         length = int(samples if window is None else window.size)
-    require(window is None or window.shape == (length,), f"its window must be a vector of {length}")
+    require(window is None or same_shape(window.shape, [length]), f"its window must be a vector of {length}")
     require(
         step > 0 and 0 < length <= samples, f"frames of {length}, {step} apart, do not suit {samples} samples"
     )
@@ -60,7 +60,9 @@ def stft(node: Node) -> Tensor:
 
 def _signal(node: Node) -> Tensor:
     x = node.input(0)
-    require(x.rank >= 2 and x.shape[-1] in (1, 2), f"{list(x.shape)} is neither a real nor a complex signal")
+    require(
+        x.rank >= 2 and int(x.shape[-1]) in (1, 2), f"{list(x.shape)} is neither a real nor a complex signal"
+    )
     return x
 
 

@@ -7,7 +7,7 @@ from togi.ops.node import Node, require
 from togi.ops.ordering import Heap, Precedence, is_above, is_below, is_level, stably
 from togi.ops.patterns import reshaped, transposed
 from togi.ops.registry import operator
-from togi.ops.shapes import dimension_of, replaced
+from togi.ops.shapes import dimension_of, holds_one_value, replaced
 from togi.tensor import (
     Constant,
     Expr,
@@ -60,7 +60,7 @@ def _checked_k(node: Node, extent: Extent) -> Extent:
     elif isinstance(node.input(1), Constant | Lengths):
         wanted = node.known_extent(1)
     else:
-        require(node.input(1).size == 1, "input 1 must hold one value")
+        require(holds_one_value(node.input(1)), "input 1 must hold one value")
         given = reshaped(node.input(1), ())
         _check_k(node, given[()], extent)
         return node.count(given, extent)

@@ -9,7 +9,7 @@ from togi.ops.node import Node, require
 from togi.ops.ordering import Heap, is_above, stably
 from togi.ops.patterns import elementwise, reshaped
 from togi.ops.registry import operator
-from togi.ops.shapes import same_shape
+from togi.ops.shapes import holds_one_value, same_shape
 from togi.tensor import (
     Constant,
     Expr,
@@ -79,7 +79,7 @@ def non_max_suppression(node: Node) -> Tensor:
 def _scalar(node: Node, number: int) -> Tensor | None:
     if (tensor := node.optional(number)) is None or tensor.size == 0:
         return None
-    require(tensor.size == 1, f"input {number} must hold one value")
+    require(holds_one_value(tensor), f"input {number} must hold one value")
     return reshaped(tensor, ())
 
 

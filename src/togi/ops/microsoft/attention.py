@@ -114,7 +114,9 @@ def _self_attention(
     projections = [project(first, count) for first, count in _ranges(widths)]
     queries, keys, values = _biased_heads(node, projections, node.optional(2))
     if past is not None:
-        require(past.rank == 5 and past.shape[0] == 2, f"a past of {list(past.shape)} is not keys and values")
+        require(
+            past.rank == 5 and agree(past.shape[0], 2), f"a past of {list(past.shape)} is not keys and values"
+        )
         keys = after(compute(past.shape[1:], lambda *at: past[(0, *at)]), keys)
         values = after(compute(past.shape[1:], lambda *at: past[(1, *at)]), values)
     y = attend(node, queries, keys, values, _masks(node, queries, keys, mask, score_bias))

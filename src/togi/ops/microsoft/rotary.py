@@ -6,7 +6,7 @@ from togi.ops.microsoft.domain import POSITION, REAL, microsoft, refuse_unless_d
 from togi.ops.microsoft.views import columns, merge_heads, rows_of, split_heads
 from togi.ops.node import Node, require
 from togi.ops.patterns import broadcast, counting
-from togi.ops.shapes import require_broadcast_to, require_rank, require_shape
+from togi.ops.shapes import holds_one_value, require_broadcast_to, require_rank, require_shape
 from togi.tensor import Expr, Extent, Index, Tensor, cast, compute, concatenate, constant
 
 
@@ -52,6 +52,9 @@ def rotated(
 
 
 def _counted_from(first: Tensor, length: Extent) -> Tensor:
-    require(first.size == 1, f"'{first.name}' is {list(first.shape)}, not one position or one for each token")
+    require(
+        holds_one_value(first),
+        f"'{first.name}' is {list(first.shape)}, not one position or one for each token",
+    )
     steps = counting(length)
     return compute((length,), lambda s: steps[s] + cast(first[(0,) * first.rank], steps.dtype))

@@ -105,6 +105,7 @@ def join_features(node: Node) -> Tensor:
 
 def _by_feature(x: Tensor, values: Array) -> Constant:
     require(
-        x.rank > 0 and values.size in (1, x.shape[-1]), f"{values.size} values do not suit {list(x.shape)}"
+        x.rank > 0 and (values.size == 1 or agree(x.shape[-1], values.size)),
+        f"{values.size} values do not suit {list(x.shape)}",
     )
     return constant(values.astype(x.dtype))
