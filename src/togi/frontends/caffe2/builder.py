@@ -86,12 +86,13 @@ class Builder:
 
     def finish(self, name: str, inputs: Sequence[ir.Value], outputs: Mapping[str, ir.Value]) -> ir.Model:
         names, results = UniqueNames(value.name or "" for value in inputs), []
-        for self.prefix, value in outputs.items():
+        for blob, value in outputs.items():
+            self.prefix = blob
             results.append(
                 self.emit("Identity", value) if not value.producer() or value in results else value
             )
-            results[-1].name = names.claim(self.prefix)
-            results[-1].meta[PUBLIC_NAME] = self.prefix  # A blob that is changed in place is an input too.
+            results[-1].name = names.claim(blob)
+            results[-1].meta[PUBLIC_NAME] = blob  # A blob that is changed in place is an input too.
         graph = ir.Graph(inputs, results, nodes=self._nodes, opset_imports={"": _OPSET}, name=name or "main")
         model = ir.Model(graph, ir_version=_IR_VERSION, producer_name="togi")
         RemoveUnusedNodesPass()(model)

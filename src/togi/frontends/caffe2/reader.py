@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from togi.errors import InputError, ModelError, UnsupportedError
+from togi.errors import InputError, ModelError
 from togi.frontends.caffe2.builder import implied_rank, with_rank
 from togi.frontends.caffe2.decoding import decode_net
 from togi.frontends.caffe2.inputs import Declaration, read_value_info
@@ -16,9 +16,8 @@ from togi.frontends.caffe2.records import Net
 from togi.frontends.caffe2.workspace import MissingWeightsError, Workspace
 from togi.frontends.expansion import Part, check_expansion
 from togi.frontends.source import DamageError, Format, Source, naming_the_model
+from togi.frontends.unsupported import refusal_of
 from togi.limits import Allowance
-
-_NAMES_SHOWN = 8
 
 
 def read_caffe2(
@@ -76,7 +75,7 @@ def _convert(workspace: Workspace, net: Net, outputs: Sequence[str]) -> ir.Model
         raise DamageError("it has no operators")
     workspace.run(net)
     if workspace.unsupported:
-        raise UnsupportedError(_listing(workspace.unsupported))
+        raise refusal_of(workspace.unsupported)
     results = {name: workspace.output(name) for name in outputs}
     inputs = [name for name in dict.fromkeys([*net.inputs, *workspace.inputs]) if name in workspace.inputs]
     return workspace.builder.finish(net.name, [workspace.inputs[name] for name in inputs], results)
@@ -115,12 +114,3 @@ def _declarations(
 
 def _only_fills(net: Net) -> bool:
     return all(operator.kind.endswith("Fill") and not operator.inputs for operator in net.operators)
-
-
-def _listing(unsupported: Mapping[str, Sequence[str]]) -> str:
-    lines = ["it uses operators that are not supported:"]
-    for description, names in unsupported.items():
-        shown = ", ".join(f"'{name}'" for name in names[:_NAMES_SHOWN])
-        rest = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-        lines.append(f"  {description}: {shown}{rest}")
-    return "\n".join([*lines, "Export the model without them."])

@@ -1,7 +1,6 @@
 """TFLite bytes in, a graph of ONNX operators out, with the file's own names, layout and types."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
 from functools import partial
 
 import onnx_ir as ir
@@ -25,11 +24,11 @@ from togi.frontends.tflite.quantization import Arithmetic, arithmetic_of
 from togi.frontends.tflite.records import File, Operator, Subgraph
 from togi.frontends.tflite.tables import DECODING_ERRORS
 from togi.frontends.tflite.variables import Scope
+from togi.frontends.unsupported import refusal_of
 from togi.limits import Allowance
 from togi.specs import Entry
 
 _IR_VERSION = 10  # The one that came with the builder's opset.
-_NAMES_SHOWN = 8
 _TAKE_HANDLES = frozenset({*control.CONVERTERS, *resources.CONVERTERS, "STABLEHLO_COMPOSITE"})
 # The operators that take each kind of tensor that is not one of numbers.
 _TAKERS = {
@@ -62,7 +61,7 @@ def _convert(file: File, entry: Entry, is_standard: bool, allowance: Allowance) 
     declare_inputs(builder, subgraph)
     conversion.convert_operators(builder, subgraph)
     if unsupported:
-        raise UnsupportedError(_listing(unsupported))
+        raise refusal_of(unsupported, _ABOUT_FLEX if any(map(_is_flex, unsupported)) else None)
     declare_outputs(builder, subgraph)
     for value in graph.outputs[len(graph.outputs) - len(entry.exposed) :]:
         value.shape = None  # What files record of inner tensors is often stale.
@@ -110,14 +109,3 @@ def _converter(operator: Operator) -> Converter:
 
 def _is_flex(kind: str) -> bool:
     return kind.startswith("CUSTOM Flex")
-
-
-def _listing(unsupported: Mapping[str, Sequence[str]]) -> str:
-    lines = ["it uses operators that are not supported:"]
-    for description, names in unsupported.items():
-        shown = ", ".join(f"'{name}'" for name in names[:_NAMES_SHOWN])
-        rest = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-        lines.append(f"  {description}: {shown}{rest}")
-    return "\n".join(
-        [*lines, _ABOUT_FLEX if any(map(_is_flex, unsupported)) else "Export the model without them."]
-    )

@@ -40,9 +40,8 @@ class Tensor:
     shape: Shape
     data: Array | None  # As stored, so still quantised.
     quantization: AffineQuantization | None
-    unsupported_kind: (
-        str | None
-    )  # Such as "STRING": why few operators on this tensor, or none, can be imported.
+    unsupported_kind: str | None
+    """Such as "STRING": why few operators on this tensor, or none, can be imported."""
     recorded_shape: tuple[int, ...] = ()
     """The shape that LiteRT gives it until an input is resized."""
     is_variable: bool = False

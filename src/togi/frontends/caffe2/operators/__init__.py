@@ -1,4 +1,8 @@
-"""For each Caffe2 operator that togi reads, the function that spells it in ONNX."""
+"""For each Caffe2 operator that togi reads, the function that spells it in ONNX.
+
+To add one, write a function and list it in its file's table. One that has an Int8 twin is also named in
+`quantized.py`, and one whose later outputs serve only the gradient in `liveness.py`, in the package above.
+"""
 
 from togi.frontends.caffe2.operators import (
     control,

@@ -1,4 +1,11 @@
-"""One converter for each TFLite builtin. To add one, write a function and list it in its file's table."""
+"""One converter for each TFLite builtin. To add one, write a function and list it in its file's table.
+
+Three kinds are also named in the package above:
+
+- one that ignores the scales of quantised tensors, as those that only move elements do, in `quantization.py`;
+- one that calls a subgraph, in `expansion.py`;
+- one that takes strings or resource handles, in `reader.py`.
+"""
 
 from togi.frontends.tflite.builder import Converter
 from togi.frontends.tflite.operators import (

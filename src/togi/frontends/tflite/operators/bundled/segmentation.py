@@ -14,7 +14,13 @@ from togi.frontends.tflite.builder import Builder, Converter, int64s
 from togi.frontends.tflite.operators.activation import fused_activation
 from togi.frontends.tflite.operators.integers import PAST_LAST, Integers
 from togi.frontends.tflite.operators.transposed import spread
-from togi.frontends.tflite.operators.windows import filter_shape, on_image, sliding_window, strides_of
+from togi.frontends.tflite.operators.windows import (
+    filter_shape,
+    on_image,
+    overhang,
+    sliding_window,
+    strides_of,
+)
 from togi.frontends.tflite.records import Operator, Tensor
 
 _SAME, _VALID = 1, 2  # Not the schema's numbers.
@@ -114,7 +120,7 @@ def _padding(sides: Integers, kernel: list[int], options: _Options) -> Integers:
     """On both ends of each side together."""
     if options.padding == _VALID:
         return Integers(sides.builder, int64s([0, 0]))
-    return (-((sides - 1) % strides_of(options) + 1) + kernel).at_least(0)
+    return overhang(sides, int64s(kernel), int64s(strides_of(options)))
 
 
 CONVERTERS: dict[str, Converter] = {
