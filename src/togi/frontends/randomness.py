@@ -30,7 +30,7 @@ def random_state_of(graph: ir.Graph) -> ir.Value | None:
 
 
 def may_draw(node: ir.Node) -> bool:
-    if node.domain not in ("", "ai.onnx"):
+    if node.domain != "":
         return False
     if node.op_type != "Dropout":
         return node.op_type in _RANDOM_OPERATORS

@@ -17,7 +17,7 @@ def evaluate_model(
 ) -> dict[str, Array]:
     """The outputs by name, as arrays of their own. Variables and random nodes are as in a first call.
 
-    There is no entropy.
+    A random node without a seed draws the same numbers every time.
     """
     names = [value.name or "" for value in own_inputs(model.graph)]
     if set(inputs) != set(names):

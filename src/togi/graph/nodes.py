@@ -1,6 +1,7 @@
-"""Which nodes a model needs, and what their operators are called."""
+"""Questions about nodes: which a model needs, what they are called, and what they read."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import onnx_ir as ir
 
@@ -31,7 +32,21 @@ def is_quantized(model: ir.Model, stored_weights: bool = True) -> bool:
 
 
 def operator_name(node: ir.Node) -> str:
-    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+    return f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+
+
+def optional_input(node: ir.Node, position: int) -> ir.Value | None:
+    return node.inputs[position] if position < len(node.inputs) else None
+
+
+def setting(node: ir.Node, name: str, default: object) -> Any:
+    """The value of an attribute. One of the wrong kind is left for the node's declaration to report."""
+    return node.attributes[name].value if name in node.attributes else default
+
+
+def named_bodies(node: ir.Node) -> dict[str, ir.Graph]:
+    """The attributes that are one graph each, as those of ONNX's own operators are."""
+    return {name: x.as_graph() for name, x in node.attributes.items() if x.type == ir.AttributeType.GRAPH}
 
 
 def bodies_of(node: ir.Node) -> list[ir.Graph]:

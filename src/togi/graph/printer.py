@@ -4,7 +4,7 @@ import textwrap
 
 import onnx_ir as ir
 
-from togi.graph.nodes import operator_name
+from togi.graph.nodes import named_bodies, operator_name
 from togi.graph.quantized import STAYS_FLOAT
 
 _MOST_ELEMENTS_SHOWN = 8
@@ -25,7 +25,7 @@ def _format_body(graph: ir.Graph) -> str:
 
 def _format_node(node: ir.Node) -> str:
     """Its sub-graphs follow it, indented."""
-    graphs = {name: x.as_graph() for name, x in node.attributes.items() if x.type == ir.AttributeType.GRAPH}
+    graphs = named_bodies(node)
     arguments = [_operand(value) for value in node.inputs]
     arguments += [f"{name}={_attribute(x)}" for name, x in node.attributes.items() if name not in graphs]
     results = ", ".join(value.name or "_" for value in node.outputs)

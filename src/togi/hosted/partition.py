@@ -13,7 +13,7 @@ from collections.abc import Callable, Set
 import onnx
 import onnx_ir as ir
 
-from togi.graph.nodes import names_of, operator_name, values_in
+from togi.graph.nodes import named_bodies, names_of, operator_name, values_in
 from togi.graph.outside import node_reason
 from togi.graph.support import check_operators
 from togi.hosted.operators import host_function, is_host_operator
@@ -96,7 +96,7 @@ class _Partitioner:
 
     def _host_step(self, node: ir.Node, wanted: _OrderedSet) -> HostStep:
         function, bodies = host_function(node, self._model), {}
-        for name, graph in _bodies(node).items():
+        for name, graph in named_bodies(node).items():
             bodies[name], captured = self.block(graph)
             wanted.update(dict.fromkeys(captured))
         wanted.update(dict.fromkeys(filter(None, node.inputs)))
@@ -109,11 +109,6 @@ class _Partitioner:
             all(_is_stored(value) or value.producer() in self._static for value in values_in(node))
             and is_repeatable(node, self._model)
         )
-
-
-def _bodies(node: ir.Node) -> dict[str, ir.Graph]:
-    attributes = node.attributes.items()
-    return {name: each.as_graph() for name, each in attributes if each.type == ir.AttributeType.GRAPH}
 
 
 def _is_stored(value: ir.Value) -> bool:

@@ -5,7 +5,8 @@ import onnx_ir as ir
 from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
 from togi.frontends import may_draw
-from togi.graph.nodes import bodies_of, nested_nodes, values_in
+from togi.graph.editing import remove_unneeded_nodes
+from togi.graph.nodes import nested_nodes, values_in
 
 _FIRST_OPSET_WITHOUT_IS_TEST = 7
 
@@ -33,20 +34,12 @@ def lift_constants(model: ir.Model) -> None:
 
 def remove_unused(graph: ir.Graph) -> None:
     """Removes the nodes and initializers on which no output depends, in branches and bodies too."""
-    wanted = set(graph.outputs)
-    for node in reversed(graph):
-        if wanted.isdisjoint(node.outputs):
-            for reader in (node, *nested_nodes(node)):
-                for position in range(len(reader.inputs)):
-                    reader.replace_input_with(position, None)
-            graph.remove(node)
-            continue
-        for subgraph in bodies_of(node):
-            remove_unused(subgraph)
-        wanted.update(values_in(node))
-    for name, value in list(graph.initializers.items()):
-        if value not in wanted:
-            del graph.initializers[name]
+    remove_unneeded_nodes(graph)
+    for each in (graph, *graph.subgraphs()):
+        wanted = {*each.outputs, *(value for node in each for value in values_in(node))}
+        for name, value in list(each.initializers.items()):
+            if value not in wanted:
+                del each.initializers[name]
 
 
 def _is_legacy_training(node: ir.Node, model: ir.Model) -> bool:

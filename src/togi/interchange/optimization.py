@@ -6,7 +6,8 @@ from onnx_ir.passes.common import IdentityEliminationPass
 
 from togi.errors import UnsupportedError
 from togi.graph import evaluate_model
-from togi.graph.nodes import bodies_of, values_in
+from togi.graph.editing import turn_into
+from togi.graph.nodes import bodies_of, optional_input, values_in
 from togi.interchange.dataflow import is_repeatable, lift_constants, remove_unused, stored_value
 from togi.interchange.standard import infer_shapes
 
@@ -35,9 +36,7 @@ def _bypass_idle_dropouts(model: ir.Model) -> None:
         if (node.domain, node.op_type) != ("", "Dropout") or not is_repeatable(node, model):
             continue
         if not any(mask.uses() or mask.is_graph_output() for mask in node.outputs[1:]):
-            node.op_type = "Identity"
-            node.attributes.clear()
-            node.resize_inputs(1)
+            turn_into(node, "Identity", [optional_input(node, 0)], {})
             node.resize_outputs(1)
 
 

@@ -24,8 +24,6 @@ def read_standard(
     """The operators need not be ones that togi can compile. `shapes` is as for `read_model`."""
     model = read_model(source, any_opset=True, entry=Entry(signature), shapes=shapes)
     model.ir_version = max(model.ir_version, PLAIN_INITIALIZERS)
-    if not model.opset_imports:  # The oldest files name none.
-        model.opset_imports[""] = 1
     graph = model.graph
     graph.name = graph.name or "main"
     _rename_reused_names(model)

@@ -28,7 +28,7 @@ def upgrade_legacy_opset(model: ir.Model) -> None:
     model.opset_imports[""] = OLDEST_OPSET - 1
     upgrade = _Upgrade(opset, inferred_types(model))
     for node in list(model.graph.all_nodes()):
-        if node.domain in ("", "ai.onnx"):
+        if node.domain == "":
             upgrade.visit(node)
     model.opset_imports[""] = OLDEST_OPSET
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from togi.graph.nodes import operator_name
-from togi.graph.quantized.editor import Editor, optional_input, setting
+from togi.graph.nodes import operator_name, optional_input, setting
+from togi.graph.quantized.editor import Editor
 from togi.ops.integer.coding import are_possible_scales
 from togi.ops.integer.fixed_point import rounded_away
 from togi.specs import Array, Rounding

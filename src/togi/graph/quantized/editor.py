@@ -9,7 +9,8 @@ import onnx_ir as ir
 from togi import ops
 from togi.errors import TogiError
 from togi.frontends.names import UniqueNames
-from togi.graph.nodes import operator_name
+from togi.graph.editing import turn_into
+from togi.graph.nodes import defined_in, operator_name
 from togi.graph.values import array_of, attribute_value
 from togi.limits import Allowance
 from togi.specs import Array
@@ -30,8 +31,7 @@ class Editor:
         graphs = list(model.graphs())
         inputs = [value for graph in graphs for value in graph.inputs]
         weights = [value for graph in graphs for value in graph.initializers.values()]
-        results = [value for node in self.graph.all_nodes() for value in node.outputs]
-        self._names = UniqueNames(value.name or "" for value in (*inputs, *weights, *results))
+        self._names = UniqueNames(value.name or "" for graph in graphs for value in defined_in(graph))
         self._known: dict[ir.Value, Array | None] = {}
         self._allowance = Allowance(sum(x.const_value.nbytes for x in weights if x.const_value is not None))
         self._varying = set(inputs)
@@ -61,13 +61,8 @@ class Editor:
 
     def replace(self, operator: str, inputs: Sequence[Input], attributes: Mapping[str, Any]) -> None:
         """Makes another node of `place`, with the same outputs."""
-        node, stem = self.place, f"{self.place.outputs[0].name}"
-        node.domain, _, node.op_type = operator.rpartition(".")
-        node.resize_inputs(len(inputs))
-        for position, operand in enumerate(inputs):
-            node.replace_input_with(position, self._value(operand, stem))
-        node.attributes.clear()
-        node.attributes.update((each.name, each) for each in ir.convenience.convert_attributes(attributes))
+        stem = f"{self.place.outputs[0].name}"
+        turn_into(self.place, operator, [self._value(operand, stem) for operand in inputs], attributes)
 
     def known(self, value: ir.Value | None) -> Array | None:
         """None for a value that is absent, depends on an input, or will fail when it is declared."""
@@ -119,12 +114,3 @@ class Editor:
         value = ir.val(name, const_value=ir.Tensor(operand, name=name))
         self.graph.register_initializer(value)
         return value
-
-
-def optional_input(node: ir.Node, position: int) -> ir.Value | None:
-    return node.inputs[position] if position < len(node.inputs) else None
-
-
-def setting(node: ir.Node, name: str, default: object) -> Any:
-    """The value of an attribute. One of the wrong kind is left for the node's declaration to report."""
-    return node.attributes[name].value if name in node.attributes else default

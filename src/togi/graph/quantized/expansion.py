@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 import onnx_ir as ir
 
 from togi.errors import ModelError
-from togi.graph.nodes import operator_name
-from togi.graph.quantized.editor import Editor, Input, optional_input, setting
+from togi.graph.nodes import operator_name, optional_input, setting
+from togi.graph.quantized.editor import Editor, Input
 
 _Expansion = Callable[[Editor, ir.Node], None]
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from togi.graph.nodes import operator_name
-from togi.graph.quantized.editor import Editor, Input, setting
+from togi.graph.nodes import operator_name, setting
+from togi.graph.quantized.editor import Editor, Input
 
 _MOVERS = frozenset(
     {

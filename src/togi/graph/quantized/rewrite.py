@@ -12,7 +12,8 @@ import numpy as np
 import onnx_ir as ir
 
 from togi.frontends.marks import REFERENCE_ROUNDING, STANDALONE_QUANTIZER
-from togi.graph.nodes import bodies_of, needed_nodes, nested_nodes, operator_name
+from togi.graph.editing import remove_unneeded_nodes
+from togi.graph.nodes import bodies_of, operator_name, optional_input, setting
 from togi.graph.quantized.codings import (
     DEQUANTIZERS,
     QUANTIZERS,
@@ -22,7 +23,7 @@ from togi.graph.quantized.codings import (
     coding_of,
     input_attributes,
 )
-from togi.graph.quantized.editor import Editor, optional_input, setting
+from togi.graph.quantized.editor import Editor
 from togi.graph.quantized.expansion import EXPANDED_OPERATORS, expand
 from togi.graph.quantized.movement import move_codes, moved_inputs
 from togi.graph.quantized.rules import Group, NoIntegerFormError, integer_form
@@ -49,13 +50,13 @@ def with_integer_operators(model: ir.Model, rounding: Rounding | None) -> ir.Mod
     if _QUANTIZED_OPERATORS.isdisjoint(map(operator_name, model.graph.all_nodes())):
         return model
     model = model.clone()
-    _drop_unneeded(model.graph)
+    remove_unneeded_nodes(model.graph)
     if len(model.graph):
         editor = Editor(model)
         expand(editor)
         if rounding:
             _Rewrite(editor, rounding).run(model.graph)
-        _drop_unneeded(model.graph)
+        remove_unneeded_nodes(model.graph)
         model.opset_imports["togi"] = 1
     return model
 
@@ -212,14 +213,3 @@ def _is_shared(value: ir.Value) -> bool:
     users = [use.node for use in value.uses() if operator_name(use.node) not in ("Shape", "Size")]
     only_quantizers = all(operator_name(user) in QUANTIZERS for user in users)
     return value.is_graph_output() or (len(users) > 1 and not only_quantizers)
-
-
-def _drop_unneeded(graph: ir.Graph) -> None:
-    for node in graph:
-        for body in bodies_of(node):
-            _drop_unneeded(body)
-    needed = set(needed_nodes(graph))
-    unneeded = [node for node in graph if node not in needed]
-    for inner in (inner for node in unneeded for inner in nested_nodes(node)):
-        inner.resize_inputs(0)  # or it would still count as a reader of the values around it
-    graph.remove(unneeded, safe=True)

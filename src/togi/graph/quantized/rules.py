@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from togi.graph.nodes import operator_name
+from togi.graph.nodes import operator_name, optional_input, setting
 from togi.graph.quantized.codings import Activation, Destination, Weights, input_attributes, weights_of
-from togi.graph.quantized.editor import Editor, Input, optional_input, setting
+from togi.graph.quantized.editor import Editor, Input
 from togi.specs import Array
 
 # Scales this close are one number that was rounded to float32 along different ways.

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from togi.graph.nodes import operator_name
-from togi.graph.quantized.editor import setting
+from togi.graph.nodes import operator_name, setting
 from togi.specs import Array
 
 # Exporters print a constant such as the square root of 2 with six digits or more.

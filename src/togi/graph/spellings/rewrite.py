@@ -2,6 +2,7 @@
 
 import onnx_ir as ir
 
+from togi.graph.editing import remove_unneeded_nodes, turn_into
 from togi.graph.nodes import operator_name
 from togi.graph.spellings.catalogue import LAST_OPERATORS, SPELLINGS, Call
 from togi.graph.spellings.patterns import Match, declared_rank
@@ -30,7 +31,7 @@ def with_single_operators(model: ir.Model) -> ir.Model:
             _rehome(node)
         elif found := _spelling_ending_in(node):
             _replace(node, *found)
-    _drop_unused(model.graph)
+    remove_unneeded_nodes(model.graph)
     return model
 
 
@@ -75,15 +76,5 @@ def _replace(last: ir.Node, match: Match, call: Call) -> None:
         name = f"{last.outputs[0].name}/{call.operator}.{position}"
         inputs.append(ir.Value(name=name))
         last.prepend(ir.node("Constant", [], {"value": ir.Tensor(array)}, outputs=inputs[-1:], name=name))
-    last.op_type, last.version = call.operator, call.opset
-    last.resize_inputs(len(inputs))
-    for position, value in enumerate(inputs):
-        last.replace_input_with(position, value)
-    last.attributes.clear()
-    last.attributes.update((each.name, each) for each in ir.convenience.convert_attributes(call.attributes))
-
-
-def _drop_unused(graph: ir.Graph) -> None:
-    for node in reversed(list(graph.all_nodes())):
-        if node.graph is not None and not any(v.is_graph_output() or v.uses() for v in node.outputs):
-            node.graph.remove(node, safe=True)
+    turn_into(last, call.operator, inputs, call.attributes)
+    last.version = call.opset
