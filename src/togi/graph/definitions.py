@@ -8,8 +8,8 @@ import onnx_ir as ir
 
 from togi.errors import ModelError
 from togi.graph.nodes import operator_name
+from togi.graph.schemas import checked_schema
 from togi.ops import Typed
-from togi.ops.node import require
 
 
 def has_definition(node: ir.Node) -> bool:
@@ -20,10 +20,7 @@ def definition_of(
     node: ir.Node, attributes: Mapping[str, ir.Attr], inputs: Sequence[Typed | None], opset: int
 ) -> ir.Function:
     """The body for these attributes and inputs, with the schema's defaults as its attributes."""
-    try:
-        schema = onnx.defs.get_schema(node.op_type, opset, "" if node.domain == "ai.onnx" else node.domain)
-    except onnx.defs.SchemaError:
-        raise ModelError(f"opset {opset} has no such operator") from None
+    schema = checked_schema(node, attributes, inputs, opset)  # ONNX expands it in C++, unchecked.
     call = onnx.helper.make_node(
         node.op_type,
         ["" if x is None else f"input{n}" for n, x in enumerate(inputs)],
@@ -33,7 +30,6 @@ def definition_of(
     for name, attribute in attributes.items():
         call.attribute.append(ir.serde.serialize_attribute(attribute))
         call.attribute[-1].name = name
-    _check_against(schema, call)
     body = onnx.FunctionProto.FromString(_serialized_body(schema, call, inputs, opset))
     if not body.node:
         raise ModelError(f"opset {opset} does not define it for these inputs and attributes")
@@ -55,21 +51,6 @@ def defined_operators() -> frozenset[str]:
         for schema in onnx.defs.get_all_schemas()
         if schema.all_function_opset_versions  # type: ignore[attr-defined, unused-ignore]
     )
-
-
-def _check_against(schema: onnx.defs.OpSchema, call: onnx.NodeProto) -> None:
-    """ONNX builds a body in C++, which trusts the node to be well formed."""
-    fits = schema.min_input <= len(call.input) <= schema.max_input and all(call.input[: schema.min_input])
-    require(fits, f"it cannot take {sum(map(bool, call.input))} inputs")
-    count = len(call.output)
-    require(schema.min_output <= count <= schema.max_output, f"it cannot give {count} outputs")
-    given, formals = {attribute.name: attribute.type for attribute in call.attribute}, schema.attributes
-    for name, kind in given.items():
-        require(name in formals, f"it has no attribute '{name}'")
-        expected = ir.AttributeType(int(formals[name].type))  # type: ignore[call-overload, unused-ignore]
-        require(kind == expected, f"attribute '{name}' must be {expected.name.lower()}")
-    for name, formal in formals.items():
-        require(name in given or not formal.required, f"attribute '{name}' is missing")
 
 
 def _serialized_body(
