@@ -91,6 +91,17 @@ def test_lengths_from_data():
         model(noise(2, 5), [1, 1])
 
 
+def test_a_label_encoder_of_the_first_opset_beside_operators_that_list_strings():
+    graph = """(string[2] x) => (string[2] label, int64[2] number) {
+        hot = ai.onnx.ml.OneHotEncoder<cats_strings = ["a", "b"]>(x)
+        label, scores = ai.onnx.ml.LinearClassifier<
+            classlabels_strings = ["p", "q"], coefficients = [0.0, 1.0, 1.0, 0.0], intercepts = [0.0, 0.0]
+        >(hot)
+        number = ai.onnx.ml.LabelEncoder<classes_strings = ["b", "a"]>(x)
+    }"""
+    agrees_with_onnxruntime(parse(graph, ml_opset=1), {"x": strings("a", "b")})
+
+
 def test_maps_in_and_out():
     proto = parse("""(map(string, float) x) => (seq(map(int64, float)) y) {
         row = ai.onnx.ml.DictVectorizer<string_vocabulary = ["a", "b", "c"]>(x)
@@ -117,6 +128,12 @@ def test_pictures():
         ("y = StringConcat(x)", togi.ModelError, "StringConcat node 'y': it cannot take 1 inputs"),
         ("y = Concat(x, x)", togi.ModelError, "attribute 'axis' is missing"),
         ("y = StringNormalizer<stopwords = 1>(x)", togi.ModelError, "'stopwords' must be strings"),
+        ("y = ai.onnx.ml.OneHotEncoder<cats_strings = 1>(x)", togi.ModelError, "must be strings"),
+        (
+            'y = ai.onnx.ml.LabelEncoder<keys_strings = ["a"], values_tensor = uint8[1] {1}>(x)',
+            togi.ModelError,
+            "its values cannot be uint8",
+        ),
         ('y = RegexFullMatch<pattern = "[[:alpha:]]">(x)', togi.UnsupportedError, "POSIX class"),
         ('y = RegexFullMatch<pattern = "(">(x)', togi.UnsupportedError, "cannot read its pattern"),
         ("y = Trilu(x)", togi.UnsupportedError, "Trilu on strings"),

@@ -5,6 +5,7 @@ The operator is left to work on the strings' positions in its own list, and a La
 
 import onnx_ir as ir
 
+from togi.errors import ModelError
 from togi.frontends.names import UniqueNames
 from togi.graph.nodes import operator_name
 
@@ -26,19 +27,23 @@ def separate_strings(model: ir.Model, names: UniqueNames) -> None:
     for node in list(model.graph.all_nodes()):
         operator = operator_name(node)
         attributes = (_TAKING_STRINGS | _GIVING_STRINGS).get(operator)
-        if not (attributes and node.inputs and node.outputs and node.attributes.get_strings(attributes[0])):
+        if not (attributes and node.inputs and node.outputs and attributes[0] in node.attributes):
+            continue
+        if node.attributes[attributes[0]].type != ir.AttributeType.STRINGS:
+            raise ModelError(f"{operator} node '{node.name}': attribute '{attributes[0]}' must be strings.")
+        if not node.attributes.get_strings(attributes[0]):  # Exporters leave the unused list empty.
             continue
         strings = node.attributes.pop(attributes[0]).as_strings()
         codes = {string: code for code, string in enumerate(dict.fromkeys(strings))}
         node.attributes.add(ir.AttrInt64s(attributes[1], [codes[string] for string in strings]))
         (_encode_input if operator in _TAKING_STRINGS else _decode_output)(node, codes, names)
-        model.opset_imports[_ML] = max(model.opset_imports.get(_ML, 0), _FIRST_OPSET_WITH_ENCODER_KEYS)
+        model.opset_imports.setdefault(_ML, _FIRST_OPSET_WITH_ENCODER_KEYS)
 
 
 def _encode_input(node: ir.Node, codes: dict[str, int], names: UniqueNames) -> None:
     table = [ir.AttrStrings("keys_strings", [*codes]), ir.AttrInt64s("values_int64s", [*codes.values()])]
-    encoded = _codes_value(node, names)
-    node.prepend(ir.Node(_ML, "LabelEncoder", node.inputs[:1], table, outputs=[encoded], name=encoded.name))
+    encoded = ir.Value(name=names.claim(f"{node.name}/codes"), type=ir.TensorType(ir.DataType.INT64))
+    node.prepend(_encoder(encoded.name, node.inputs[0], table, encoded))
     node.replace_input_with(0, encoded)
 
 
@@ -48,8 +53,11 @@ def _decode_output(node: ir.Node, codes: dict[str, int], names: UniqueNames) -> 
     decoded = ir.Value(name=encoded.name, type=ir.TensorType(ir.DataType.STRING), shape=encoded.shape)
     encoded.replace_all_uses_with(decoded, replace_graph_outputs=True)
     encoded.name, encoded.type = names.claim(f"{node.name}/codes"), ir.TensorType(ir.DataType.INT64)
-    node.append(ir.Node(_ML, "LabelEncoder", [encoded], table, outputs=[decoded], name=encoded.name))
+    node.append(_encoder(encoded.name, encoded, table, decoded))
 
 
-def _codes_value(node: ir.Node, names: UniqueNames) -> ir.Value:
-    return ir.Value(name=names.claim(f"{node.name}/codes"), type=ir.TensorType(ir.DataType.INT64))
+def _encoder(name: str | None, x: ir.Value | None, table: list[ir.Attr], y: ir.Value) -> ir.Node:
+    """It names its own opset, since the model's own encoders may be of the first."""
+    return ir.Node(
+        _ML, "LabelEncoder", [x], table, outputs=[y], name=name, version=_FIRST_OPSET_WITH_ENCODER_KEYS
+    )

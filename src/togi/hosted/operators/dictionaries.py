@@ -63,6 +63,7 @@ def _either_way(node: ir.Node, strings: Array, integers: Array) -> Function:
 
 def _lookup(node: ir.Node, keys: Array, values: Array) -> Function:
     require(keys.size == values.size, f"it has {keys.size} keys for {values.size} values")
+    require(values.dtype.kind in _DEFAULTS, f"its values cannot be {values.dtype}")
     table = dict(zip(map(_hashable, keys.tolist()), values.tolist(), strict=True))
     name, default = _DEFAULTS[values.dtype.kind]
     if "default_tensor" in node.attributes:
