@@ -115,6 +115,12 @@ def with_float_output(model, feeds):
     return model, feeds
 
 
+def cropped(mode):
+    region = np.array([0, 0, -0.25, -0.25, 1, 1, 1.25, 1.25], np.float32)
+    settings = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 2.0}
+    return qdq_group("Resize", [IMAGE, region, None, integers(1, 4, 4, 4)], OUTPUT, mode=mode, **settings)
+
+
 def with_fed(name, model, feeds):
     (tensor,) = (tensor for tensor in model.graph.initializer if tensor.name == name)
     array = ir.from_proto(tensor).numpy()
@@ -147,6 +153,8 @@ def with_fed(name, model, feeds):
             qdq_group("Resize", [IMAGE, None, None, integers(1, 4, 9, 9)], OUTPUT, mode="cubic"),
             "only nearest",
         ),
+        (cropped("nearest"), "it crops"),
+        (cropped("linear"), "it crops"),
         (qdq_group("Erf", [IMAGE], OUTPUT), "it has no integer form"),
     ],
 )

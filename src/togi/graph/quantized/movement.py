@@ -37,12 +37,17 @@ def moved_inputs(node: ir.Node) -> Sequence[ir.Value | None]:
     if name in _PICKERS:
         moves = sum(bool(value.name) for value in node.outputs) == 1
     elif name in ("Resize", "Upsample"):
-        moves = setting(node, "mode", "nearest") == "nearest"
+        moves = setting(node, "mode", "nearest") == "nearest" and not is_crop(node)
     elif name == "Pad":
         moves = setting(node, "mode", "constant") != "constant"
     else:
         moves = name in _MOVERS
     return node.inputs[:1] if moves else ()
+
+
+def is_crop(resize: ir.Node) -> bool:
+    """Such a Resize fills what lies outside its input with a real number."""
+    return bool(setting(resize, "coordinate_transformation_mode", "") == "tf_crop_and_resize")
 
 
 def move_codes(editor: Editor, node: ir.Node, codes: Sequence[Input]) -> Sequence[ir.Value]:

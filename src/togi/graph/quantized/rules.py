@@ -10,6 +10,7 @@ import onnx_ir as ir
 from togi.graph.nodes import operator_name, optional_input, setting
 from togi.graph.quantized.codings import Activation, Destination, Weights, input_attributes, weights_of
 from togi.graph.quantized.editor import Editor, Input
+from togi.graph.quantized.movement import is_crop
 from togi.specs import Array
 
 # Scales this close are one number that was rounded to float32 along different ways.
@@ -123,6 +124,8 @@ def _softmax(group: Group) -> ir.Value:
 
 def _resize(group: Group) -> ir.Value:
     x = group.activation(optional_input(group.node, 0))
+    if is_crop(group.node):
+        raise NoIntegerFormError("it crops")
     if setting(group.node, "mode", "") != "linear" or x.coding.dtype != "uint8":
         raise NoIntegerFormError("only nearest resizing, and linear resizing of 8 bits, have integer forms")
     return _namesake(1)(group)
