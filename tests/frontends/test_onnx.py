@@ -140,9 +140,14 @@ def test_functions_are_inlined(opset):
     np.testing.assert_array_equal(run_onnxruntime(model, {"x": X})["y"], 4 * X)
 
 
-def test_function_whose_operators_mean_something_else():
+@pytest.mark.parametrize("domain", ["", "ai.onnx"])
+def test_function_whose_operators_mean_something_else(domain):
+    proto = calling_a_function(7)
+    for function in proto.functions:
+        for opset in function.opset_import:
+            opset.domain = opset.domain or domain
     with pytest.raises(UnsupportedError, match="'twice' uses Add from opset 7"):
-        read_model(calling_a_function(7))
+        read_model(proto)
 
 
 def sparse_weight(indices):

@@ -56,8 +56,9 @@ def _import(proto: onnx.ModelProto, path: Path | None, any_opset: bool, allowanc
     with _as_damage():
         model = ir.from_proto(with_dense_tensors(plain, weights, allowance))
         restore_map_types(model.graph, proto.graph)
-        if "ai.onnx" in model.opset_imports:
-            model.opset_imports[""] = model.opset_imports.pop("ai.onnx")
+        for opsets in (model.opset_imports, *(each.opset_imports for each in model.functions.values())):
+            if "ai.onnx" in opsets:
+                opsets[""] = opsets.pop("ai.onnx")
         if predates_opsets(proto):
             model.opset_imports[""] = 1
         _inline_functions(model)
