@@ -50,6 +50,16 @@ def test_init_computes_the_inner_sum():
     assert_array_equal(togi.compile(predict).run(X | togi.compile(init).run({}))["Y"], [5, 3])
 
 
+def test_constant_strings_need_not_be_ascii():
+    model = parse("""(string[1] X) => (string[3] Y, bool[1] same) {
+        words = Constant<value_strings = ["naïve", "a"]>()
+        word = Constant<value_string = "é">()
+        Y = Concat<axis = 0>(X, words)
+        same = Equal(X, word)
+    }""")
+    faithful_halves(model, {"X": np.array(["é"], object)})
+
+
 def test_a_weight_goes_to_the_halves_that_read_it():
     init, predict = faithful_halves(
         parse("""(float[2] X, float[2] listed) => (float[2] Y)

@@ -1,6 +1,5 @@
 """Readies a model to be cut: each value gets a type and a name of its own."""
 
-import numpy as np
 import onnx_ir as ir
 
 from togi.frontends import inferred_types, map_type, random_state_of, set_type
@@ -8,7 +7,7 @@ from togi.frontends.names import UniqueNames
 from togi.graph.nodes import defined_in
 from togi.hosted.operators.custom import presume_types
 from togi.hosted.separation import separate_strings
-from togi.interchange.dataflow import remove_unused
+from togi.interchange.dataflow import encode_strings, remove_unused
 
 
 def prepare(model: ir.Model) -> None:
@@ -44,12 +43,7 @@ def _make_names_unique(model: ir.Model) -> UniqueNames:
 
 def _store_constant(node: ir.Node) -> None:
     """Gives a Constant node's output the form of a weight. Its readers then need no step to produce it."""
-    if not len(node.outputs) == len(node.attributes) == 1:
-        return
-    value, (attribute,) = node.outputs[0], node.attributes.values()
-    if attribute.type in (ir.AttributeType.STRING, ir.AttributeType.STRINGS):
-        # Here, because onnx_ir would encode them as ASCII.
-        value.const_value = ir.StringTensor(np.char.encode(np.array(attribute.value, str)))
-        value.type = ir.TensorType(ir.DataType.STRING)
-    else:
+    if len(node.outputs) == len(node.attributes) == 1:
+        encode_strings(node)
+        value = node.outputs[0]
         value.const_value = ir.convenience.get_const_tensor(value, propagate_shape_type=True)

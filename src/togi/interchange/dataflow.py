@@ -1,12 +1,13 @@
 """Which nodes may be computed ahead or left out, and the edits that follow from that."""
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
 from togi.frontends import may_draw
-from togi.graph.editing import remove_unneeded_nodes
-from togi.graph.nodes import nested_nodes, values_in
+from togi.graph.editing import remove_unneeded_nodes, turn_into
+from togi.graph.nodes import nested_nodes, operator_name, values_in
 
 _FIRST_OPSET_WITHOUT_IS_TEST = 7
 
@@ -29,7 +30,20 @@ def stored_value(name: str | None, tensor: ir.TensorProtocol) -> ir.Value:
 
 def lift_constants(model: ir.Model) -> None:
     """Turns Constant nodes into initializers, so that a stored value has one spelling."""
+    for node in model.graph.all_nodes():
+        encode_strings(node)
     LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+
+
+def encode_strings(node: ir.Node) -> None:
+    """Gives a Constant node its strings as a tensor of UTF-8, where onnx_ir would encode them as ASCII."""
+    if operator_name(node) != "Constant" or len(node.attributes) != 1:
+        return
+    (attribute,) = node.attributes.values()
+    if attribute.type in (ir.AttributeType.STRING, ir.AttributeType.STRINGS):
+        strings = np.array(attribute.value, object)
+        encoded = np.array([x.encode() if isinstance(x, str) else x for x in strings.flat], np.bytes_)
+        turn_into(node, "Constant", [], {"value": ir.StringTensor(encoded.reshape(strings.shape))})
 
 
 def remove_unused(graph: ir.Graph) -> None:
