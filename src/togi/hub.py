@@ -42,7 +42,7 @@ def _fetch(reference: str) -> Path:
         )
     repository, name = "/".join(parts[:2]), "/".join(parts[2:])
     path = _download(repository, name, revision=None)
-    if path.suffix == ".togi" or is_artifact_file(path):
+    if is_artifact_file(path):
         raise ModelError(
             f"'{reference}' is a .togi file, which is machine code, so togi does not run it from the hub. "
             f"If you trust it, pass '{path}'."

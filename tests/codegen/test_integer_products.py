@@ -86,7 +86,7 @@ def test_layers_that_feed_each_other(draw):
     [(np.uint8, np.int8, 37), (np.uint8, np.int16, 32), (np.int8, np.int8, 32), (np.int16, np.int16, 32)],
 )
 def test_extremes_do_not_saturate(activation, weight, depth):
-    """Report T4: two neighbouring products overflow 16 bits."""
+    """Two neighbouring products overflow 16 bits."""
     x = placeholder("x", (1, 2, 6, depth), activation)
     ends, weight_ends = ([np.iinfo(dtype).min, np.iinfo(dtype).max] for dtype in (activation, weight))
     filters = constant(np.broadcast_to(np.resize(weight(weight_ends), (26, 1, 1, 1)), (26, depth, 1, 3)))

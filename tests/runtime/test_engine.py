@@ -93,7 +93,7 @@ def is_asleep(thread):
 
 @pytest.mark.parametrize(("value", "weight"), [(1e30, 1e-40), (1e-40, 1e30), (1e-20, 1e-20)])
 def test_subnormals_are_flushed_on_every_thread(value, weight):
-    """Report T1, for subnormal weights, inputs and products."""
+    """For subnormal weights, inputs and products."""
     x = placeholder("x", (1, 8, 128, 128))
     filters = constant(np.full((8, 8, 3, 3), weight, np.float32))
     artifact = compiled(layers.convolution(x, 8, [layers.Window(3, stride=2)] * 2, filters=filters))

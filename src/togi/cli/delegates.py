@@ -73,7 +73,7 @@ class Delegation:
         """As `open_model`, which compiles nothing before the first call."""
         if not self:
             return open_model(path, target, threads, shapes, cache, rounding, signature)
-        if path.suffix == ".togi" or is_artifact_file(path):
+        if is_artifact_file(path):
             raise InputError(
                 "A .togi file holds code for the CPU alone. Give a delegate the model that it came from."
             )

@@ -85,7 +85,7 @@ def open_remote(
     machine = machine_at(address)
     if (check_threads(threads) or 1) > 1 and isinstance(machine, Qemu):
         notice("--on qemu runs one thread.")
-    if path.suffix == ".togi" or is_artifact_file(path):
+    if is_artifact_file(path):
         raise InputError("A .togi file runs only inside Python. With --on, pass the model that it came from.")
     resolved = machine.target(target)
     program = Specializer(

@@ -90,7 +90,7 @@ def open_program(
 ) -> Artifact | Specializer:
     """Compiles nothing yet, and accepts a `.togi` file for any CPU."""
     given = parse_shapes(shapes) or {}
-    if path.suffix != ".togi" and not is_artifact_file(path):
+    if not is_artifact_file(path):
         return Specializer(with_signature(path, signature), target, given, cache, rounding)
     artifact = load_artifact(path)
     if target not in ("native", artifact.target):

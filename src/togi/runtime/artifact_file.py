@@ -42,7 +42,12 @@ def load_artifact(path: Path) -> Artifact:
 
 
 def is_artifact_file(path: Path) -> bool:
-    """By content. A pipe is never one, because looking would take its first bytes away."""
+    """By its name, so that a damaged one is reported as such, or else by its content.
+
+    A pipe is not looked into, because that would take its first bytes away.
+    """
+    if path.suffix == ".togi":
+        return True
     try:
         if not path.is_file():
             return False

@@ -35,7 +35,7 @@ class Session:
         self.source: Source | None = None
         self.target = "native"
         self._path, self._entry = path, Entry(subgraph=subgraph)
-        if path.suffix == ".togi" or is_artifact_file(path):
+        if is_artifact_file(path):
             self.program = artifact = load_artifact(path)
             check_runnable(artifact)
             self.model, self.target = Model(artifact, self.threads), artifact.target
