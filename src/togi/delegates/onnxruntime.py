@@ -22,6 +22,7 @@ _NPUS = ("VitisAI", "QNN", "Nnapi", "CoreML", "CANN", "Rknpu", "VSINPU")
 _TAKING_FREE_DIMENSIONS = ("CPU", "CUDA")
 # Its optimiser turns int8 into uint8, and from opset 21 overlooks the type on quantisers that it has added.
 _STALE_TYPE = "does not match y_zero_point type"
+_ADDING_QUANTISERS = "QDQPropagationTransformer"
 _FATAL = 4  # Its errors come as exceptions too, so it need not print them.
 
 
@@ -78,7 +79,7 @@ class OnnxRuntimeDelegate(Delegate):
         except Exception as error:
             if _STALE_TYPE not in str(error):
                 raise
-            settings.add_session_config_entry("session.qdqisint8allowed", "1")
+            settings.add_session_config_entry("optimization.disable_specified_optimizers", _ADDING_QUANTISERS)
             session = _session(model, settings, self._provider, provider_options)
         if self._provider not in session.get_providers():
             raise DelegateError(
