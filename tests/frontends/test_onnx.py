@@ -115,6 +115,13 @@ def test_inconsistent_graph(body, message):
         read_model(parse(body))
 
 
+def test_an_attribute_without_a_type():
+    model = parse("y = LeakyRelu<alpha = 0.5>(x)")
+    model.graph.node[0].attribute[0].ClearField("type")
+    with pytest.raises(ModelError, match="'alpha' of the LeakyRelu node 'y' has no type"):
+        read_model(model)
+
+
 def test_an_opset_that_is_too_new():
     opset = onnx.defs.onnx_opset_version() + 1
     with pytest.raises(UnsupportedError, match=f"opset {opset}"):

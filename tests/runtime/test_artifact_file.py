@@ -51,7 +51,7 @@ VERSION_1_HEADER = {
     "target": "x86-64",
     "architecture": "x86_64",
     "features": ["sse2"],
-    "symbols": {"run": 0},
+    "symbols": {"togi_run": 0, "togi_serve": 0},
     "arena_bytes": 64,
     "scratch_bytes": 0,
     "checks": [],

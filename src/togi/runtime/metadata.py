@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from togi.binaries import Binary
-from togi.runtime.abi import WORD_BYTES
+from togi.runtime.abi import RUN, SERVE, WORD_BYTES
 from togi.runtime.artifact import Artifact, KernelInfo
 from togi.runtime.coverage import Coverage
 from togi.runtime.sizes import ARITHMETIC, NUMBER, Sizes
@@ -103,6 +103,8 @@ def decode_artifact(fields: dict[str, Any], code: bytes, weights: Array) -> Arti
     symbols = _field(fields, "symbols", dict)
     if not all(_is_count(offset) and offset < len(code) for offset in symbols.values()):
         raise ValueError("a symbol lies outside the code")
+    if missing := [name for name in (RUN, SERVE) if name not in symbols]:
+        raise ValueError(f"the code has no entry point {missing[0]}")
     blocks = _items(fields, "blocks", int) if "blocks" in fields else ()
     if blocks and (min(blocks) < 0 or table_bytes(len(blocks)) + sum(blocks) != weights.size):
         raise ValueError("'blocks' do not fill the weights")

@@ -75,19 +75,28 @@ class IsolatedLayers:
     """The model cut at every probe, so that no layer sees the errors of those before it."""
 
     def __init__(self, model: ir.Model, probes: Sequence[TensorSpec], compiler: Compiler) -> None:
-        ranks = {probe.name: len(probe.shape) for probe in probes}
-        cut = exposed(model, probes)
-        names = UniqueNames(ir.convenience.create_value_mapping(cut.graph))
-        self._stand_ins: dict[str, str] = {}
-        for value, (name, rank) in zip(cut.graph.outputs, ranks.items(), strict=True):
-            if uses := value.uses():
-                self._stand_ins[name] = names.claim(f"{name}_given")
-                stand_in = ir.val(self._stand_ins[name], value.dtype, [None] * rank)
-                cut.graph.inputs.append(stand_in)
-                for reader, position in uses:
-                    reader.replace_input_with(position, stand_in)
-        self._compiled = compiler(cut)
+        self._model, self._probes, self._compiler = model, probes, compiler
+        self._first_shapes: list[tuple[int, ...]] | None = None
+        self._forms: dict[bool, tuple[Runnable, dict[str, str]]] = {}
 
     def run(self, inputs: Mapping[str, Array], given: Mapping[str, Array]) -> dict[str, Array]:
         """Each probe as its layer computes it from `inputs` and the `given` values of the other probes."""
-        return self._compiled.run({**inputs, **{alias: given[n] for n, alias in self._stand_ins.items()}})
+        # Free shapes take many times as long to compile, so they wait for a call that needs them.
+        shapes = [given[probe.name].shape for probe in self._probes]
+        self._first_shapes = self._first_shapes or shapes
+        if (is_free := shapes != self._first_shapes) not in self._forms:
+            self._forms[is_free] = self._compile([[None] * len(s) for s in shapes] if is_free else shapes)
+        compiled, stand_ins = self._forms[is_free]
+        return compiled.run({**inputs, **{alias: given[name] for name, alias in stand_ins.items()}})
+
+    def _compile(self, shapes: Sequence[Sequence[int | None]]) -> tuple[Runnable, dict[str, str]]:
+        """With the name of the input that stands in for each probe that is read."""
+        cut, stand_ins = exposed(self._model, self._probes), {}
+        names = UniqueNames(ir.convenience.create_value_mapping(cut.graph))
+        for value, probe, shape in zip(cut.graph.outputs, self._probes, shapes, strict=True):
+            if uses := value.uses():
+                stand_ins[probe.name] = names.claim(f"{probe.name}_given")
+                cut.graph.inputs.append(stand_in := ir.val(stand_ins[probe.name], value.dtype, list(shape)))
+                for reader, position in uses:
+                    reader.replace_input_with(position, stand_in)
+        return self._compiler(cut), stand_ins

@@ -90,10 +90,13 @@ def _check_scope(
 def _check_node(node: onnx.NodeProto, visible: set[str]) -> None:
     for text in (node.name, node.op_type, node.domain, *(attribute.name for attribute in node.attribute)):
         _check_text(text)
+    subject = f"the {node.op_type} node '{node.name or ', '.join(node.output)}'"
     for name in node.input:
         if name and name not in visible:
-            label = node.name or ", ".join(node.output)
-            raise DamageError(f"the {node.op_type} node '{label}' reads {name!r}, which nothing produces")
+            raise DamageError(f"{subject} reads {name!r}, which nothing produces")
+    for attribute in node.attribute:
+        if attribute.type == onnx.AttributeProto.UNDEFINED and not attribute.ref_attr_name:
+            raise DamageError(f"the attribute {attribute.name!r} of {subject} has no type")
     for graph in graphs_in(node.attribute):
         _check_graph(graph, visible)
 
