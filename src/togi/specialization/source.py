@@ -3,11 +3,12 @@
 import hashlib
 import mmap
 import os
+import sys
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol
 
 from togi.errors import InputError, ModelError
 from togi.host.files import hold_open
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     import onnx_ir as ir
 
 
-@runtime_checkable
 class ModelProto(Protocol):
     """Stands in for `onnx.ModelProto`, which takes a second to import."""
 
@@ -189,7 +189,8 @@ def open_source(model: ModelLike | Source, shapes: Mapping[str, Sequence[int]] |
     if isinstance(model, str | os.PathLike):
         nets = find_net_files(Path(model))
         return NetsSource(nets, shapes or {}) if nets else _open_file(Path(model))
-    if isinstance(model, ModelProto):
+    # Whoever holds a ModelProto has imported onnx.
+    if isinstance(model, getattr(sys.modules.get("onnx"), "ModelProto", ())):
         return MemorySource(_serialize(model))
     raise InputError(f"A model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}.")
 
