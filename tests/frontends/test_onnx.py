@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pytest
 from onnx import helper, numpy_helper
 from support.files import shared_file
@@ -113,6 +114,14 @@ def test_nodes_are_sorted_and_named():
 def test_inconsistent_graph(body, message):
     with pytest.raises(ModelError, match=message):
         read_model(parse(body))
+
+
+def test_a_description_in_latin_1_can_be_written_again():
+    model = parse("y = Relu(x)")
+    model.graph.name = model.graph.node[0].doc_string = "caf?"
+    read = read_model(model.SerializeToString().replace(b"caf?", "café".encode("latin-1")))
+    graph = ir.to_proto(read).graph
+    assert graph.name == graph.node[0].doc_string == "caf\ufffd"
 
 
 def test_an_attribute_without_a_type():

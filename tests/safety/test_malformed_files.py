@@ -41,3 +41,20 @@ def test_a_fault_is_reported_and_the_run_goes_on(mishap, description, monkeypatc
     monkeypatch.setattr(campaign, "_SECONDS", 0.5)
     _, faults = summary("configuration", range(2))
     assert [description in fault for fault in faults] == [True, True]
+
+
+RARE = {
+    "an untyped attribute": ("onnx", 186),
+    "text that is not UTF-8": ("onnx", 2083),
+    "four billion columns": ("onnx", 8025),
+    "a matrix of lengths": ("onnx", 8755),
+    "a Constant with no value": ("onnx", 9607),
+    "an unknown element type": ("onnx", 9983),
+    "no entry point": ("togi", 51),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("subject", "seed"), RARE.values(), ids=RARE)
+def test_rare_kinds_of_damage(subject, seed):
+    assert summary(subject, [seed])[1] == []

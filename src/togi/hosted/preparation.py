@@ -2,6 +2,7 @@
 
 import onnx_ir as ir
 
+from togi.errors import ModelError
 from togi.frontends import inferred_types, map_type, random_state_of, set_type
 from togi.frontends.names import UniqueNames
 from togi.graph.nodes import defined_in
@@ -27,7 +28,10 @@ def prepare(model: ir.Model) -> None:
 def _infer_types(model: ir.Model) -> None:
     for value, inferred in inferred_types(model).items():
         if value.type is None and not map_type(value):
-            set_type(value, inferred)
+            try:
+                set_type(value, inferred)
+            except ir.serde.SerdeError:
+                raise ModelError(f"'{value.name}' has a type that ONNX does not define.") from None
 
 
 def _make_names_unique(model: ir.Model) -> UniqueNames:
@@ -46,4 +50,8 @@ def _store_constant(node: ir.Node) -> None:
     if len(node.outputs) == len(node.attributes) == 1:
         encode_strings(node)
         value = node.outputs[0]
-        value.const_value = ir.convenience.get_const_tensor(value, propagate_shape_type=True)
+        try:
+            value.const_value = ir.convenience.get_const_tensor(value, propagate_shape_type=True)
+        except (ValueError, TypeError):
+            (name,) = node.attributes
+            raise ModelError(f"Constant node '{node.name}': its attribute '{name}' is not a value.") from None

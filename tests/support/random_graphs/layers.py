@@ -39,7 +39,9 @@ def draw_network(seed):
             unread[y] = None
         if len(earlier) > wanted:
             break
-    return b.network([*unread, *(y for y in earlier[1:] if b.chance(0.1))])
+    network = b.network([*unread, *(y for y in earlier[1:] if b.chance(0.1))])
+    # With ceil_mode, ONNX Runtime can infer another shape for a pool than it computes, and refuse the graph.
+    return network if network.suits_onnxruntime() else draw_network(seed + 2**32)
 
 
 def _picture(b):

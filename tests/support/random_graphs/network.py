@@ -80,6 +80,15 @@ class Network:
         )
         return helper.make_model(graph, opset_imports=_OPSETS, ir_version=10)
 
+    def suits_onnxruntime(self):
+        try:
+            onnxruntime_runner(self.model())
+        except Exception as error:
+            if "ShapeInferenceError" not in str(error):
+                raise
+            return False
+        return True
+
     def pruned(self):
         """Without the nodes that no output needs."""
         needed, nodes = set(self.outputs), []

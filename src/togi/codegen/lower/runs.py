@@ -1,6 +1,6 @@
 """Cuts a loop into runs of tiles that have the same padding and tail, so that their code needs no test."""
 
-import itertools
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -64,17 +64,18 @@ def cut_into_runs(
     if not relevant:
         return plain
 
-    def pattern(size: int, start: int) -> object:
-        verdicts = [condition.holds({**outer, axis: (start, start + size - 1)}) for condition in relevant]
-        # A tile that straddles a border stands alone, so that each of its points can be decided.
-        return start if None in verdicts else verdicts
+    def straddles(first: int, size: int, last: int) -> bool:
+        stretch = {**outer, axis: (first, last + size - 1)}
+        return any(condition.holds(stretch) is None for condition in relevant)
 
     runs = []
     for run in plain:
         tiles = range(int(run.first), int(run.last) + 1, run.size)
-        for _, group in itertools.groupby(tiles, partial(pattern, run.size)):
-            starts = list(group)
-            runs.append(replace(run, first=starts[0], last=starts[-1]))
+        while tiles:
+            # A tile that straddles a border stands alone, so that each of its points can be decided.
+            count = max(bisect_left(tiles, True, key=partial(straddles, tiles[0], run.size)), 1)
+            runs.append(replace(run, first=tiles[0], last=tiles[count - 1]))
             if len(runs) > _MOST_RUNS:
                 return plain
+            tiles = tiles[count:]
     return runs

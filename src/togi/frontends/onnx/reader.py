@@ -18,6 +18,7 @@ from togi.frontends.onnx.legacy import upgrade_legacy_opset
 from togi.frontends.onnx.maps import restore_map_types, without_map_types
 from togi.frontends.onnx.sequences import expand_static_sequences
 from togi.frontends.onnx.sparse import with_dense_tensors
+from togi.frontends.onnx.text import with_valid_text
 from togi.frontends.onnx.weights import WeightLoader
 from togi.frontends.source import DamageError, Format, Source, naming_the_model
 from togi.limits import Allowance
@@ -49,6 +50,7 @@ def external_files(model: ir.Model) -> list[Path]:
 def _import(proto: onnx.ModelProto, path: Path | None, any_opset: bool, allowance: Allowance) -> ir.Model:
     check_expansion(part_of(proto), allowance)
     check_model(proto)
+    proto = with_valid_text(proto)
     weights = WeightLoader(path)
     plain = without_map_types(proto)
     if any_opset and plain is not proto:

@@ -49,6 +49,8 @@ def split(node: ir.Node) -> Function:
     def parts(x: Array, lengths: Array | None = None) -> list[Array]:
         if lengths is None:
             return [part if keeps_axis else part.squeeze(axis) for part in cut(x, axis, 1)]
+        if lengths.ndim > 1:
+            raise ValueError(f"the lengths must be a number or a list, and have the shape {lengths.shape}")
         return cut(x, axis, lengths.tolist())
 
     return parts
