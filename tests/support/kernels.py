@@ -114,7 +114,7 @@ class Inference:
             fenced(name, array.nbytes).freeze(array)
             return self._regions[name].address
 
-        measures = Measures.of(artifact, inputs)
+        measures = Measures.of(artifact, inputs[: len(artifact.inputs)])
         self._counted = artifact.sizes.counted if artifact.sizes else ()
         reports = [((), np.dtype(bool))] * len(artifact.checks) + [((), np.dtype(np.int64))] * len(
             self._counted

@@ -41,6 +41,7 @@ class Kind:
 
     @staticmethod
     def of_annotation(annotation: Any) -> "Kind":
+        annotation = _without_alias(annotation)
         cls, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
         if not isinstance(cls, type) or cls in (Any, object, UnionType, inspect.Parameter.empty):
             return Kind()
@@ -91,6 +92,21 @@ def annotations(owner: Any) -> dict[str, Any]:
         return typing.get_type_hints(owner)
     except Exception:  # evaluating an annotation runs the user's code
         return {}
+
+
+def _without_alias(annotation: Any) -> Any:
+    """What a name from a `type` statement stands for, as `NDArray` is since NumPy 2.5.
+
+    A container loses its arguments, since they may name the alias again.
+    """
+    alias, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+    if type(alias).__name__ != "TypeAliasType":
+        return annotation
+    try:
+        meaning = alias.__value__[arguments] if arguments else alias.__value__
+    except Exception:  # evaluating an alias runs the user's code
+        return Any
+    return meaning if typing.get_origin(meaning) in (None, np.ndarray) else typing.get_origin(meaning)
 
 
 def _fields(cls: type) -> dict[str, Kind] | None:
