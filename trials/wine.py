@@ -13,7 +13,7 @@ import tomllib
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-PYTHON = "3.12"
+PYTHON = "3.11"  # Later ones ask WMI about the system, through a function that Wine 8 lacks.
 # pip reads a requirement's conditions by the system that it runs on, so it would leave colorama out.
 FOR_TESTS = ["pytest", "hypothesis", "colorama", "ai-edge-litert", "onnxruntime", "lightgbm", "ziglang"]
 TESTS = ["tests/release"]
