@@ -14,6 +14,7 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 PYTHON = "3.11"  # Later ones ask WMI about the system, through a function that Wine 8 lacks.
+NUMPY = "numpy<2"  # Later ones call crealf, which Wine 8's C library lacks.
 # pip reads a requirement's conditions by the system that it runs on, so it would leave colorama out.
 FOR_TESTS = ["pytest", "hypothesis", "colorama", "ai-edge-litert", "onnxruntime", "lightgbm", "ziglang"]
 TESTS = ["tests/release"]
@@ -31,8 +32,7 @@ def install_wheels(site: Path) -> None:
     needed = tomllib.loads((CHECKOUT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
     platform = ["--platform", "win_amd64", "--python-version", PYTHON, "--only-binary", ":all:"]
     command = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", site]
-    pins = ["--constraint", CHECKOUT / "constraints.txt"]
-    subprocess.run([*command, *platform, *pins, *needed, *FOR_TESTS], check=True)
+    subprocess.run([*command, *platform, *needed, NUMPY, *FOR_TESTS], check=True)
 
 
 def as_windows_path(path: Path) -> str:
