@@ -14,7 +14,8 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 PYTHON = "3.11"  # Later ones ask WMI about the system, through a function that Wine 8 lacks.
-NUMPY = "numpy<2"  # Later ones call crealf, which Wine 8's C library lacks.
+# Wine 8 lacks crealf, which later NumPys call, and a library that pydantic needs for later Typers.
+OLDER = ["numpy<2", "typer<0.20"]
 # pip reads a requirement's conditions by the system that it runs on, so it would leave colorama out.
 FOR_TESTS = ["pytest", "hypothesis", "colorama", "ai-edge-litert", "onnxruntime", "lightgbm", "ziglang"]
 TESTS = ["tests/release"]
@@ -32,7 +33,7 @@ def install_wheels(site: Path) -> None:
     needed = tomllib.loads((CHECKOUT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
     platform = ["--platform", "win_amd64", "--python-version", PYTHON, "--only-binary", ":all:"]
     command = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", site]
-    subprocess.run([*command, *platform, *needed, NUMPY, *FOR_TESTS], check=True)
+    subprocess.run([*command, *platform, *needed, *OLDER, *FOR_TESTS], check=True)
 
 
 def as_windows_path(path: Path) -> str:

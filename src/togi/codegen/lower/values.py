@@ -50,8 +50,12 @@ class Values:
 
     def blend(self, count: int, first: Value, rest: Value) -> Value:
         """`count` lanes of `first`, or as many as the frame's mask has, and then those of `rest`."""
-        mask = Immediate(tuple(lane < count for lane in range(self._lanes)), Type(BOOL.dtype, self._lanes))
-        return self.operate("select", first.type, self._frame.mask or mask, first, rest)
+        if self._frame.mask:
+            return self.operate("select", first.type, self._frame.mask, first, rest)
+        # Not a select: LLVM 22 drops one that would replace the 0 / 0 of a partial vector's spare lanes by 0.
+        order = tuple(lane if lane < count else self._lanes + lane for lane in range(self._lanes))
+        first, rest = self.spread(first), self.spread(rest)
+        return self._builder.pure("shuffle", first.type, first, rest, detail=order)
 
     def accumulate(self, op: str, total: Value, term: Expr, point: Point, known: Known) -> Value:
         """`op(total, term)`, as one instruction where that is a multiply-add."""
