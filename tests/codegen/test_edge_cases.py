@@ -45,6 +45,16 @@ def test_program(name):
     assert_matches_evaluator(PROGRAMS[name], targets=[TARGETS[0], TARGETS[-1]])
 
 
+@pytest.mark.parametrize("length", [2, 4, 5, 12, 20, 24])
+def test_spare_lanes_divide_zero_by_zero_unseen(length):
+    x, y = (placeholder(name, (2, length)) for name in "xy")
+    feeds = {x: np.full(x.shape, 6, np.float32), y: np.full(y.shape, 2, np.float32)}
+    padded = layers.extended(elementwise(lambda a, b: a / b, x, y), 1, 0, 1)
+    summed = compute((2,), lambda i: sum_over([length], lambda k: x[i, k] / y[i, k]))
+    for result in padded, summed:
+        assert_matches_evaluator(program_of(result), feeds)
+
+
 def test_long_chain_of_element_wise_work():
     y = X
     for _ in range(400):

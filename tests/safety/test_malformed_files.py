@@ -50,6 +50,8 @@ RARE = {
     "a matrix of lengths": ("onnx", 8755),
     "a Constant with no value": ("onnx", 9607),
     "an unknown element type": ("onnx", 9983),
+    "half a character in a dimension": ("caffe2", 2013),
+    "half a character in a path": ("configuration", 2467),
     "no entry point": ("togi", 51),
 }
 

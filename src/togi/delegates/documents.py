@@ -16,6 +16,8 @@ from togi.errors import InputError
 Word = TypeVar("Word", bound=str)
 
 _LARGEST_FILE = 256 * 10**6  # A context.json lists every constant of its model.
+# JSON can spell one. Those from U+DC80 to U+DCFF are left, since they stand for the bytes of a path.
+_HALF_A_CHARACTER = re.compile(r"[\ud800-\udc7f\udd00-\udfff]")
 _TRUTHS = {"true": True, "false": False, "1": True, "0": False}
 
 
@@ -54,6 +56,8 @@ class Field:
     def text(self) -> str:
         if not isinstance(self.value, str):
             raise self.wrong("text in quotes")
+        if _HALF_A_CHARACTER.search(self.value):
+            raise self.wrong("valid Unicode")
         return self.value
 
     def flag(self) -> bool:

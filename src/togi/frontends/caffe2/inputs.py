@@ -33,6 +33,7 @@ class Declaration:
 def read_value_info(source: Source) -> dict[str, Declaration]:
     try:
         entries = json.loads(bytes(source.content))
+        json.dumps(entries, ensure_ascii=False).encode()  # JSON can spell half a character, as "\ud800".
     except (ValueError, RecursionError) as error:
         raise _malformed(source, f"it is not JSON ({error})") from None
     if not isinstance(entries, dict):
