@@ -29,7 +29,7 @@ def passes(python: str, requirements: list[str]) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         programs = Path(folder, "Scripts" if sys.platform == "win32" else "bin")
         steps = [
-            [python, "-m", "venv", folder],
+            [python, "-m", "venv", "--upgrade-deps", folder],  # An old pip takes no git+file URL.
             [programs / "pip", "install", "--quiet", *requirements],
             [programs / "togi", "--version"],
             [programs / "togi", "bench", "--seconds", "0"],
