@@ -10,7 +10,7 @@ from togi.codegen.control import SpanWriter, control_for
 from togi.codegen.families import family_of
 from togi.codegen.loops import BOOL, POINTER, WORD, Builder, Function, word
 from togi.codegen.places import Arena, Places, exists, field, is_set, shared_field, word_at
-from togi.codegen.sharing import RUN_CHUNK, RUN_SPAN, WORK, sharing_functions
+from togi.codegen.sharing import RUN_CHUNK, RUN_SPAN, WORK, give_way, is_crowded, sharing_functions
 from togi.codegen.stack import prepare_stack, stack_functions
 from togi.codegen.tasks import Task
 from togi.codegen.trace import traced_function
@@ -101,6 +101,8 @@ def _serve(target: Target) -> Function:
         with builder.when(is_set(builder, shared_field(builder, team, Team.RUNNING))):
             builder.set(idle_since, now())
         family.pause(builder)
+        with builder.when(is_crowded(builder, team)):
+            give_way(builder, team)
         patience = shared_field(builder, team, Team.SPIN_TICKS)
         builder.do("leave_if", words("less", patience, words("sub", now(), builder.get(idle_since))))
     return builder.finish(abi.SERVE, exported=True)

@@ -57,10 +57,19 @@ def _entry(builder: Builder, entries: Sequence[int], row: Value) -> Value:
 def _idle(builder: Builder, family: Family, team: Value, spins: Register) -> None:
     family.pause(builder)
     builder.set(spins, count := builder.words("add", builder.get(spins), 1))
-    with builder.when(builder.words("less", _SPINS_BEFORE_YIELDING, count)):
-        give_way = field(builder, team, Team.YIELD, POINTER)
-        with builder.when(exists(builder, give_way)):
-            builder.do("call", give_way)
+    is_overdue = builder.words("less", _SPINS_BEFORE_YIELDING, count)
+    with builder.when(builder.pure("or", BOOL, is_overdue, is_crowded(builder, team))):
+        give_way(builder, team)
+
+
+def is_crowded(builder: Builder, team: Value) -> Value:
+    return is_set(builder, field(builder, team, Team.CROWDED))
+
+
+def give_way(builder: Builder, team: Value) -> None:
+    function = field(builder, team, Team.YIELD, POINTER)
+    with builder.when(exists(builder, function)):
+        builder.do("call", function)
 
 
 class _Pass:

@@ -68,6 +68,8 @@ class Team(IntEnum):
     END_TASK = 6
     RUNNING = 7
     """Non-zero throughout an inference, so that workers stay through the stretches that need no help."""
+    CROWDED = 8
+    """Non-zero if the threads outnumber the cores. One that waits then gives way at once."""
     ACTIVE = 16
     """How many workers are inside the inference."""
     COUNTERS = 32

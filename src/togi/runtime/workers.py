@@ -26,6 +26,7 @@ class Workers:
 
     def __init__(self, serve: Callable[[int, int], None], team: Array, threads: int) -> None:
         self._team = team.view("int64")
+        self._team[Team.CROWDED] = threads > host.usable_cores()
         self.address: int = team.ctypes.data
         self._serve, self._count = serve, threads - 1
         self._dismissed = False
