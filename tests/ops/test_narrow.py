@@ -1,10 +1,10 @@
-"""The narrow floats against NumPy's own conversions, at every code and on both sides of every tie."""
+"""The narrow types. Floats are checked against NumPy at every code, and on both sides of every tie."""
 
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
 from support.graphs import model_of, node, noise
-from support.peers import relative_error
+from support.peers import relative_error, run_onnxruntime
 
 import togi
 from togi.compat import onnx_backend
@@ -38,6 +38,14 @@ def test_rounding(name):
     x = np.concatenate([values, values * 1.1, ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf)])
     actual, expected = converted(x, narrow.dtype), x.astype(narrow.dtype)
     np.testing.assert_array_equal(actual.astype(np.float32), expected.astype(np.float32))
+
+
+@pytest.mark.parametrize("name", ["INT4", "UINT4", "INT2", "UINT2"])
+def test_a_float_beyond_a_narrow_integer_wraps(run, name):
+    feeds = {"x": np.arange(-40, 40, dtype=np.float32)}
+    narrowing = node("Cast", "x", "narrow", to=getattr(TensorProto, name))
+    model = model_of([narrowing, node("Cast", "narrow", to=TensorProto.FLOAT)], feeds, opset=25)
+    np.testing.assert_array_equal(run(model, feeds)["y"], run_onnxruntime(model, feeds)["y"], strict=True)
 
 
 def test_a_float16_model_computes_in_float32():

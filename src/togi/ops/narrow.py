@@ -112,13 +112,10 @@ class _Integer:
         return (cast(code, self.carrier) << spare) >> spare
 
     def encode(self, x: Expr, saturate: bool) -> Expr:
-        """Integers wrap. ONNX leaves a float out of range undefined; as in ml_dtypes, it gives zero."""
-        low = -(1 << self.bits - 1) if self.carrier.kind == "i" else 0
-        high = low + (1 << self.bits) - 1
+        """Integers wrap. ONNX leaves a float out of range undefined; as in ONNX Runtime, it wraps too."""
         if saturate:
-            x = clamp(x, low, high)
-        elif x.dtype.kind == "f":
-            x = select((x > low - 1) & (x < high + 1), x, 0)
+            low = -(1 << self.bits - 1) if self.carrier.kind == "i" else 0
+            x = clamp(x, low, low + (1 << self.bits) - 1)
         return cast(x, np.int32) & ((1 << self.bits) - 1)
 
 
