@@ -2,11 +2,10 @@
 
 import json
 import subprocess
-import sys
 
 import numpy as np
 import pytest
-from support.files import program
+from support.emulated_python import python_on
 from support.graphs import noise, single
 from support.small_models import saved, scaling
 
@@ -64,8 +63,8 @@ def test_togi_runs_on_a_skylake_without_avx(tmp_path):
     model, feeds = single("MatMul", x, weights)
     saved(model, tmp_path / "net.onnx")
     np.savez(tmp_path / "x.npz", **feeds)
-    emulator = [program("qemu-x86_64"), "-cpu", "Skylake-Client,-avx,-avx2,-fma,-f16c,-bmi1,-bmi2"]
+    python = python_on("Skylake-Client,-avx,-avx2,-fma,-f16c,-bmi1,-bmi2")
     run = ["run", tmp_path / "net.onnx", "-i", tmp_path / "x.npz", "-o", tmp_path / "y.npz", "--no-cache"]
-    subprocess.run([*emulator, sys.executable, "-m", "togi", *run], check=True, capture_output=True)
+    subprocess.run([*python, "-m", "togi", *run], check=True, capture_output=True)
     with np.load(tmp_path / "y.npz") as outputs:
         np.testing.assert_array_equal(outputs["y"], x @ weights)

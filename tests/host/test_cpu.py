@@ -4,7 +4,7 @@ import sys
 
 import llvmlite.binding as llvm
 import pytest
-from support.files import program
+from support.emulated_python import python_on
 
 from togi import host
 from togi.host import cpu, x86
@@ -28,6 +28,7 @@ def test_features_agree_with_llvm():
 @pytest.mark.parametrize(
     ("emulated", "present", "absent"),
     [
+        ("Haswell", {"avx2", "fma"}, {"avx512f"}),
         ("Nehalem", {"sse4.2", "popcnt"}, {"avx", "movbe", "bmi"}),
         ("Skylake-Client,-avx,-avx2,-fma,-f16c,-bmi1,-bmi2", {"sse4.2", "movbe"}, {"avx", "avx2", "fma"}),
         ("Haswell,-xsave", {"bmi2"}, {"avx", "avx2", "fma"}),  # has AVX, but nothing saves its registers
@@ -35,7 +36,7 @@ def test_features_agree_with_llvm():
 )
 def test_features_are_those_of_an_emulated_cpu(emulated, present, absent):
     script = "from togi.host import cpu_features; print(*cpu_features())"
-    command = [program("qemu-x86_64"), "-cpu", emulated, sys.executable, "-c", script]
+    command = [*python_on(emulated), "-c", script]
     features = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
     assert present <= features
     assert not absent & features

@@ -1,0 +1,21 @@
+"""Runs this Python on an emulated x86-64 CPU."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from support.files import program
+
+
+def python_on(cpu):
+    """The command. It skips the test where the environment keeps NumPy itself from starting on that CPU."""
+    command = [program("qemu-x86_64"), "-cpu", cpu, sys.executable]
+    forced = os.environ.get("OPENBLAS_CORETYPE")
+    if (
+        forced
+        and subprocess.run([*command, "-c", "import numpy"], capture_output=True, check=False).returncode
+    ):
+        pytest.skip(f"OPENBLAS_CORETYPE={forced} gives NumPy kernels that a {cpu} cannot run")
+    return command
