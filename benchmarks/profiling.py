@@ -3,6 +3,9 @@
 - Overhead: an inference with a trace against one without, in alternating calls.
 - Coverage: at one thread, the sum of the kernels' times against the latency without a trace.
 - Projection: the time that is projected for two threads against the latency on two, without a trace.
+
+A shared host changes its speed within seconds. So the profiles are many and brief, and each is held against
+the latencies just before and after it.
 """
 
 import argparse
@@ -15,12 +18,16 @@ from pathlib import Path
 
 import corpus
 
-from togi.analyze import profile_model
+from togi.analyze.analysis import analyze
+from togi.analyze.machine import this_machine
+from togi.analyze.native import Native
+from togi.analyze.rounds import record
 from togi.bench.report import markdown_table, milliseconds
 from togi.bench.timing import time_round
 from togi.host import cpu_name
 from togi.runtime.engine import Engine
 from togi.specialization import Specializer
+from togi.targets import resolve_target
 
 MODELS = (
     "tflite/mobilenet_v2_224_fp32.tflite",
@@ -30,6 +37,7 @@ MODELS = (
     "onnx/light_inception_v1.onnx",
 )
 MOST_OVERHEAD, MOST_UNCOVERED, MOST_MISPROJECTED = 0.03, 0.05, 0.15
+PROFILE_SECONDS, LATENCY_SECONDS = 0.2, 0.05
 
 
 def overhead(plain: Callable[[], object], traced_seconds: Callable[[], float], seconds: float) -> float:
@@ -46,20 +54,26 @@ def overhead(plain: Callable[[], object], traced_seconds: Callable[[], float], s
 
 def row(path: Path, options: argparse.Namespace) -> tuple[list[str], bool]:
     """With whether every figure is within its bound."""
-    inputs = corpus.example_inputs(path)
-    arrays = list(inputs.values())
-    artifact = Specializer(path, "native", {}, cache=True).artifact_for(arrays)
-    engines = [Engine(artifact, threads) for threads in (1, 2)]
+    arrays = list(corpus.example_inputs(path).values())
+    program = Specializer(path, "native", {}, cache=True)
+    subject = Native(program, program.artifact_for(arrays), arrays)
+    graph, machine = subject.graph(with_assembly=False), this_machine(resolve_target("native"))
+    engines = [subject.engine(threads) for threads in (1, 2)]
+
+    def latency(engine: Engine) -> float:
+        return time_round(lambda: engine.run(arrays), LATENCY_SECONDS).seconds
+
     overheads = [
         overhead(lambda e=engine: e.run(arrays), lambda e=engine: e.trace(arrays).seconds, options.seconds)
         for engine in engines
     ]
     rounds = []
     for _ in range(options.rounds):
-        profile = profile_model(path, inputs, threads=1, seconds=options.seconds)
-        one, two = (
-            time_round(lambda e=engine: e.run(arrays), options.seconds / 2).seconds for engine in engines
-        )
+        before = [latency(engine) for engine in reversed(engines)]
+        recording = record(subject.trace, 1, PROFILE_SECONDS, subject.run_alone)
+        after = [latency(engine) for engine in engines]
+        one, two = map(statistics.fmean, zip(reversed(before), after, strict=True))
+        profile = analyze(path.name, (), graph, recording, machine)
         projected = next(projection.seconds for projection in profile.projections if projection.cores == 2)
         rounds.append(
             (one, sum(kernel.seconds for kernel in profile.kernels) / one - 1, two, projected / two - 1)
@@ -77,8 +91,8 @@ def row(path: Path, options: argparse.Namespace) -> tuple[list[str], bool]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("models", nargs="*", type=Path, help="files, in place of the usual five")
-    parser.add_argument("--seconds", type=float, default=2, help="for each measurement")
-    parser.add_argument("--rounds", type=int, default=3, help="profiles of each model")
+    parser.add_argument("--seconds", type=float, default=2, help="for each overhead")
+    parser.add_argument("--rounds", type=int, default=25, help="profiles of each model")
     options = parser.parse_args()
     paths = options.models or [corpus.DEFAULT_FOLDER / name for name in MODELS]
     with tempfile.TemporaryDirectory() as scratch:
