@@ -25,7 +25,6 @@ from togi.analyze.rounds import record
 from togi.bench.report import markdown_table, milliseconds
 from togi.bench.timing import time_round
 from togi.host import cpu_name
-from togi.runtime.engine import Engine
 from togi.specialization import Specializer
 from togi.targets import resolve_target
 
@@ -60,7 +59,8 @@ def row(path: Path, options: argparse.Namespace) -> tuple[list[str], bool]:
     graph, machine = subject.graph(with_assembly=False), this_machine(resolve_target("native"))
     engines = [subject.engine(threads) for threads in (1, 2)]
 
-    def latency(engine: Engine) -> float:
+    def latency(threads: int) -> float:
+        engine = subject.engine(threads)
         return time_round(lambda: engine.run(arrays), LATENCY_SECONDS).seconds
 
     overheads = [
@@ -69,10 +69,9 @@ def row(path: Path, options: argparse.Namespace) -> tuple[list[str], bool]:
     ]
     rounds = []
     for _ in range(options.rounds):
-        before = [latency(engine) for engine in reversed(engines)]
+        two_before, one_before = latency(2), latency(1)
         recording = record(subject.trace, 1, PROFILE_SECONDS, subject.run_alone)
-        after = [latency(engine) for engine in engines]
-        one, two = map(statistics.fmean, zip(reversed(before), after, strict=True))
+        one, two = (one_before + latency(1)) / 2, (two_before + latency(2)) / 2
         profile = analyze(path.name, (), graph, recording, machine)
         projected = next(projection.seconds for projection in profile.projections if projection.cores == 2)
         rounds.append(

@@ -6,12 +6,12 @@ import sys
 
 import pytest
 
-from support.files import program
+from support.exports import on_cpu
 
 
 def python_on(cpu):
     """The command. It skips the test where the environment keeps NumPy itself from starting on that CPU."""
-    command = [program("qemu-x86_64"), "-cpu", cpu, sys.executable]
+    command = [*on_cpu(cpu), sys.executable]
     forced = os.environ.get("OPENBLAS_CORETYPE")
     if (
         forced
